@@ -1,0 +1,269 @@
+"""The pipeline statements as typed nodes. Queries and expressions are text, sliced from what the user typed."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+Parts = tuple[str, ...]
+"""A name as typed, without its quotes: one to three parts, not yet resolved."""
+
+
+class Action(StrEnum):
+    WARN = "WARN"
+    DROP_ROW = "DROP ROW"
+    FAIL_UPDATE = "FAIL UPDATE"
+    QUARANTINE = "QUARANTINE"
+
+
+class Policy(StrEnum):
+    AUTO = "AUTO"
+    INCREMENTAL = "INCREMENTAL"
+    INCREMENTAL_STRICT = "INCREMENTAL STRICT"
+    FULL = "FULL"
+
+
+class Unit(StrEnum):
+    SECOND = "SECOND"
+    MINUTE = "MINUTE"
+    HOUR = "HOUR"
+    DAY = "DAY"
+    WEEK = "WEEK"
+    MONTH = "MONTH"
+    YEAR = "YEAR"
+
+
+class ScheduleKind(StrEnum):
+    EVERY = "EVERY"
+    CRON = "CRON"
+    ON_UPDATE = "TRIGGER ON UPDATE"
+    MANUAL = "MANUAL"
+
+
+@dataclass(frozen=True)
+class Period:
+    count: int
+    unit: Unit
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """Any refresh clause. `period` is the interval of EVERY, or the AT MOST EVERY of ON_UPDATE."""
+
+    kind: ScheduleKind
+    period: Period | None = None
+    start: str | None = None
+    cron: str | None = None
+    zone: str | None = None
+
+
+@dataclass(frozen=True)
+class Expectation:
+    name: str
+    expression: str
+    action: Action = Action.WARN
+
+
+@dataclass(frozen=True)
+class DeclaredColumn:
+    name: str
+    type: str | None = None
+    not_null: bool = False
+
+
+@dataclass(frozen=True)
+class Definition:
+    """What a view is, whichever syntax declared it.
+
+    Keys of `properties` are in lower case. Keys of `options` are in upper case, without `teiid_rel:`.
+    """
+
+    query: str
+    columns: tuple[DeclaredColumn, ...] = ()
+    expectations: tuple[Expectation, ...] = ()
+    depends_on: tuple[Parts, ...] = ()
+    comment: str | None = None
+    schedule: Schedule | None = None
+    policy: Policy = Policy.AUTO
+    partition_by: str | None = None
+    properties: dict[str, str] = field(default_factory=dict)
+    options: dict[str, str] = field(default_factory=dict)
+
+
+class PipelineStatement:
+    """A statement that Millpond runs itself."""
+
+
+class IfExists(StrEnum):
+    """What CREATE does when the view is already there."""
+
+    FAIL = "FAIL"
+    KEEP = "IF NOT EXISTS"
+    REFRESH = "OR REFRESH"
+    REPLACE = "OR REPLACE"
+
+
+@dataclass(frozen=True)
+class CreateView(PipelineStatement):
+    """`populate` is false for WITH NO DATA and REFRESH DEFERRED."""
+
+    name: Parts
+    definition: Definition
+    if_exists: IfExists = IfExists.FAIL
+    populate: bool = True
+
+
+@dataclass(frozen=True)
+class ExplainCreate(PipelineStatement):
+    create: CreateView
+
+
+@dataclass(frozen=True)
+class RefreshView(PipelineStatement):
+    """`full` is FULL or FORCE. `partition_range` is half-open."""
+
+    name: Parts
+    full: bool = False
+    background: bool = False
+    upstream: bool = False
+    cascade: bool = False
+    partition_range: tuple[str, str] | None = None
+
+
+@dataclass(frozen=True)
+class RefreshAll(PipelineStatement):
+    full: bool = False
+    best_effort: bool = False
+
+
+@dataclass(frozen=True)
+class CancelRefresh(PipelineStatement):
+    name: Parts
+
+
+class Dependents(StrEnum):
+    """What DROP does to the views that read the dropped one."""
+
+    KEEP = "KEEP"
+    CASCADE = "CASCADE"
+    RESTRICT = "RESTRICT"
+
+
+@dataclass(frozen=True)
+class DropView(PipelineStatement):
+    names: tuple[Parts, ...]
+    if_exists: bool = False
+    dependents: Dependents = Dependents.KEEP
+
+
+@dataclass(frozen=True)
+class ShowCreate(PipelineStatement):
+    name: Parts
+
+
+@dataclass(frozen=True)
+class ShowFunction(PipelineStatement):
+    """`SHOW f()`, and SHOW MATERIALIZED VIEWS as `pipeline_views`. `arguments` is the text between the brackets."""
+
+    function: str
+    arguments: str = ""
+
+
+class Alteration:
+    """One action of ALTER MATERIALIZED VIEW."""
+
+
+@dataclass(frozen=True)
+class SetQuery(Alteration):
+    query: str
+
+
+@dataclass(frozen=True)
+class AddExpectation(Alteration):
+    expectation: Expectation
+
+
+@dataclass(frozen=True)
+class DropExpectation(Alteration):
+    name: str
+    if_exists: bool = False
+
+
+@dataclass(frozen=True)
+class SetPaused(Alteration):
+    paused: bool
+
+
+@dataclass(frozen=True)
+class SetSchedule(Alteration):
+    """ADD SCHEDULE, ALTER SCHEDULE and REFRESH ASYNC or MANUAL; None is DROP SCHEDULE."""
+
+    schedule: Schedule | None
+
+
+@dataclass(frozen=True)
+class SetPolicy(Alteration):
+    policy: Policy
+
+
+@dataclass(frozen=True)
+class SetProperties(Alteration):
+    properties: dict[str, str]
+
+
+@dataclass(frozen=True)
+class SetActive(Alteration):
+    active: bool
+
+
+@dataclass(frozen=True)
+class RenameTo(Alteration):
+    name: str
+
+
+@dataclass(frozen=True)
+class SwapWith(Alteration):
+    other: Parts
+
+
+@dataclass(frozen=True)
+class AlterView(PipelineStatement):
+    name: Parts
+    alteration: Alteration
+    if_exists: bool = False
+
+
+@dataclass(frozen=True)
+class SwapTables(PipelineStatement):
+    """ALTER TABLE a SWAP WITH b."""
+
+    name: Parts
+    other: Parts
+
+
+@dataclass(frozen=True)
+class RedefinePlainView(PipelineStatement):
+    """ALTER VIEW v [(column, ...)] AS query."""
+
+    name: Parts
+    query: str
+    columns: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class SetFrontendConfig(PipelineStatement):
+    settings: dict[str, str]
+
+
+@dataclass(frozen=True)
+class CallProcedure(PipelineStatement):
+    """CALL or EXEC of a SYSADMIN procedure. `procedure` is in lower case; each argument is an expression's text."""
+
+    procedure: str
+    arguments: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class NoCache(PipelineStatement):
+    """`text OPTION NOCACHE [v, ...]`; no names means every view."""
+
+    text: str
+    views: tuple[Parts, ...]

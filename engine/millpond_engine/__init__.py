@@ -1,0 +1,1 @@
+"""Statements to views. Knows DuckDB, not sockets."""

@@ -1,0 +1,52 @@
+"""Resolved names and typed columns."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from millpond_dialect.quoting import fold, quote_name
+
+METADATA_SCHEMA = "__pipeline__"
+STATE_SCHEMA = "__millpond__"
+RESERVED_PREFIX = "__millpond"
+"""Starts the name of every trigger, temporary object, variable and hidden column that the server makes."""
+
+WEIGHT = f"{RESERVED_PREFIX}_weight"
+"""The column of a delta that is 1 for an added row and -1 for a removed one."""
+
+
+@dataclass(frozen=True, eq=False)
+class Name:
+    """A fully qualified name, equal to another wherever DuckDB would take them for the same."""
+
+    database: str
+    schema: str
+    name: str
+
+    @cached_property
+    def key(self) -> tuple[str, str, str]:
+        return fold(self.database), fold(self.schema), fold(self.name)
+
+    @cached_property
+    def sql(self) -> str:
+        return quote_name(self.database, self.schema, self.name)
+
+    def sibling(self, name: str) -> "Name":
+        return Name(self.database, self.schema, name)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Name) and self.key == other.key
+
+    def __hash__(self) -> int:
+        return hash(self.key)
+
+    def __str__(self) -> str:
+        return f"{self.database}.{self.schema}.{self.name}"
+
+
+@dataclass(frozen=True)
+class Column:
+    """`type` is DuckDB's spelling of it, without the collation."""
+
+    name: str
+    type: str
+    collation: str | None = None

@@ -1,0 +1,47 @@
+"""What the engine takes from the configuration file."""
+
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, NonNegativeInt, PositiveFloat, PositiveInt, SecretStr
+
+
+class Section(BaseModel):
+    """A table of the configuration file. A key that it does not declare is an error."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+class PipelineSettings(Section):
+    mode: Literal["triggered", "continuous"] = "triggered"
+    workers: PositiveInt = 2
+    file_poll_seconds: PositiveFloat = 3
+    opaque_poll_seconds: PositiveFloat = 600
+    active_check_seconds: PositiveFloat = 30
+    conflict_wait_seconds: PositiveFloat = 60
+    runs_kept_per_view: PositiveInt = 1000
+    min_change_log_rows: NonNegativeInt = 100_000
+
+
+class Attachment(Section):
+    path: str
+    read_only: bool = False
+    options: dict[str, str | int | bool] = {}
+
+
+class TargetSettings(Section):
+    url: SecretStr
+
+
+class EngineSettings(Section):
+    """`allow_paths` are the folders and URL prefixes that SQL may touch, besides `data_folder`."""
+
+    database: str = "millpond.duckdb"
+    data_folder: Path = Path("data")
+    allow_paths: tuple[str, ...] = ()
+    extensions: tuple[str, ...] = ()
+    duckdb: dict[str, str | int | float | bool] = {}
+    secrets: dict[str, dict[str, SecretStr]] = {}
+    attach: dict[str, Attachment] = {}
+    targets: dict[str, TargetSettings] = {}
+    pipeline: PipelineSettings = PipelineSettings()

@@ -1,0 +1,1 @@
+"""Sockets to statements to bytes, with the command line and the configuration."""
