@@ -1,0 +1,87 @@
+"""Fixtures for every test. A server takes about a second to start, so prefer `db` or `database` to `start_server`."""
+
+import os
+from contextlib import ExitStack
+
+import pytest
+
+from tests.support.postgres import Postgres
+from tests.support.server import Server
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--no-skips",
+        action="store_true",
+        default=os.environ.get("MILLPOND_NO_SKIPS") == "1",
+        help="fail the tests that would be skipped (or set MILLPOND_NO_SKIPS=1)",
+    )
+
+
+def _refuse_skip(report, config):
+    if report.skipped and not hasattr(report, "wasxfail") and config.getoption("--no-skips"):
+        report.outcome = "failed"
+        report.longrepr = f"skips are not allowed: {report.longrepr[2]}"
+    return report
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_runtest_makereport(item):
+    return _refuse_skip((yield), item.config)
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_make_collect_report(collector):
+    return _refuse_skip((yield), collector.config)
+
+
+@pytest.fixture
+def start_server(tmp_path):
+    """`start_server(*arguments, config=None, folder=tmp_path)` gives a running Server of the test's own."""
+    with ExitStack() as servers:
+
+        def start(*arguments, config=None, folder=tmp_path):
+            return servers.enter_context(Server(folder, *arguments, config=config))
+
+        yield start
+
+
+@pytest.fixture(scope="session")
+def shared_server(tmp_path_factory):
+    """A server with the default settings. Do not stop it."""
+    with Server(tmp_path_factory.mktemp("shared")) as server:
+        yield server
+
+
+@pytest.fixture
+def database(shared_server):
+    """The Endpoint of an empty database on the shared server."""
+    with shared_server.fresh_database() as endpoint:
+        yield endpoint
+
+
+@pytest.fixture
+def db(database):
+    """A psycopg connection to `database`, in autocommit."""
+    with database.connect() as connection:
+        yield connection
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with Postgres() as server:
+        yield server
+
+
+@pytest.fixture
+def pg_database(postgres):
+    """The Endpoint of an empty database on a real PostgreSQL."""
+    with postgres.fresh_database() as endpoint:
+        yield endpoint
+
+
+@pytest.fixture
+def pg(pg_database):
+    """A psycopg connection to `pg_database`, in autocommit."""
+    with pg_database.connect() as connection:
+        yield connection
