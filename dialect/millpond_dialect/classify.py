@@ -1,0 +1,105 @@
+"""One statement's text into a `Statement`."""
+
+from functools import lru_cache
+
+from millpond_dialect.cursor import Cursor
+from millpond_dialect.ddl import OBJECT_WRITES, object_word
+from millpond_dialect.dml import DML_WORDS, row_writes, target_name
+from millpond_dialect.outline import Outline, outline
+from millpond_dialect.quoting import fold
+from millpond_dialect.statement import Statement, Verb, Write
+from millpond_dialect.tokens import TokenKind, bracket_partners
+
+_QUERY_WORDS = "select from values table with ( pivot pivot_wider unpivot pivot_longer describe desc summarize"
+_COMMANDS = dict.fromkeys(_QUERY_WORDS.split(), "SELECT") | {"truncate": "TRUNCATE TABLE"}
+_ANALYZE = ("analyze", "analyse")
+_BEFORE_TABLE = frozenset({"from", "join", "table", "into", "update", "using"})
+
+
+def classify(text: str) -> Statement:
+    """Raises SqlError only for a pipeline statement; any other fault in the text is for DuckDB to report."""
+    for longest, cached in _CACHES:
+        if len(text) <= longest:
+            return cached(text)
+    return _classify(text)
+
+
+def _classify(text: str) -> Statement:
+    lexed = outline(text)
+    words, calls = _words_and_calls(lexed)
+    cursor = Cursor(text, lexed.tokens)
+    while cursor.accept(";"):
+        pass
+    first, start = cursor.key, cursor.index
+    command = _command(cursor)
+    cursor.index = start
+    if first == "explain" and not _enter_analyzed(cursor):
+        return Statement(text, command, words=words, calls=calls)
+    prepared_name = _enter_prepared(cursor)
+    writes = _writes(cursor, words)
+    if first == "with":
+        command = next((_verb_command(write.verb) for write in writes if not write.nested), command)
+    return Statement(text, command, None, writes, words, calls, prepared_name)
+
+
+# A cache for each size of text bounds the bytes that are held as well as the entries.
+_CACHES = [(longest, lru_cache(entries)(_classify)) for longest, entries in ((512, 4096), (8192, 512), (131072, 16))]
+
+
+def _words_and_calls(lexed: Outline) -> tuple[frozenset[str], frozenset[str]]:
+    words, calls = set(lexed.words), set(lexed.calls)
+    bare, quoted, string = TokenKind.WORD, TokenKind.QUOTED, TokenKind.STRING
+    name = previous = None
+    for token in lexed.tokens:
+        kind, text, _, key = token
+        if key == "(" and name:
+            calls.add(name)
+        name = key if kind is bare else token.folded if kind is quoted else None
+        if name:
+            words.add(name)
+        elif kind is string and previous in _BEFORE_TABLE:
+            words.add(fold(text[1:-1].replace("''", "'")))
+        previous = key
+    return frozenset(words), frozenset(calls)
+
+
+def _command(cursor: Cursor) -> str:
+    first = cursor.key
+    if cursor.choose("create", "drop", "alter"):
+        return f"{first} {object_word(cursor)}".upper().strip()
+    return _COMMANDS.get(first) or first.upper()
+
+
+def _verb_command(verb: Verb) -> str:
+    return "INSERT" if verb is Verb.UPSERT else verb.value
+
+
+def _enter_analyzed(cursor: Cursor) -> bool:
+    """Move to the statement that EXPLAIN is given, and say whether it will run. DuckDB runs `(ANALYZE false)` too."""
+    cursor.index += 1
+    runs = bool(cursor.choose(*_ANALYZE))
+    if cursor.at("(") and (option := cursor.peek(1)) and option.key not in _COMMANDS:
+        end = bracket_partners(cursor.tokens)[cursor.index]
+        runs |= any(token.is_name and token.folded in _ANALYZE for token in cursor.tokens[cursor.index : end])
+        cursor.index = end + 1
+    return runs
+
+
+def _enter_prepared(cursor: Cursor) -> str | None:
+    """Move to the body of PREPARE, and return the name of the prepared statement that is meant, if any."""
+    verb = cursor.choose("prepare", "execute", "deallocate")
+    if verb is None:
+        return None
+    if verb == "deallocate" and cursor.peek(1):
+        cursor.accept("prepare")
+    name = () if cursor.at("all") else target_name(cursor)
+    while verb == "prepare" and not cursor.done and cursor.take().key != "as":
+        pass
+    return fold(name[-1]) if name else None
+
+
+def _writes(cursor: Cursor, words: frozenset[str]) -> tuple[Write, ...]:
+    if reader := OBJECT_WRITES.get(cursor.key):
+        cursor.index += 1
+        return tuple(reader(cursor))
+    return () if words.isdisjoint(DML_WORDS) else tuple(row_writes(cursor))
