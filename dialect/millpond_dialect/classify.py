@@ -1,23 +1,41 @@
 """One statement's text into a `Statement`."""
 
+from dataclasses import replace
 from functools import lru_cache
 
+from millpond_dialect import nodes
 from millpond_dialect.cursor import Cursor
 from millpond_dialect.ddl import OBJECT_WRITES, object_word
-from millpond_dialect.dml import DML_WORDS, row_writes, target_name
+from millpond_dialect.dialect import may_be_pipeline, parse_pipeline
+from millpond_dialect.dml import DML_WORDS, QUERY_WORDS, row_writes, target_name
+from millpond_dialect.errors import SqlError, State
 from millpond_dialect.outline import Outline, outline
 from millpond_dialect.quoting import fold
 from millpond_dialect.statement import Statement, Verb, Write
 from millpond_dialect.tokens import TokenKind, bracket_partners
 
-_QUERY_WORDS = "select from values table with ( pivot pivot_wider unpivot pivot_longer describe desc summarize"
-_COMMANDS = dict.fromkeys(_QUERY_WORDS.split(), "SELECT") | {"truncate": "TRUNCATE TABLE"}
+_COMMANDS = dict.fromkeys(QUERY_WORDS, "SELECT") | {"truncate": "TRUNCATE TABLE"}
+_PIPELINE_COMMANDS: dict[type[nodes.PipelineStatement], str] = {
+    nodes.CreateView: "CREATE MATERIALIZED VIEW",
+    nodes.ExplainCreate: "EXPLAIN",
+    nodes.RefreshView: "REFRESH MATERIALIZED VIEW",
+    nodes.RefreshAll: "REFRESH MATERIALIZED VIEW",
+    nodes.CancelRefresh: "CANCEL REFRESH",
+    nodes.DropView: "DROP MATERIALIZED VIEW",
+    nodes.ShowCreate: "SHOW",
+    nodes.ShowFunction: "SHOW",
+    nodes.AlterView: "ALTER MATERIALIZED VIEW",
+    nodes.SwapTables: "ALTER TABLE",
+    nodes.RedefinePlainView: "ALTER VIEW",
+    nodes.SetFrontendConfig: "SET",
+    nodes.CallProcedure: "CALL",
+}
 _ANALYZE = ("analyze", "analyse")
 _BEFORE_TABLE = frozenset({"from", "join", "table", "into", "update", "using"})
 
 
 def classify(text: str) -> Statement:
-    """Raises SqlError only for a pipeline statement; any other fault in the text is for DuckDB to report."""
+    """Raises SqlError for a faulty pipeline statement or a second statement; other faults are DuckDB's to report."""
     for longest, cached in _CACHES:
         if len(text) <= longest:
             return cached(text)
@@ -30,7 +48,26 @@ def _classify(text: str) -> Statement:
     cursor = Cursor(text, lexed.tokens)
     while cursor.accept(";"):
         pass
-    first, start = cursor.key, cursor.index
+    if ";" in text:
+        _refuse_second_statement(cursor)
+    pipeline = parse_pipeline(text) if may_be_pipeline(cursor.key, words, calls) else None
+    if pipeline is None:
+        return _ordinary(cursor, words, calls)
+    if isinstance(pipeline, nodes.NoCache):
+        return replace(_ordinary(cursor, words, calls), pipeline=pipeline)
+    return Statement(text, _PIPELINE_COMMANDS[type(pipeline)], pipeline, (), words, calls)
+
+
+def _refuse_second_statement(cursor: Cursor) -> None:
+    """DuckDB would run it, and its writes would go unseen."""
+    for token in cursor.tokens[cursor.index : cursor.limit]:
+        if token.key == ";":
+            message = "cannot insert multiple commands into a prepared statement"
+            raise SqlError(State.SYNTAX_ERROR, message, position=token.start + 1)
+
+
+def _ordinary(cursor: Cursor, words: frozenset[str], calls: frozenset[str]) -> Statement:
+    text, first, start = cursor.text, cursor.key, cursor.index
     command = _command(cursor)
     cursor.index = start
     if first == "explain" and not _enter_analyzed(cursor):

@@ -9,7 +9,9 @@ from millpond_dialect.tokens import Token, TokenKind, tokenize
 
 T = TypeVar("T")
 
-_DEPTH = {"(": 1, "[": 1, "{": 1, ")": -1, "]": -1, "}": -1}
+_BRACKETS = {"(": ")", "[": "]", "{": "}"}
+_CLOSERS = frozenset(_BRACKETS.values())
+_DEEPEST = 1000  # DuckDB's own limit on the depth of an expression
 
 
 class Cursor:
@@ -89,6 +91,14 @@ class Cursor:
             parts.append(self.name())
         return tuple(parts)
 
+    def object_name(self) -> Parts:
+        """`[[database.]schema.]name`."""
+        position, parts = self.position, self.parts()
+        if len(parts) > 3:
+            message = f"improper qualified name (too many dotted names): {'.'.join(parts)}"
+            raise SqlError(State.SYNTAX_ERROR, message, position=position)
+        return parts
+
     def string(self) -> str:
         return self.take(TokenKind.STRING, expected="a string in single quotes").value
 
@@ -116,15 +126,18 @@ class Cursor:
 
         It runs from token to token, so it never ends in a comment and can be put in brackets.
         """
-        first, depth = self.index, 0
-        while key := self.key:
-            step = _DEPTH.get(key, 0)
-            if depth == 0 and (step < 0 or key in keys):
-                break
-            depth += step
+        first = self.index
+        awaited: list[str] = []
+        while (key := self.key) and (awaited or not (key in _CLOSERS or key in keys)):
+            if key in _BRACKETS:
+                awaited.append(_BRACKETS[key])
+            elif key in _CLOSERS and key != (closer := awaited.pop()):
+                self.fail(f'"{closer}"')
+            if len(awaited) > _DEEPEST:
+                raise SqlError(State.STATEMENT_TOO_COMPLEX, "brackets are nested too deeply", position=self.position)
             self.index += 1
-        if depth:
-            self.fail("a closing bracket")
+        if awaited:
+            self.fail(f'"{awaited[-1]}"')
         return self.since(first)
 
     def group(self) -> str:

@@ -8,6 +8,10 @@ from millpond_dialect.statement import Kind, Verb, Write
 from millpond_dialect.tokens import TokenKind, bracket_partners
 
 DML_WORDS = frozenset({"insert", "update", "delete", "merge", "truncate"})
+QUERY_WORDS = frozenset(
+    {"select", "from", "values", "table", "with", "(", "describe", "desc", "summarize"}
+    | {"pivot", "pivot_wider", "unpivot", "pivot_longer"}
+)
 
 
 def target_name(cursor: Cursor) -> Parts:
