@@ -1,0 +1,124 @@
+"""From a query's text to its `Analysis`."""
+
+import duckdb
+from duckdb import DuckDBPyConnection, _seam
+
+from millpond_dialect.errors import SqlError, State
+from millpond_engine.analysis import tree
+from millpond_engine.analysis.expansion import Expander, Scope
+from millpond_engine.analysis.findings import Findings, refusal
+from millpond_engine.analysis.model import Analysis, FileScan
+from millpond_engine.analysis.pivots import with_fixed_columns
+from millpond_engine.analysis.plans import Plan
+from millpond_engine.analysis.resolution import columns_of, search_path, table_columns
+from millpond_engine.analysis.scans import with_hidden_columns
+from millpond_engine.analysis.tree import Node
+from millpond_engine.analysis.usage import SOURCE, mark_usage
+from millpond_engine.names import Column, Name
+
+
+def analyze(connection: DuckDBPyConnection, query: str, *, skip_temporary: bool = False) -> Analysis:
+    """Raises DuckDB's own error if `query` does not bind, and 0A000 if it cannot define a view.
+
+    With `skip_temporary`, names resolve as if the session had no temporary objects. Only `expanded` then has
+    that meaning: the query as typed would still read them.
+    """
+    expander = Expander(connection, skip_temporary)
+    found = expander.found
+    root = tree.parse(connection, query) or _stand_in(connection, query, found)
+    expander.visit(root, Scope(search_path(connection)))
+    mark_usage(root)
+    expanded = None if found.obstacles else tree.render(connection, root)
+    runnable = _require_expansion(expanded, found) if found.shadowed else query
+    columns = _output_columns(connection, runnable)
+    plan = Plan(connection, runnable)
+    if expanded and not found.shadowed and not _is_equivalent(connection, expanded, plan, columns, found.doubtful):
+        found.obstacles.append("it cannot be written with its views and macros inlined without changing its meaning")
+        expanded = None
+    tables = _tables(connection, found, plan)
+    files, incremental_form = _replace_scans(connection, root, found, expanded)
+    return Analysis(
+        columns=columns,
+        tables=tables,
+        routines=found.routines,
+        files=files,
+        opaque=tuple(dict.fromkeys(found.opaque)),
+        volatile=tuple(dict.fromkeys(found.volatile)),
+        ordered=any(modifier["type"] == "ORDER_MODIFIER" for modifier in root["modifiers"]),
+        expanded=expanded,
+        unexpandable=next(iter(found.obstacles), ""),
+        incremental_form=incremental_form,
+    )
+
+
+def _stand_in(connection: DuckDBPyConnection, query: str, found: Findings) -> Node:
+    """The tree of a query with the same sources, for one that has no tree of its own."""
+    statements = connection.extract_statements(query)
+    root = tree.parse(connection, with_fixed_columns(query)) if len(statements) == 1 else None
+    if root is None:
+        raise SqlError(State.FEATURE_NOT_SUPPORTED, "A materialized view must be defined by one query")
+    found.obstacles.append("PIVOT without an IN list takes its columns from the data")
+    return root
+
+
+def _require_expansion(expanded: str | None, found: Findings) -> str:
+    if expanded is None:
+        raise SqlError(
+            State.FEATURE_NOT_SUPPORTED,
+            "A temporary object of this session hides one that the materialized view uses",
+            detail=f"The query cannot be run past it: {found.obstacles[0]}.",
+            hint="Drop the temporary object, or use another session.",
+        )
+    return expanded
+
+
+def _output_columns(connection: DuckDBPyConnection, query: str) -> tuple[Column, ...]:
+    signature = _seam.bind(connection, query)
+    if signature.parameters:
+        raise refusal("parameters")
+    if signature.deferred:
+        relation = connection.sql(query)
+        signature = signature._replace(names=relation.columns, types=relation.types)
+    return columns_of(signature)
+
+
+def _is_equivalent(
+    connection: DuckDBPyConnection, expanded: str, plan: Plan, columns: tuple[Column, ...], doubtful: bool
+) -> bool:
+    if plan.root is not None:
+        return bool(Plan(connection, expanded).root == plan.root)
+    try:
+        types = [column.type for column in columns_of(_seam.bind(connection, expanded))]
+    except duckdb.ProgrammingError:
+        return False
+    return not doubtful and types == [column.type for column in columns]
+
+
+def _tables(connection: DuckDBPyConnection, found: Findings, plan: Plan) -> dict[Name, tuple[Column, ...]]:
+    """Where the tree does not tell the whole story, every column of every table that DuckDB would scan counts."""
+    tables = {}
+    for name, usages in found.tables.items():
+        used = {column for usage in usages for column in usage.used()}
+        columns = usages[0].columns
+        tables[plan.tables.get(name, name)] = tuple(each for each in columns if found.obstacles or each.name in used)
+    if found.obstacles and not found.opaque:
+        tables |= {name: table_columns(connection, name) for name in plan.tables if name not in tables}
+    return tables
+
+
+def _replace_scans(
+    connection: DuckDBPyConnection, root: Node, found: Findings, expanded: str | None
+) -> tuple[tuple[FileScan, ...], str | None]:
+    files = {}
+    for node, visible in found.scans:
+        scan = with_hidden_columns(connection, visible, node[SOURCE].mentioned)
+        files[scan.placeholder] = scan
+        if node["with_ordinality"] != "WITHOUT_ORDINALITY":
+            found.obstacles.append("it numbers the rows of files")
+        elif scan != visible and node[SOURCE].whole:
+            found.obstacles.append("it reads both * and a hidden column of files; pass filename = true to the reader")
+        reference = tree.table(scan.placeholder.key, tree.alias_of(node))
+        tree.become(node, reference | {key: node[key] for key in ("column_name_alias", "sample")})
+    if found.obstacles:
+        return tuple(files.values()), None
+    return tuple(files.values()), tree.render(connection, root) if files else expanded

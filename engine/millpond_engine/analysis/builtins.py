@@ -1,0 +1,66 @@
+"""What DuckDB's own functions are like. Listing them is slow, so it is done once."""
+
+import re
+from dataclasses import dataclass
+
+from duckdb import DuckDBPyConnection
+
+CLOCK_WORDS = frozenset(
+    {"current_date", "current_time", "current_timestamp", "localtime", "localtimestamp"}
+    | {"current_catalog", "current_schema"}
+)
+"""Functions that are typed without brackets, and so are parsed as columns."""
+
+PURE_TABLE_FUNCTIONS = frozenset(
+    {"range", "generate_series", "unnest", "repeat", "repeat_row", "json_each", "json_tree"}
+)
+
+_SYSTEM_STATE = re.compile(r"\b(duckdb_|pragma_|pg_catalog\.|information_schema\.|current_)")
+_CALL = re.compile(r'(\w+)"?\(')
+
+# A function with one stable overload, such as date_trunc, has others that vary only with the time zone.
+_LISTING = """
+    SELECT function_name,
+           bool_or(function_type = 'aggregate'),
+           coalesce(bool_or(stability = 'VOLATILE') OR bool_and(stability <> 'CONSISTENT'), false),
+           coalesce(string_agg(macro_definition, ' '), '')
+    FROM system.main.duckdb_functions()
+    WHERE database_name = 'system' AND function_type IN ('scalar', 'aggregate', 'macro', 'window')
+    GROUP BY ALL
+"""
+_REPEATABLE = frozenset({"error", "range", "generate_series", "make_timestamptz", "timezone"})
+
+
+@dataclass(frozen=True)
+class Builtin:
+    """A macro is an aggregate, or volatile, when something that it calls is."""
+
+    aggregate: bool = False
+    volatile: bool = False
+
+
+_known: dict[str, Builtin] = {}
+_SYNTAX = frozenset({"unnest", "unlist", "grouping", "grouping_id", "if", "ifnull", "coalesce", "try"})
+
+
+def builtin(connection: DuckDBPyConnection, function: str) -> Builtin:
+    """`function` is folded. One that is not listed yet may belong to an extension that was loaded since."""
+    if function not in _known and function not in _SYNTAX:
+        _known.update(_list_functions(connection))
+        _known.setdefault(function, Builtin())
+    return _known.get(function, Builtin())
+
+
+def _list_functions(connection: DuckDBPyConnection) -> dict[str, Builtin]:
+    rows = {name.lower(): row for name, *row in connection.execute(_LISTING).fetchall()}
+
+    def describe(name: str, callers: frozenset[str]) -> Builtin:
+        aggregate, volatile, body = rows[name]
+        called = [describe(other, callers | {name}) for other in {*_CALL.findall(body)} - callers if other in rows]
+        volatile = (volatile and name not in _REPEATABLE) or bool(_SYSTEM_STATE.search(body))
+        return Builtin(
+            aggregate or ("SELECT " not in body and any(other.aggregate for other in called)),
+            volatile or any(other.volatile for other in called),
+        )
+
+    return {name: describe(name, frozenset({name})) for name in rows}

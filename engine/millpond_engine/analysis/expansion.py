@@ -1,0 +1,251 @@
+"""Inlines plain views and macros and qualifies every name, noting each source on the way.
+
+With `CREATE VIEW big AS FROM t WHERE a > 9` and `CREATE MACRO twice(x) AS x * 2`,
+
+    SELECT twice(a) AS b FROM big
+
+becomes
+
+    SELECT a * 2 AS b FROM (SELECT * FROM db.main.t WHERE a > 9) AS big
+"""
+
+from dataclasses import dataclass, replace
+
+from duckdb import DuckDBPyConnection
+
+from millpond_dialect.quoting import fold, quote_name
+from millpond_engine.analysis import macros, scans, tree
+from millpond_engine.analysis.builtins import CLOCK_WORDS, PURE_TABLE_FUNCTIONS
+from millpond_engine.analysis.findings import Findings, refusal
+from millpond_engine.analysis.lookup import Lookup
+from millpond_engine.analysis.model import Routine
+from millpond_engine.analysis.qualifiers import RESOLVED, qualify_references, shorten_references
+from millpond_engine.analysis.resolution import SYSTEM, SearchPath, relation_kind, split_names, table_columns
+from millpond_engine.analysis.tree import Node
+from millpond_engine.analysis.usage import SOURCE, Usage
+from millpond_engine.analysis.views import read_view
+from millpond_engine.names import Name
+
+_MAX_DEPTH = 48
+_READING_QUERIES = ("SELECT_NODE", "SET_OPERATION_NODE", "RECURSIVE_CTE_NODE")
+_REFUSED_FUNCTIONS = {"getvariable": "a variable", "pipeline_fires": "pipeline_fires()"}
+
+
+@dataclass(frozen=True)
+class Scope:
+    """`depth` counts the views and macros that enclose this place; `items` is the nearest FROM clause."""
+
+    path: SearchPath
+    ctes: frozenset[str] = frozenset()
+    items: tuple[Node, ...] = ()
+    depth: int = 0
+
+
+class Expander:
+    """Changes a tree in place."""
+
+    def __init__(self, connection: DuckDBPyConnection, skip_temporary: bool) -> None:
+        self.connection = connection
+        self.found = Findings()
+        self.lookup = Lookup(connection, self.found, skip_temporary)
+        self.edits = 0
+
+    def visit(self, node: Node, scope: Scope) -> None:
+        if node.get("sample"):
+            self.found.volatile.append("SAMPLE")
+        if tree.is_query(node):
+            self._query(node, scope)
+        elif handler := _HANDLERS.get(tree.kind_of(node)):
+            handler(self, node, scope)
+        else:
+            self._children(node, scope)
+
+    def _children(self, node: Node, scope: Scope) -> None:
+        for child in list(tree.children(node)):
+            self.visit(child, scope)
+
+    def _query(self, query: Node, scope: Scope) -> None:
+        if query["type"] not in _READING_QUERIES:
+            raise refusal("a statement that writes")
+        for cte in query["cte_map"]["map"]:
+            self._children(cte["value"], scope)
+            scope = replace(scope, ctes=scope.ctes | {fold(cte["key"])})
+        rest = {key: value for key, value in query.items() if key not in ("cte_map", "from_table", "select_list")}
+        if query["type"] == "RECURSIVE_CTE_NODE":
+            self.visit(rest.pop("left"), scope)
+            scope = replace(scope, ctes=scope.ctes | {fold(query["cte_name"])})
+        elif query["type"] == "SELECT_NODE":
+            scope = replace(scope, items=tuple(tree.from_items(query["from_table"])))
+            self.visit(query["from_table"], scope)
+            for output in query["select_list"]:
+                self._output(output, scope)
+            shorten_references(query)
+        self._children(rest, scope)
+
+    def _output(self, expression: Node, scope: Scope) -> None:
+        """A column without an alias is named after its text, so one whose text changes needs an alias."""
+        if expression["alias"] or expression["class"] in ("COLUMN_REF", "STAR"):
+            return self.visit(expression, scope)
+        typed, edits = tree.copy(expression), self.edits
+        self.visit(expression, scope)
+        if self.edits != edits and not _expands(typed):
+            expression["alias"] = tree.render_expression(self.connection, typed)
+        return None
+
+    def _column(self, node: Node, scope: Scope) -> None:
+        name = fold(node["column_names"][-1])
+        is_special = name == "rowid" or (name in CLOCK_WORDS and len(node["column_names"]) == 1)
+        if is_special and not any(SOURCE in item and item[SOURCE].has(name) for item in scope.items):
+            self.found.volatile.append(name)
+
+    def _parameter(self, node: Node, scope: Scope) -> None:
+        raise refusal("parameters")
+
+    def _type(self, node: Node, scope: Scope) -> None:
+        if name := self.lookup.user_type(tree.path_of(node), scope.path):
+            self._qualify(node, name)
+        self._children(node, scope)
+
+    def _show(self, node: Node, scope: Scope) -> None:
+        self.found.opaque.append("SUMMARIZE" if node["show_type"] == "SUMMARY" else "DESCRIBE or SHOW")
+        self._children(node, scope)
+
+    def _function(self, node: Node, scope: Scope) -> None:
+        function = _function_name(node)
+        if macro := self.lookup.macro(node, scope.path, is_table=False):
+            body = self._instantiate(node, *macro, scope, is_table=False)
+            if body is not None and node["class"] == "FUNCTION":
+                return tree.become(node, body | {"alias": node["alias"]})
+            self.found.not_inlined(macro[0])
+        elif self.lookup.is_volatile(function) or (function == "age" and len(node["arguments"]) == 1):
+            self.found.volatile.append(f"{function}()")
+        return self._children(node, scope)
+
+    def _instantiate(
+        self, call: Node, name: Name, overloads: list[macros.Overload], scope: Scope, is_table: bool
+    ) -> Node | None:
+        """The expanded body of the overload that is called. If that is unclear, the sources of all of them count."""
+        self.found.routines[name] = Routine("macro", ", ".join(map(str, overloads)))
+        bodies = []
+        for overload in [each for each in overloads if each.accepts(call)] or overloads:
+            has_scopes = "SELECT " in overload.body or "lambda " in overload.body
+            arguments = qualify_references(call, scope.items) if has_scopes and not is_table else call
+            self.found.doubtful |= has_scopes and not is_table and tree.contains(call, "COLUMN_REF")
+            bodies.append(self._nested(overload.instantiate(self.connection, arguments, is_table), scope, str(name)))
+        return bodies[0] if len(bodies) == 1 else None
+
+    def _nested(self, body: Node | None, scope: Scope, origin: str) -> Node | None:
+        self.edits += 1
+        if body is None or scope.depth > _MAX_DEPTH:
+            self.found.unreadable(origin)
+            return None
+        self.visit(body, replace(scope, depth=scope.depth + 1))
+        return body
+
+    def _qualify(self, node: Node, name: Name) -> None:
+        self.edits += 1
+        tree.set_path(node, (name.database, name.schema, name.name))
+
+    def _table(self, node: Node, scope: Scope) -> None:
+        path = tree.path_of(node)
+        if fold(path[-1]) in scope.ctes and [fold(part) for part in path[:-1]] in ([], ["recurring"]):
+            return
+        name = self.lookup.relation(path, scope.path)
+        if name is None:
+            return self._file(node, ".".join(path), scope)
+        self._qualify(node, name)
+        if not node["alias"]:
+            node[RESOLVED] = name
+        if relation_kind(self.connection, name) == "view":
+            self._view(node, name, scope)
+        elif node.get("at_clause") or not self.lookup.is_native(name):
+            self.found.opaque.append(str(name))
+        else:
+            node[SOURCE] = Usage(table_columns(self.connection, name))
+            self.found.tables.setdefault(name, []).append(node[SOURCE])
+
+    def _view(self, node: Node, name: Name, scope: Scope) -> None:
+        view = None if name.key[0] == SYSTEM or not self.lookup.is_native(name) else read_view(self.connection, name)
+        if view is None:
+            return self.found.opaque.append(str(name))
+        self.found.routines[view.name] = Routine("view", view.definition)
+        inner = Scope(scope.path.inside(name), depth=scope.depth)
+        if query := self._nested(tree.parse(self.connection, view.query), inner, str(name)):
+            node["column_name_alias"] += view.column_names[len(node["column_name_alias"]) :]
+            _become_subquery(node, query, tree.alias_of(node))
+        return None
+
+    def _file(self, node: Node, path: str, scope: Scope) -> None:
+        reader = scans.reader_call(self.connection, path)
+        if reader is None:
+            return self.found.unreadable(path)
+        self.edits += 1
+        tree.become(node, reader | {key: node[key] for key in ("alias", "column_name_alias", "sample") if node[key]})
+        return self._table_function(node, scope)
+
+    def _table_function(self, node: Node, scope: Scope) -> None:
+        call = node["function"]
+        function = _function_name(call)
+        if macro := self.lookup.macro(call, scope.path, is_table=True):
+            query = self._instantiate(call, *macro, scope, is_table=True)
+            if query is not None and node["with_ordinality"] == "WITHOUT_ORDINALITY":
+                return _become_subquery(node, query, node["alias"])
+            return self.found.not_inlined(macro[0])
+        volatile = len(self.found.volatile)
+        self._children(call, scope)
+        is_constant = volatile == len(self.found.volatile)
+        if function in ("query", "query_table"):
+            if query := self._nested(self._query_of(function, call), scope, f"{function}()"):
+                _become_subquery(node, query, node["alias"])
+        elif scans.FILE_READERS.fullmatch(function) and is_constant:
+            self._scan(node)
+        elif function not in PURE_TABLE_FUNCTIONS:
+            self.found.opaque.append(f"{function}()")
+        return None
+
+    def _scan(self, node: Node) -> None:
+        if scan := scans.describe_scan(self.connection, node["function"]):
+            node[SOURCE] = Usage(scan.columns)
+            self.found.scans.append((node, scan))
+        else:
+            self.found.opaque.append(f"{_function_name(node['function'])}() of remote or computed paths")
+
+    def _query_of(self, function: str, call: Node) -> Node | None:
+        first, *others = [argument["expression"] for argument in call["arguments"]] or [tree.call("error")]
+        texts = scans.constant_texts(self.connection, first)
+        if not texts or function == "query":
+            return tree.parse(self.connection, texts[0]) if texts else None
+        by_name = any(other.get("literal", {}).get("text") == "true" for other in others)
+        selects = [f"FROM {quote_name(*parts)}" for text in texts for parts in split_names(text)]
+        return tree.parse(self.connection, (" UNION ALL BY NAME " if by_name else " UNION ALL ").join(selects))
+
+
+_HANDLERS = {
+    "BASE_TABLE": Expander._table,
+    "TABLE_FUNCTION": Expander._table_function,
+    "SHOW_REF": Expander._show,
+    "COLUMN_REF": Expander._column,
+    "FUNCTION": Expander._function,
+    "WINDOW": Expander._function,
+    "PARAMETER": Expander._parameter,
+    "TYPE": Expander._type,
+}
+
+
+def _function_name(call: Node) -> str:
+    function = fold(tree.path_of(call)[-1])
+    if function in _REFUSED_FUNCTIONS:
+        raise refusal(_REFUSED_FUNCTIONS[function])
+    return function
+
+
+def _expands(expression: Node) -> bool:
+    """Whether it may stand for several columns."""
+    if expression.get("class") == "SUBQUERY":
+        return False
+    return expression.get("class") == "STAR" or any(map(_expands, tree.children(expression)))
+
+
+def _become_subquery(node: Node, query: Node, alias: str) -> None:
+    kept = {key: node[key] for key in ("column_name_alias", "sample", RESOLVED) if key in node}
+    tree.become(node, {"type": "SUBQUERY", "alias": alias, "subquery": {"node": query}, **kept})

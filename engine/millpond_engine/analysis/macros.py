@@ -1,0 +1,119 @@
+"""Users' macros: finding them, and substituting a call's arguments into their bodies."""
+
+import re
+from dataclasses import dataclass
+
+import duckdb
+from duckdb import DuckDBPyConnection, _seam
+
+from millpond_dialect.quoting import fold, quote_name, quote_text
+from millpond_engine.analysis import tree
+from millpond_engine.analysis.tree import Node
+from millpond_engine.names import RESERVED_PREFIX, Name
+
+
+@dataclass(frozen=True)
+class Parameter:
+    name: str
+    type: str | None
+    default: str | None
+
+
+@dataclass(frozen=True)
+class Overload:
+    parameters: tuple[Parameter, ...]
+    body: str
+
+    def __str__(self) -> str:
+        heads = [
+            " ".join(filter(None, [quote_name(each.name), each.type, each.default and f":= {each.default}"]))
+            for each in self.parameters
+        ]
+        return f"({', '.join(heads)}) AS {self.body}"
+
+    def accepts(self, call: Node) -> bool:
+        given = self._given(call)
+        return len(given) == len(call["arguments"]) and all(
+            each.default is not None or fold(each.name) in given for each in self.parameters
+        )
+
+    def _given(self, call: Node) -> dict[str, Node]:
+        names = [fold(each.name) for each in self.parameters]
+        positional = [argument["expression"] for argument in call["arguments"] if not argument["name"]]
+        named = {fold(argument["name"]): argument["expression"] for argument in call["arguments"]}
+        return dict(zip(names, positional, strict=False)) | {name: named[name] for name in names if name in named}
+
+    def instantiate(self, connection: DuckDBPyConnection, call: Node, is_table: bool) -> Node | None:
+        """The body's query or expression for this call, or None if DuckDB cannot read back its own text of it."""
+        given = self._given(call)
+        arguments = {}
+        for each in self.parameters:
+            value = given.get(fold(each.name)) or _expression(connection, each.default or "NULL")
+            cast = each.type and _expression(connection, f"CAST(NULL AS {each.type})")
+            if value is None:
+                return None
+            value = value | {"alias": ""}
+            arguments[fold(each.name)] = cast | {"child": value} if cast else value
+        body = tree.parse(connection, self.body) if is_table else _expression(connection, self.body)
+        return body and _substitute(body, arguments)
+
+
+def exists(connection: DuckDBPyConnection, kind: str, name: Name) -> bool:
+    """Whether a MACRO or TYPE exists. Binding a DROP, which is never run, is 400 times cheaper than listing them."""
+    try:
+        return _seam.bind(connection, f"DROP {kind} IF EXISTS {name.sql}").writes
+    except duckdb.CatalogException:
+        return False  # it is built in
+
+
+def overloads(connection: DuckDBPyConnection, name: Name, is_table: bool) -> list[Overload]:
+    """Empty when `name` is a macro of the other kind."""
+    listed = connection.execute(f"""
+        SELECT database_name, schema_name, function_name, parameters, parameter_types, macro_definition
+        FROM system.main.duckdb_functions()
+        WHERE NOT internal AND function_type = {quote_text("table_macro" if is_table else "macro")}
+    """).fetchall()
+    rows = [row[3:] for row in listed if Name(*row[:3]) == name]
+    signatures = _signatures(connection, name, is_table) if rows else ""
+    return [Overload(_parameters(signatures, names, types), body) for names, types, body in rows]
+
+
+def _signatures(connection: DuckDBPyConnection, name: Name, is_table: bool) -> str:
+    """DuckDB shows parameters' defaults only in the error for a call that matches no overload."""
+    try:
+        _seam.bind(connection, f"{'FROM' if is_table else 'SELECT'} {name.sql}({RESERVED_PREFIX} := 0)")
+    except duckdb.BinderException as error:
+        return str(error)
+    return ""
+
+
+def _parameters(signatures: str, names: list[str], types: list[str | None]) -> tuple[Parameter, ...]:
+    heads = [re.escape(f"{name} {type_}" if type_ else name) for name, type_ in zip(names, types, strict=True)]
+    pattern = r"\n\t[^\n(]*\(" + ", ".join(rf"{head}(?: := ((?:[^'\n]|'[^']*')+?))?" for head in heads) + r"\)$"
+    found = re.search(pattern, signatures, re.MULTILINE)
+    defaults = found.groups() if found else [None] * len(names)
+    return tuple(map(Parameter, names, types, defaults))
+
+
+def _expression(connection: DuckDBPyConnection, text: str) -> Node | None:
+    query = tree.parse(connection, f"SELECT {text}")
+    return query and query["select_list"][0]
+
+
+def _substitute(body: Node, arguments: dict[str, Node]) -> Node:
+    def replace(node: Node) -> Node | None:
+        if node["class"] == "LAMBDA" and node["syntax_type"] == "LAMBDA_KEYWORD":
+            bound = {fold(part["column_names"][0]) for part in tree.walk(node["lhs"]) if "column_names" in part}
+            free = {name: value for name, value in arguments.items() if name not in bound}
+            return node | {"expr": _substitute(node["expr"], free)}
+        if node["class"] != "COLUMN_REF" or fold(node["column_names"][0]) not in arguments:
+            return None
+        name, *fields = node["column_names"]
+        value = tree.copy(arguments[fold(name)])
+        for field in fields:
+            key = {"class": "CONSTANT", "type": "VALUE_CONSTANT", "literal": {"kind": "STRING", "text": field}}
+            value = tree.call("struct_extract", value, key)
+        return value | {"alias": node["alias"]}
+
+    substituted: Node = tree.transform(body, replace)
+    return substituted

@@ -1,0 +1,44 @@
+"""A PIVOT without IN lists takes its columns from the data, and DuckDB gives no tree for it."""
+
+from collections.abc import Iterator
+from itertools import pairwise, takewhile
+
+from millpond_dialect.tokens import Token, tokenize
+
+_AFTER_COLUMNS = frozenset({"group", "order", "limit", "offset", "union", "except", "intersect", ";"})
+
+
+def with_fixed_columns(query: str) -> str:
+    """A query to parse, never to run, with the same sources: `PIVOT t ON a` becomes `PIVOT t ON k IN (hash(a))`."""
+    tokens = tokenize(query)
+    edits = []
+    for index, token in enumerate(tokens):
+        if token.key in ("pivot", "pivot_wider"):
+            for first, last in _pivot_columns(tokens[index + 1 :]):
+                edits += [(first.start, " k IN (hash("), (last.end, ")) ")]
+    for position, text in sorted(edits, reverse=True):
+        query = query[:position] + text + query[position:]
+    return query
+
+
+def _pivot_columns(tokens: list[Token]) -> Iterator[tuple[Token, Token]]:
+    level = list(takewhile(lambda token: token.key not in _AFTER_COLUMNS, _outermost(tokens)))
+    starts = [index for index, token in enumerate(level) if token.key == "on"]
+    if starts:
+        columns = list(takewhile(lambda token: token.key != "using", level[starts[-1] + 1 :]))
+        commas = [index for index, token in enumerate(columns) if token.key == ","]
+        for before, after in pairwise([-1, *commas, len(columns)]):
+            if before + 1 < after:
+                yield columns[before + 1], columns[after - 1]
+
+
+def _outermost(tokens: list[Token]) -> Iterator[Token]:
+    """The tokens up to the bracket that encloses them, without what is inside other brackets."""
+    depth = 0
+    for token in tokens:
+        depth -= token.key in (")", "]", "}")
+        if depth < 0:
+            return
+        if depth == 0:
+            yield token
+        depth += token.key in ("(", "[", "{")

@@ -1,0 +1,101 @@
+"""Calls of DuckDB's file readers."""
+
+import hashlib
+import re
+from pathlib import PurePosixPath
+
+import duckdb
+from duckdb import DuckDBPyConnection, _seam
+
+from millpond_dialect.quoting import fold, quote_name, quote_text
+from millpond_engine.analysis import tree
+from millpond_engine.analysis.model import FileScan
+from millpond_engine.analysis.resolution import MAIN, TEMP, columns_of
+from millpond_engine.analysis.tree import Node
+from millpond_engine.names import RESERVED_PREFIX, Column, Name
+
+FILE_READERS = re.compile(r"parquet_scan|read_(parquet|text|blob|csv(_auto)?|(nd)?json(_objects)?(_auto)?)")
+HIDDEN_COLUMNS = ("filename", "file_index", "file_row_number")
+
+_READER_BY_SUFFIX = {
+    re.compile(r"\.parquet(\?.*)?$"): "read_parquet",
+    re.compile(r"\.[ct]sv(\.gz|\.zst)?(\?.*)?$"): "read_csv_auto",
+    re.compile(r"\.(json|jsonl|ndjson)(\.gz|\.zst)?(\?.*)?$"): "read_json_auto",
+}
+
+
+def reader_call(connection: DuckDBPyConnection, path: str) -> Node | None:
+    """What DuckDB makes of `FROM 'path'`."""
+    for suffix, function in _READER_BY_SUFFIX.items():
+        if suffix.search(path.lower()):
+            alias = path if re.search(r"[*?\[]", path) else PurePosixPath(path).name.lstrip(".").split(".")[0]
+            query = tree.parse(connection, f"FROM {function}({quote_text(path)})")
+            return query and query["from_table"] | {"alias": alias}
+    return None
+
+
+def call_sql(function: str, paths: tuple[str, ...] | list[str], options: tuple[tuple[str, str], ...]) -> str:
+    named = "".join(f", {quote_name(name)} := {value}" for name, value in options)
+    return f"system.main.{function}([{', '.join(map(quote_text, paths))}]{named})"
+
+
+def describe_scan(connection: DuckDBPyConnection, call: Node) -> FileScan | None:
+    """None unless the arguments are constants and the files are local."""
+    if tree.contains(call, "SUBQUERY") or not call["arguments"]:
+        return None
+    first, *others = call["arguments"]
+    try:
+        columns = columns_of(_seam.bind(connection, f"FROM {tree.render_expression(connection, call)}"))
+    except duckdb.BinderException:
+        return None
+    paths = constant_texts(connection, first["expression"])
+    if not paths or any("://" in path for path in paths):
+        return None
+    options = tuple(_option(connection, argument) for argument in others)
+    return _scan(fold(tree.path_of(call)[-1]), tuple(paths), options, columns)
+
+
+def with_hidden_columns(connection: DuckDBPyConnection, scan: FileScan, wanted: set[str]) -> FileScan:
+    columns = scan.columns
+    for name in HIDDEN_COLUMNS:
+        if name in wanted and all(fold(column.name) != name for column in columns):
+            query = f"SELECT {name} FROM {call_sql(scan.function, scan.patterns, scan.options)}"
+            try:
+                columns += columns_of(_seam.bind(connection, query))
+            except duckdb.BinderException:
+                continue  # this reader has no such column, so the query means another table's
+    return _scan(scan.function, scan.patterns, scan.options, columns)
+
+
+def constant_texts(connection: DuckDBPyConnection, argument: Node) -> list[str] | None:
+    """The string or strings that an argument of a table function comes to. There, a bare name is a string."""
+    if (text := tree.text_of(argument)) is not None:
+        return [text]
+    if argument["class"] == "COLUMN_REF":
+        return [".".join(argument["column_names"])]
+    if argument["class"] == "FUNCTION" and tree.path_of(argument)[-1] == "list_value":
+        members = [constant_texts(connection, member["expression"]) for member in argument["arguments"]]
+        return [text for texts in members if texts for text in texts] if all(members) else None
+    if tree.contains(argument, "COLUMN_REF", "SUBQUERY", "PARAMETER"):
+        return None
+    expression = tree.render_expression(connection, argument)
+    try:
+        value = tree.scalar(connection, f"TRY({expression})")
+    except duckdb.BinderException:
+        return None  # TRY refuses volatile functions
+    values = value if isinstance(value, list) else [value]
+    return values if all(isinstance(each, str) for each in values) else None
+
+
+def _option(connection: DuckDBPyConnection, argument: Node) -> tuple[str, str]:
+    name, value = argument["name"], argument["expression"]
+    if not name:
+        name, value = value["left"]["column_names"][0], value["right"]
+    return fold(name), tree.render_expression(connection, value)
+
+
+def _scan(
+    function: str, paths: tuple[str, ...], options: tuple[tuple[str, str], ...], columns: tuple[Column, ...]
+) -> FileScan:
+    digest = hashlib.sha256(repr((function, paths, options, columns)).encode()).hexdigest()[:16]
+    return FileScan(function, paths, options, columns, Name(TEMP, MAIN, f"{RESERVED_PREFIX}_files_{digest}"))

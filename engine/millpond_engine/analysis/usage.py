@@ -1,0 +1,111 @@
+"""Which columns of its tables a query uses. Where scoping leaves a doubt, a column counts as used."""
+
+from dataclasses import dataclass, field
+
+from millpond_dialect.quoting import fold
+from millpond_engine.analysis import tree
+from millpond_engine.analysis.tree import Node
+from millpond_engine.names import Column
+
+SOURCE = "source_usage"
+"""The key under which a FROM item whose columns are known carries its `Usage`."""
+
+Reference = tuple[str, ...]
+_STAR = "\0"  # stands for `*` as the last part of a reference
+
+
+@dataclass
+class Usage:
+    """`mentioned` holds the folded names that may refer to this source, whether it has such columns or not."""
+
+    columns: tuple[Column, ...]
+    mentioned: set[str] = field(default_factory=set)
+    whole: bool = False
+
+    def used(self) -> set[str]:
+        return {column.name for column in self.columns if self.whole or fold(column.name) in self.mentioned}
+
+    def has(self, name: str) -> bool:
+        return any(fold(column.name) == name for column in self.columns)
+
+
+def mark_usage(query: Node, in_exists: bool = False) -> set[Reference]:
+    """Fills in each `Usage` beneath `query`, and returns the references that may belong to an outer query."""
+    if query["type"] != "SELECT_NODE":
+        return _references_beneath(query)
+    clauses = {key: value for key, value in query.items() if key not in ("from_table", "cte_map")}
+    if in_exists and _ignores_select_list(query):
+        del clauses["select_list"]
+    own = _references_beneath(clauses)
+    others = _references(query["from_table"]) | _references(query["cte_map"])
+    items = [item for item in tree.from_items(query["from_table"]) if SOURCE in item]
+    joins = list(_joins(query["from_table"]))
+    shared = {(fold(name),) for join in joins for name in join["using_columns"]}
+    if any(join["ref_type"] == "NATURAL" for join in joins):
+        shared.add((_STAR,))
+    for item in items:
+        _mark(item, own | others | shared)
+    if all(join["join_type"] not in ("SEMI", "ANTI") for join in joins):
+        own = {reference for reference in own if not any(_is_column(item, reference) for item in items)}
+    return (own | others) - {(_STAR,)}
+
+
+def _joins(reference: Node) -> list[Node]:
+    if reference["type"] != "JOIN":
+        return []
+    return [reference, *_joins(reference["left"]), *_joins(reference["right"])]
+
+
+def _ignores_select_list(query: Node) -> bool:
+    [first, *rest] = query["select_list"]
+    plain_star = first["class"] == "STAR" and all(not value or key in _STAR_BASICS for key, value in first.items())
+    standard = query["aggregate_handling"] == "STANDARD_HANDLING"
+    return plain_star and standard and not (rest or query["modifiers"] or query["group_expressions"])
+
+
+_STAR_BASICS = ("class", "type", "query_location", "query_location_length")
+
+
+def _mark(item: Node, references: set[Reference]) -> None:
+    usage: Usage = item[SOURCE]
+    alias = fold(tree.alias_of(item))
+    usage.mentioned.update(fold(column.name) for column in usage.columns[: len(item["column_name_alias"])])
+    for reference in references:
+        after_alias = [part for before, part in zip(reference, reference[1:], strict=False) if before == alias]
+        usage.mentioned.update([reference[0], *after_alias])
+        is_row = reference[-1] == alias and (len(reference) > 1 or not usage.has(alias))
+        usage.whole |= is_row or reference[0] == _STAR or _STAR in after_alias
+
+
+def _is_column(item: Node, reference: Reference) -> bool:
+    qualified = len(reference) == 2 and reference[0] == fold(tree.alias_of(item))
+    return (qualified or len(reference) == 1) and not item["column_name_alias"] and item[SOURCE].has(reference[-1])
+
+
+def _references(node: Node) -> set[Reference]:
+    kind = node.get("class")
+    if kind == "COLUMN_REF":
+        return {tuple(map(fold, node["column_names"]))}
+    if tree.is_query(node):
+        return mark_usage(node)
+    if kind == "SUBQUERY" and node["subquery_type"] == "EXISTS":
+        return mark_usage(node["subquery"]["node"], in_exists=True)
+    found = _references_beneath(node)
+    if kind == "STAR" and node["relation_name"]:
+        found.add((fold(node["relation_name"]), _STAR))
+    elif kind in ("STAR", "POSITIONAL_REFERENCE"):
+        found.add((_STAR,))
+    elif kind == "FUNCTION" and len(path := tree.path_of(node)) > 1:
+        found.add(tuple(map(fold, path[:-1])))  # `name.lower()`
+    elif node.get("type") == "PIVOT":
+        for item in tree.walk(node["source"]):
+            if SOURCE in item:
+                item[SOURCE].whole = True
+    return found
+
+
+def _references_beneath(node: Node) -> set[Reference]:
+    found: set[Reference] = set()
+    for child in tree.children(node):
+        found |= _references(child)
+    return found
