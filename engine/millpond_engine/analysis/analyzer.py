@@ -15,6 +15,7 @@ from millpond_engine.analysis.scans import with_hidden_columns
 from millpond_engine.analysis.tree import Node
 from millpond_engine.analysis.usage import SOURCE, mark_usage
 from millpond_engine.names import Column, Name
+from millpond_engine.slices import quote_slice_boundaries
 
 
 def analyze(connection: DuckDBPyConnection, query: str, *, skip_temporary: bool = False) -> Analysis:
@@ -23,6 +24,7 @@ def analyze(connection: DuckDBPyConnection, query: str, *, skip_temporary: bool 
     With `skip_temporary`, names resolve as if the session had no temporary objects. Only `expanded` then has
     that meaning: the query as typed would still read them.
     """
+    query = quote_slice_boundaries(query)
     expander = Expander(connection, skip_temporary)
     found = expander.found
     root = tree.parse(connection, query) or _stand_in(connection, query, found)

@@ -149,7 +149,7 @@ class Expander:
     def _table(self, node: Node, scope: Scope) -> None:
         path = tree.path_of(node)
         if fold(path[-1]) in scope.ctes and [fold(part) for part in path[:-1]] in ([], ["recurring"]):
-            return
+            return None
         name = self.lookup.relation(path, scope.path)
         if name is None:
             return self._file(node, ".".join(path), scope)
@@ -163,6 +163,7 @@ class Expander:
         else:
             node[SOURCE] = Usage(table_columns(self.connection, name))
             self.found.tables.setdefault(name, []).append(node[SOURCE])
+        return None
 
     def _view(self, node: Node, name: Name, scope: Scope) -> None:
         view = None if name.key[0] == SYSTEM or not self.lookup.is_native(name) else read_view(self.connection, name)

@@ -12,8 +12,7 @@ from millpond_engine.analysis.findings import Findings, refusal
 from millpond_engine.analysis.resolution import MAIN, SYSTEM, SearchPath, is_temporary, relation_kind
 from millpond_engine.analysis.tree import Node
 from millpond_engine.names import Name
-
-_SLICE_FUNCTIONS = ("time_slice", "date_slice")
+from millpond_engine.slices import SLICE_MACROS
 
 
 class Lookup:
@@ -34,7 +33,7 @@ class Lookup:
         return name.key[0] in self._native_databases
 
     def is_volatile(self, function: str) -> bool:
-        return function not in _SLICE_FUNCTIONS and builtin(self.connection, function).volatile
+        return function not in SLICE_MACROS and builtin(self.connection, function).volatile
 
     def relation(self, parts: Sequence[str], path: SearchPath) -> Name | None:
         return self._first(parts, path, "table or view", lambda name: relation_kind(self.connection, name) != "none")
@@ -45,7 +44,7 @@ class Lookup:
     def macro(self, call: Node, path: SearchPath, is_table: bool) -> tuple[Name, list[macros.Overload]] | None:
         """The user's macro that `call` calls. `x.f(y)` is turned into `f(x, y)` if that is what it means."""
         *qualifiers, function = tree.path_of(call)
-        if fold(function) in _SLICE_FUNCTIONS or (is_table and fold(function).startswith("pipeline_")):
+        if fold(function) in SLICE_MACROS or (is_table and fold(function).startswith("pipeline_")):
             return None
 
         def is_macro(name: Name) -> bool:
@@ -59,7 +58,7 @@ class Lookup:
                 call["arguments"].insert(0, {"name": "", "expression": tree.column(*qualifiers)})
         if name is None and self._skipped != skipped:
             tree.set_path(call, (SYSTEM, MAIN, function))
-        return name and (name, self._read(name, is_table))
+        return None if name is None else (name, self._read(name, is_table))
 
     def _first(self, parts: Sequence[str], path: SearchPath, what: str, exists: Callable[[Name], bool]) -> Name | None:
         for name in filter(exists, path.candidates(self.connection, parts)):

@@ -1,6 +1,7 @@
 """Which columns of its tables a query uses. Where scoping leaves a doubt, a column counts as used."""
 
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 from millpond_dialect.quoting import fold
 from millpond_engine.analysis import tree
@@ -71,7 +72,7 @@ def _mark(item: Node, references: set[Reference]) -> None:
     alias = fold(tree.alias_of(item))
     usage.mentioned.update(fold(column.name) for column in usage.columns[: len(item["column_name_alias"])])
     for reference in references:
-        after_alias = [part for before, part in zip(reference, reference[1:], strict=False) if before == alias]
+        after_alias = [part for before, part in pairwise(reference) if before == alias]
         usage.mentioned.update([reference[0], *after_alias])
         is_row = reference[-1] == alias and (len(reference) > 1 or not usage.has(alias))
         usage.whole |= is_row or reference[0] == _STAR or _STAR in after_alias

@@ -1,0 +1,63 @@
+"""`time_slice` and `date_slice`: buckets of a fixed width, counted from 0001-01-01."""
+
+from collections.abc import Iterator
+
+from millpond_dialect.quoting import quote_text
+from millpond_dialect.tokens import Token, bracket_partners, tokenize
+
+_BOUNDARIES = ("floor", "ceil")
+
+
+def _slice(value: str, origin: str, width: str = "width") -> str:
+    return f"""
+        time_bucket({width}, {value}, {origin}) + CASE lower(boundary)
+            WHEN 'floor' THEN INTERVAL 0 DAY
+            WHEN 'ceil' THEN width
+            ELSE error('the boundary of a slice is FLOOR or CEIL')
+        END
+    """
+
+
+_ORIGIN = "TIMESTAMP '0001-01-01'"
+_LOCAL_SLICE = _slice("t::TIMESTAMP", _ORIGIN)
+# Short slices keep the value's own offset, so that the hour that comes twice when clocks go back stays two hours.
+_SAME_OFFSET = f"t - to_microseconds(epoch_us(t::TIMESTAMP) - epoch_us({_LOCAL_SLICE}))"
+_ZONED_SLICE = f"""
+    CASE WHEN width < INTERVAL 1 DAY AND isfinite(t) AND timezone({_SAME_OFFSET}) = timezone(t)
+    THEN {_SAME_OFFSET} ELSE ({_LOCAL_SLICE})::TIMESTAMPTZ END
+"""
+_WHOLE_DAYS = """
+    CASE WHEN hour(width) = 0 AND minute(width) = 0 AND microsecond(width) = 0 THEN width
+    ELSE error('date_slice needs a unit of a day or more; use time_slice') END
+"""
+_PARAMETERS = "width INTERVAL, boundary := 'floor'"
+
+SLICE_MACROS = {
+    "time_slice": f"""
+        CREATE OR REPLACE TEMP MACRO
+        time_slice(t, {_PARAMETERS}) AS {_LOCAL_SLICE},
+                  (t TIMESTAMP, {_PARAMETERS}) AS {_LOCAL_SLICE},
+                  (t TIMESTAMPTZ, {_PARAMETERS}) AS {_ZONED_SLICE}
+    """,
+    "date_slice": f"""
+        CREATE OR REPLACE TEMP MACRO
+        date_slice(t, {_PARAMETERS}) AS ({_slice("t::DATE", _ORIGIN + "::DATE", _WHOLE_DAYS)})::DATE
+    """,
+}
+"""A TIMESTAMPTZ is sliced by the clock of the session's time zone."""
+
+
+def quote_slice_boundaries(text: str) -> str:
+    """`time_slice(t, width, CEIL)` becomes `time_slice(t, width, 'ceil')`: DuckDB would take the word for a column."""
+    if "_slice" not in text.lower():
+        return text
+    for word in sorted(_boundary_words(tokenize(text)), key=lambda token: token.start, reverse=True):
+        text = text[: word.start] + quote_text(word.key) + text[word.end :]
+    return text
+
+
+def _boundary_words(tokens: list[Token]) -> Iterator[Token]:
+    for opening, closing in bracket_partners(tokens).items():
+        is_slice = opening > 0 and tokens[opening - 1].is_name and tokens[opening - 1].folded in SLICE_MACROS
+        if is_slice and tokens[closing - 1].key in _BOUNDARIES and tokens[closing - 2].key == ",":
+            yield tokens[closing - 1]
