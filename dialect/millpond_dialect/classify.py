@@ -1,9 +1,9 @@
 """One statement's text into a `Statement`."""
 
 from dataclasses import replace
-from functools import lru_cache
 
 from millpond_dialect import nodes
+from millpond_dialect.caching import cached_by_size
 from millpond_dialect.cursor import Cursor
 from millpond_dialect.ddl import OBJECT_WRITES, object_word
 from millpond_dialect.dialect import may_be_pipeline, parse_pipeline
@@ -34,15 +34,9 @@ _ANALYZE = ("analyze", "analyse")
 _BEFORE_TABLE = frozenset({"from", "join", "table", "into", "update", "using"})
 
 
+@cached_by_size
 def classify(text: str) -> Statement:
     """Raises SqlError for a faulty pipeline statement or a second statement; other faults are DuckDB's to report."""
-    for longest, cached in _CACHES:
-        if len(text) <= longest:
-            return cached(text)
-    return _classify(text)
-
-
-def _classify(text: str) -> Statement:
     lexed = outline(text)
     words, calls = _words_and_calls(lexed)
     cursor = Cursor(text, lexed.tokens)
@@ -77,10 +71,6 @@ def _ordinary(cursor: Cursor, words: frozenset[str], calls: frozenset[str]) -> S
     if first == "with":
         command = next((_verb_command(write.verb) for write in writes if not write.nested), command)
     return Statement(text, command, None, writes, words, calls, prepared_name)
-
-
-# A cache for each size of text bounds the bytes that are held as well as the entries.
-_CACHES = [(longest, lru_cache(entries)(_classify)) for longest, entries in ((512, 4096), (8192, 512), (131072, 16))]
 
 
 def _words_and_calls(lexed: Outline) -> tuple[frozenset[str], frozenset[str]]:

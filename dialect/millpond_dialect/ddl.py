@@ -23,7 +23,7 @@ def object_word(cursor: Cursor) -> str:
     return "" if cursor.done else cursor.take().key
 
 
-def _skip_condition(cursor: Cursor) -> None:
+def skip_condition(cursor: Cursor) -> None:
     if not cursor.accept("if", "exists"):
         cursor.accept("if", "not", "exists")
 
@@ -51,7 +51,7 @@ def _create(cursor: Cursor) -> Iterator[Write]:
     elif word == "trigger":
         yield _owning_table(cursor, Verb.TRIGGER)
     else:
-        _skip_condition(cursor)
+        skip_condition(cursor)
         yield Write(verb, _KINDS.get(word, Kind.OTHER), target_name(cursor), temporary)
     yield from row_writes(cursor, in_trigger=word == "trigger")
 
@@ -61,14 +61,14 @@ def _drop(cursor: Cursor) -> Iterator[Write]:
     if word == "trigger":
         yield _owning_table(cursor, Verb.TRIGGER)
         return
-    _skip_condition(cursor)
+    skip_condition(cursor)
     for name in cursor.separated(lambda: target_name(cursor)):
         yield Write(Verb.DROP, _KINDS.get(word, Kind.OTHER), name)
 
 
 def _alter(cursor: Cursor) -> Iterator[Write]:
     kind = _KINDS.get(object_word(cursor), Kind.OTHER)
-    _skip_condition(cursor)
+    skip_condition(cursor)
     name = target_name(cursor)
     renaming = ("set", "alias", "to") if kind is Kind.DATABASE else ("rename", "to")
     if cursor.accept(*renaming) or _skip_past(cursor, ",", *renaming):
@@ -101,7 +101,7 @@ def _copy(cursor: Cursor) -> Iterator[Write]:
 
 def _attach(cursor: Cursor) -> Iterator[Write]:
     verb = Verb.REPLACE if cursor.accept("or", "replace") else Verb.CREATE
-    _skip_condition(cursor)
+    skip_condition(cursor)
     cursor.accept("database")
     path = target_name(cursor)
     if cursor.done or cursor.at("("):
@@ -113,7 +113,7 @@ def _attach(cursor: Cursor) -> Iterator[Write]:
 
 def _detach(cursor: Cursor) -> Iterator[Write]:
     cursor.accept("database")
-    _skip_condition(cursor)
+    skip_condition(cursor)
     yield Write(Verb.DROP, Kind.DATABASE, target_name(cursor))
 
 

@@ -99,7 +99,7 @@ class CreateParser(ClauseParser):
         if declared and fold(first) in _TEIID_TYPES:
             declared = _TEIID_TYPES[fold(first)] + declared[len(first) :]
         # DuckDB's bare DECIMAL keeps three decimals, and Teiid's keeps them all.
-        return "DECIMAL(38, 15)" if declared == "DECIMAL" and fold(first) == "bigdecimal" else declared or None
+        return "DECIMAL(38, 10)" if declared == "DECIMAL" and fold(first) == "bigdecimal" else declared or None
 
     def _refresh(self, clauses: Clauses) -> None:
         immediate = self.lookup({"IMMEDIATE": True, "DEFERRED": False})
