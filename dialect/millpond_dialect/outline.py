@@ -18,7 +18,7 @@ def _group(depth: int) -> str:
     return rf"\((?>{_BARE}*(?:(?:{_STRING}|-(?!-)|/(?!\*)|(?<![\w$])\$(?=\d){inner}){_BARE}*+)*)\)"
 
 
-_ROWS = re.compile(rf"(?>{_group(3)}\s*,\s*)*", re.ASCII | re.S)
+_ROWS = re.compile(rf"(?>{_group(3)}\s*,\s*(?=\())*", re.ASCII | re.S)
 _STRINGS = re.compile(_STRING, re.S)
 _WORDS = re.compile(r"[a-z_]\w*\s*\(?", re.ASCII)
 _SUBQUERY_WORDS = frozenset({"with", "from", "select"})

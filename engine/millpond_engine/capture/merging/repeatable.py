@@ -1,0 +1,42 @@
+"""Whether a piece of SQL is sure to give the same answer twice within one transaction."""
+
+from collections.abc import Iterable, Sequence
+from itertools import pairwise
+
+from duckdb import DuckDBPyConnection
+
+from millpond_dialect.tokens import Token
+
+_LISTING = """
+SELECT lower(function_name), bool_and(function_type = 'scalar' AND stability <> 'VOLATILE')
+FROM system.main.duckdb_functions() WHERE database_name = 'system' AND function_type <> 'table' GROUP BY ALL
+"""
+# Words that a bracket may follow without their being functions that DuckDB lists.
+_SYNTAX = frozenset(
+    {"and", "or", "not", "in", "on", "as", "all", "between", "when", "then", "else", "case", "using", "like", "ilike"}
+    | {"values", "select", "where", "from", "cast", "try_cast", "coalesce", "nullif", "ifnull", "if", "extract"}
+    | {"decimal", "numeric", "varchar", "char", "timestamp", "struct", "enum", "interval", "default", "check"}
+    | {"unique", "key"}
+)
+_READS = frozenset({"from", "table", "pivot", "unpivot", "pivot_wider", "pivot_longer", "describe", "summarize"})
+_UNORDERED = frozenset({"show", "limit", "offset", "fetch", "sample", "tablesample", "over"})
+
+_builtins: dict[str, bool] = {}
+
+
+def builtins(connection: DuckDBPyConnection) -> dict[str, bool]:
+    """DuckDB's own functions, and whether each is repeatable. Listing them is slow, so it is done once."""
+    if not _builtins:
+        _builtins.update(dict(connection.execute(_LISTING).fetchall()) | dict.fromkeys(_SYNTAX, True))
+    return _builtins
+
+
+def is_repeatable(connection: DuckDBPyConnection, tokens: Sequence[Token], other_calls: Iterable[str] = ()) -> bool:
+    """A table might be a view that calls `random()`, and a macro might do so itself, so neither passes."""
+    calls = set(other_calls)
+    for before, token in pairwise(tokens):
+        if token.key in _UNORDERED or (token.key in _READS and before.key != "distinct"):
+            return False
+        if token.key == "(" and before.is_name:
+            calls.add(before.folded)
+    return all(builtins(connection).get(call) for call in calls)

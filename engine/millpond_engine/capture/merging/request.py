@@ -1,0 +1,139 @@
+"""An upsert or MERGE taken apart as far as its target, and the means to run pieces of it."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+from duckdb import DuckDBPyConnection, _seam
+
+from millpond_dialect.cursor import Cursor
+from millpond_dialect.dml import row_writes, target_name
+from millpond_dialect.edits import Edit, apply_edits
+from millpond_dialect.outline import Outline, outline
+from millpond_dialect.quoting import quote_name
+from millpond_dialect.statement import Statement, Verb
+from millpond_dialect.tokens import Token, bracket_partners, tokenize
+from millpond_engine.names import Name
+from millpond_engine.results import Result, Values
+
+
+@dataclass(frozen=True)
+class Request:
+    """`verb` and `body` are indexes of tokens: of INSERT or MERGE, and of the first one after the target's alias."""
+
+    connection: DuckDBPyConnection
+    table: Name
+    text: str
+    lexed: Outline
+    values: Values
+    verb: int
+    target: Edit
+    body: int
+    alias: str
+
+    @classmethod
+    def of(cls, connection: DuckDBPyConnection, statement: Statement, values: Values, table: Name) -> "Request | None":
+        text = _number_parameters(statement.text) if values else statement.text
+        lexed = outline(text)
+        cursor = Cursor(text, lexed.tokens)
+        verb = _find_verb(cursor)
+        if verb is None:
+            return None
+        cursor.index = verb
+        cursor.until("into")
+        cursor.expect("into")
+        first = cursor.take()
+        cursor.index -= 1
+        alias = target_name(cursor)[-1]
+        if cursor.accept("as") or (lexed.tokens[verb].key == "merge" and not cursor.at("using")):
+            alias = cursor.name()
+        target = Edit.of(first, lexed.tokens[cursor.index - 1], "")
+        return cls(connection, table, text, lexed, values, verb, target, cursor.index, quote_name(alias))
+
+    @property
+    def tokens(self) -> list[Token]:
+        return self.lexed.tokens
+
+    @property
+    def is_merge(self) -> bool:
+        return self.tokens[self.verb].key == "merge"
+
+    @property
+    def is_wrapped(self) -> bool:
+        """Whether it is the body of EXPLAIN or PREPARE."""
+        return self.verb > 0 and self.tokens[0].key != "with"
+
+    @property
+    def ctes(self) -> str:
+        return self.text[: self.tokens[self.verb].start]
+
+    def cursor(self, index: int) -> Cursor:
+        return Cursor(self.text, self.tokens, index)
+
+    def slice(self, part: range) -> str:
+        """The text of a range of tokens."""
+        return self.cursor(part.stop).since(part.start)
+
+    def find(self, start: int, *keys: str) -> int | None:
+        """The index of the last place outside brackets, from `start` on, where these words come."""
+        cursor, found = self.cursor(start), None
+        while cursor.until(keys[0]) or not cursor.done:
+            if cursor.at(*keys):
+                found = cursor.index
+            cursor.index += 1
+        return found
+
+    def aimed_at(self, table_sql: str, *edits: Edit) -> str:
+        """The statement with another target, which takes the first one's name as its alias."""
+        retarget = self.target._replace(text=f" {table_sql} AS {self.alias} ")
+        inside = [edit for edit in self._qualifiers() if not any(e.start <= edit.start < e.end for e in edits)]
+        return apply_edits(self.text, [retarget, *edits, *inside])
+
+    def _qualifiers(self) -> list[Edit]:
+        """An alias has no schema, so `schema.table.column` must lose it."""
+        edits, tokens = [], self.tokens
+        database, schema, name = self.table.key
+        for index in range(self.body + 2, len(tokens) - 1):
+            before, dot, token, after = tokens[index - 2 : index + 2]
+            if dot.key == after.key == "." and token.folded == name and before.folded in (schema, database):
+                first = tokens[index - 4] if tokens[index - 3].key == "." else before
+                edits.append(Edit.of(first, dot, ""))
+        return edits
+
+    def values_for(self, sql: str) -> dict[str, Any] | None:
+        """DuckDB refuses a value that the text does not ask for."""
+        if not self.values:
+            return None
+        asked = {token.key for sign, token in pairwise(tokenize(sql)) if sign.key == "$"}
+        return {str(number): value for number, value in enumerate(self.values, 1) if str(number) in asked}
+
+    def bind(self, sql: str) -> _seam.Signature:
+        return _seam.bind(self.connection, sql, values=self.values_for(sql))
+
+    def count(self, sql: str) -> int:
+        """Run a statement that answers with one number."""
+        return int(self.connection.execute(sql, self.values_for(sql)).fetchall()[0][0])
+
+    def run(self, sql: str) -> Result:
+        """Run a statement that ends as the client's does."""
+        if self.find(self.body, "returning") is None:
+            return Result(count=self.count(sql))
+        rows = self.connection.sql(sql, params=self.values_for(sql))
+        return Result(rows, len(rows))
+
+
+def _number_parameters(text: str) -> str:
+    marks = [token for token in tokenize(text) if token.key == "?"] if "?" in text else []
+    return apply_edits(text, (Edit.of(mark, mark, f" ${number} ") for number, mark in enumerate(marks, 1)))
+
+
+def _find_verb(cursor: Cursor) -> int | None:
+    partners, tokens = bracket_partners(cursor.tokens), cursor.tokens
+    index = 0
+    while index < cursor.limit:
+        if tokens[index].key in ("insert", "merge"):
+            write = next(row_writes(Cursor(cursor.text, tokens[index:])), None)
+            if write and not write.nested and tokens[index + 1].key in ("into", "or"):
+                return index if write.verb in (Verb.UPSERT, Verb.MERGE) else None
+        index = partners.get(index, index) + 1
+    return None

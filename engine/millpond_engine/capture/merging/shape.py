@@ -1,0 +1,132 @@
+"""What must be known of a table to make a twin of it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from duckdb import DuckDBPyConnection
+
+from millpond_dialect.cursor import Cursor
+from millpond_dialect.edits import Edit, apply_edits
+from millpond_dialect.errors import SqlError, State
+from millpond_dialect.quoting import fold, quote_name, quote_text
+from millpond_dialect.tokens import TokenKind, tokenize
+from millpond_engine.capture.merging.repeatable import builtins
+from millpond_engine.names import RESERVED_PREFIX, Name
+
+_CONSTRAINTS = ("primary", "unique", "check", "foreign", "constraint")
+
+
+@dataclass(frozen=True)
+class Reference:
+    """A foreign key that points at the table."""
+
+    child: Name
+    child_columns: list[str]
+    columns: list[str]
+
+
+@dataclass(frozen=True)
+class Keys:
+    """`unique` holds folded column names, with None for an index on expressions. `indexes` holds `(part, ...)`."""
+
+    unique: list[list[str] | None]
+    indexes: list[str]
+
+
+@dataclass(frozen=True)
+class Shape:
+    """`stored` maps each column that is not generated, by its folded name, to its name, type and default."""
+
+    elements: list[str]
+    stored: dict[str, str]
+
+
+def _rows(connection: DuckDBPyConnection, columns: str, listing: str, table: Name, condition: str) -> list[Any]:
+    source = f"system.main.duckdb_{listing}()"
+    return connection.execute(
+        f"SELECT {columns} FROM {source} WHERE {_is('database_name', table.database)} AND {condition}"
+    ).fetchall()
+
+
+def _is(column: str, name: str) -> str:
+    return f"lower({column}) = {quote_text(fold(name))}" if name.isascii() else f"{column} = {quote_text(name)}"
+
+
+def _of_table(table: Name, column: str = "table_name") -> str:
+    return f"{_is('schema_name', table.schema)} AND {_is(column, table.name)}"
+
+
+def read_references(connection: DuckDBPyConnection, table: Name) -> list[Reference]:
+    columns = "table_name, constraint_column_names, referenced_column_names"
+    rows = _rows(connection, columns, "constraints", table, _of_table(table, "referenced_table"))
+    return [Reference(table.sibling(child), theirs, ours) for child, theirs, ours in rows]
+
+
+def read_keys(connection: DuckDBPyConnection, table: Name) -> Keys:
+    is_key = f"{_of_table(table)} AND constraint_type IN ('PRIMARY KEY', 'UNIQUE')"
+    declared = _rows(connection, "constraint_column_names", "constraints", table, is_key)
+    created = _rows(connection, "sql", "indexes", table, f"{_of_table(table)} AND is_unique")
+    indexes = [_bracketed(sql) for (sql,) in created]
+    unique: list[list[str] | None] = [list(map(fold, names)) for (names,) in declared]
+    return Keys([*unique, *map(_index_columns, indexes)], indexes)
+
+
+def has_own_triggers(connection: DuckDBPyConnection, table: Name) -> bool:
+    rows = _rows(connection, "trigger_name", "triggers", table, _of_table(table))
+    return not all(name.startswith(RESERVED_PREFIX) for (name,) in rows)
+
+
+def read_shape(connection: DuckDBPyConnection, table: Name) -> Shape:
+    rows = _rows(connection, "sql", "tables", table, _of_table(table))
+    if not rows:
+        raise SqlError(State.UNDEFINED_TABLE, f"Table with name {table.name} does not exist")
+    body = _bracketed(rows[0][0])
+    cursor = Cursor(apply_edits(body, _qualified_names(connection, table, body)))
+    elements = cursor.bracketed(lambda: cursor.until(","))
+    stored = {}
+    for element in elements:
+        column = Cursor(element)
+        if column.key not in _CONSTRAINTS:
+            name = column.take().folded
+            column.until("not", "using", "generated", *_CONSTRAINTS)
+            if not column.at("generated"):
+                stored[name] = column.since(0)
+    # A foreign key is checked when rows reach the table itself.
+    return Shape([element for element in elements if "references" not in _keys(element)], stored)
+
+
+def _keys(sql: str) -> list[str]:
+    return [token.key for token in tokenize(sql)]
+
+
+def _bracketed(ddl: str) -> str:
+    cursor = Cursor(ddl)
+    cursor.until("(")
+    return f"({cursor.group()})"
+
+
+def _index_columns(parts: str) -> list[str] | None:
+    names = [token for token in tokenize(parts)[1:-1] if token.key != ","]
+    return [token.folded for token in names] if all(token.is_name for token in names) else None
+
+
+def _qualified_names(connection: DuckDBPyConnection, table: Name, body: str) -> Iterator[Edit]:
+    """Sequences and macros are looked for in a table's own schema, and a twin's is another."""
+    tokens = tokenize(body)
+    for before, name, bracket, argument in zip(tokens, tokens[1:], tokens[2:], tokens[3:], strict=False):
+        if bracket.key != "(" or not name.is_name or before.key == "references":
+            continue
+        if name.folded in ("nextval", "currval") and argument.kind is TokenKind.STRING:
+            parts = [token.value for token in tokenize(argument.value) if token.is_name]
+            if found := _find(connection, "sequence", table, parts):
+                yield Edit.of(argument, argument, quote_text(found))
+        elif name.folded not in builtins(connection) and before.key != ".":
+            yield Edit.of(name, name, _find(connection, "function", table, [name.value]) or name.text)
+
+
+def _find(connection: DuckDBPyConnection, kind: str, table: Name, parts: list[str]) -> str | None:
+    if len(parts) not in (1, 2):
+        return None
+    name = Name(table.database, *[table.schema, *parts][-2:])
+    return quote_name(*name.key) if _rows(connection, "1", f"{kind}s", name, _of_table(name, f"{kind}_name")) else None

@@ -1,0 +1,127 @@
+"""The temporary copy on which an upsert or MERGE runs, and the way back from it to the table."""
+
+import json
+import re
+from contextlib import suppress
+from types import TracebackType
+
+import duckdb
+from duckdb import _seam
+
+from millpond_dialect.errors import SqlError
+from millpond_dialect.quoting import quote_name
+from millpond_engine.capture.merging.reach import SOURCE, Reach, merge_reach, upsert_reach
+from millpond_engine.capture.merging.request import Request
+from millpond_engine.capture.merging.shape import has_own_triggers, read_keys, read_references, read_shape
+from millpond_engine.names import RESERVED_PREFIX
+from millpond_engine.results import Result
+
+TWIN, BEFORE = f"{RESERVED_PREFIX}_twin", f"{RESERVED_PREFIX}_before"
+_TWIN, _BEFORE = (quote_name("temp", "main", name) for name in (TWIN, BEFORE))
+_ROW = f"{RESERVED_PREFIX}_row"
+
+MOST_ROWS_COPIED_BLINDLY = 1_000_000
+"""Beyond this, copying and indexing a whole table costs more than the full refresh that it would save."""
+
+_POSITION = re.compile(r',"position":"\d+"|"position":"\d+",|\n\nLINE \d+:.*', re.DOTALL)
+_TEXT_HIDES_TYPE = re.compile(r"\b(VARIANT|UNION)\b")
+
+
+class Twin:
+    def __init__(self, request: Request) -> None:
+        self._request = request
+        self._connection = request.connection
+        self._shape = read_shape(request.connection, request.table)
+        self._keys = read_keys(request.connection, request.table)
+        self._columns = ", ".join(map(quote_name, self._shape.stored))
+        self._made = [TWIN]
+
+    def __enter__(self) -> "Twin":
+        self._connection.execute(f"CREATE OR REPLACE TEMP TABLE {TWIN} ({', '.join(self._shape.elements)})")
+        for number, parts in enumerate(self._keys.indexes):
+            self._connection.execute(f"CREATE UNIQUE INDEX {TWIN}_{number} ON {_TWIN} {parts}")
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
+        # If the error has aborted the transaction, rolling back removes the tables.
+        with suppress(*([duckdb.Error] if error else [])):
+            self._connection.execute(";".join(f"DROP TABLE IF EXISTS temp.main.{name}" for name in self._made))
+        if isinstance(error, duckdb.Error):
+            error.args = (self._in_own_terms(str(error)),)
+
+    def describe(self) -> _seam.Signature:
+        return self._request.bind(self._request.aimed_at(_TWIN))
+
+    def run(self) -> Result | None:
+        request = self._request
+        if "rowid" in self._shape.stored or has_own_triggers(self._connection, request.table):
+            return None
+        reach = self._reach() or self._every_row()
+        if reach is None:
+            return None
+        reached = self._copy_in(reach)
+        if reached and self._is_referenced():
+            return None
+        result = request.run(request.aimed_at(_TWIN, *reach.edits))
+        if result.count:
+            self._copy_back(reached)
+        return result
+
+    def _reach(self) -> Reach | None:
+        request = self._request
+        try:
+            return merge_reach(request) if request.is_merge else upsert_reach(request, self._shape, self._keys)
+        except (SqlError, duckdb.BinderException, duckdb.ParserException):
+            return None
+
+    def _every_row(self) -> Reach | None:
+        self.describe()
+        size = self._request.count(f"SELECT count(*) FROM {self._request.table.sql}")
+        return Reach("") if size <= MOST_ROWS_COPIED_BLINDLY else None
+
+    def _copy_in(self, reach: Reach) -> int:
+        request = self._request
+        self._made += [BEFORE, SOURCE] if reach.staging else [BEFORE]
+        for sql in reach.staging:
+            self._connection.execute(sql, request.values_for(sql))
+        columns = ", ".join(f"{request.alias}.{quote_name(column)}" for column in self._shape.stored)
+        reached = request.count(
+            f"CREATE OR REPLACE TEMP TABLE {BEFORE} AS SELECT {request.alias}.rowid AS {_ROW}, {columns} "
+            f"FROM {request.table.sql} AS {request.alias} {reach.filter}"
+        )
+        if reached:
+            self._connection.execute(f"INSERT INTO {_TWIN} ({self._columns}) SELECT {self._columns} FROM {_BEFORE}")
+        return reached
+
+    def _is_referenced(self) -> bool:
+        """DuckDB will not delete a row that a foreign key points at, even to insert it again."""
+        for reference in read_references(self._connection, self._request.table):
+            pairs = zip(reference.child_columns, reference.columns, strict=True)
+            same = " AND ".join(f"child.{quote_name(theirs)} = old.{quote_name(ours)}" for theirs, ours in pairs)
+            pointing = f"FROM {reference.child.sql} AS child SEMI JOIN {_BEFORE} AS old ON {same}"
+            if reference.child == self._request.table or self._request.count(f"SELECT EXISTS ({pointing})"):
+                return True
+        return False
+
+    def _copy_back(self, reached: int) -> None:
+        """Rows that the statement left as they were stay in place, so they are neither logged nor fought over."""
+        table, new = self._request.table.sql, f"{_TWIN} AS new"
+        if reached:
+            kept = " AND ".join(["old.rowid = new.rowid", *map(self._unchanged, self._shape.stored)])
+            gone = f"SELECT {_ROW} FROM {_BEFORE} AS old ANTI JOIN {new} ON {kept}"
+            self._connection.execute(f"DELETE FROM {table} WHERE rowid IN ({gone})")
+            new += f" ANTI JOIN {_BEFORE} AS old ON {kept}"
+        self._connection.execute(f"INSERT INTO {table} ({self._columns}) SELECT {self._columns} FROM {new}")
+
+    def _unchanged(self, column: str) -> str:
+        """By the bytes of their text, since `=` equates 0.0 and -0.0, 30 days and a month, and 'a' and 'A'."""
+        if _TEXT_HIDES_TYPE.search(self._shape.stored[column]):
+            return "false"
+        old, new = (f"encode(CAST({side}.{quote_name(column)} AS VARCHAR))" for side in ("old", "new"))
+        return f"{old} IS NOT DISTINCT FROM {new}"
+
+    def _in_own_terms(self, message: str) -> str:
+        """Name the client's table, and drop a position that is not in the client's text."""
+        name = self._request.table.name
+        name = json.dumps(name)[1:-1] if '"exception_message"' in message else name
+        return _POSITION.sub("", message).replace(TWIN, name).replace(SOURCE, name)
