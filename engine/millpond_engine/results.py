@@ -1,11 +1,13 @@
 """What running a statement gives back."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from duckdb import DuckDBPyConnection, DuckDBPyRelation
 
 from millpond_dialect.errors import State
+from millpond_dialect.quoting import quote_name
 
 Values = list[Any] | None
 """The values of $1, $2, ..., as anything that DuckDB's Python client binds."""
@@ -28,6 +30,11 @@ class Result:
 
     rows: PendingQuery | DuckDBPyRelation | None = None
     count: int | None = None
+
+
+def text_rows(names: Sequence[str], rows: Sequence[Sequence[str | None]]) -> Result:
+    columns = ", ".join(f"unnest(${number}::VARCHAR[]) AS {quote_name(name)}" for number, name in enumerate(names, 1))
+    return Result(PendingQuery(f"SELECT {columns}", [[row[index] for row in rows] for index in range(len(names))]))
 
 
 @dataclass(frozen=True)

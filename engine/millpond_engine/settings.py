@@ -14,12 +14,12 @@ class Section(BaseModel):
 
 class PipelineSettings(Section):
     mode: Literal["triggered", "continuous"] = "triggered"
-    workers: PositiveInt = 2
+    workers: PositiveInt = 4
     file_poll_seconds: PositiveFloat = 3
     opaque_poll_seconds: PositiveFloat = 600
     active_check_seconds: PositiveFloat = 30
-    conflict_wait_seconds: PositiveFloat = 60
-    runs_kept_per_view: PositiveInt = 1000
+    conflict_wait_seconds: PositiveFloat = 30
+    runs_kept_per_view: PositiveInt = 10_000
     min_change_log_rows: NonNegativeInt = 100_000
 
 

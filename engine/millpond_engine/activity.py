@@ -1,0 +1,29 @@
+"""What a session is doing, for pg_stat_activity."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+
+
+@dataclass
+class Activity:
+    backend_type: str = "client backend"
+    application_name: str = ""
+    client_address: str | None = None
+    client_port: int | None = None
+    state: str = "idle"
+    query: str = ""
+    backend_start: datetime = field(default_factory=lambda: datetime.now(UTC))
+    xact_start: datetime | None = None
+    query_start: datetime | None = None
+    state_change: datetime | None = None
+
+    @contextmanager
+    def doing(self, query: str) -> Iterator[None]:
+        self.state, self.query = "active", query
+        self.query_start = self.state_change = datetime.now(UTC)
+        try:
+            yield
+        finally:
+            self.state, self.state_change = "idle", datetime.now(UTC)

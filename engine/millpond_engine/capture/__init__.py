@@ -1,0 +1,1 @@
+"""What changed in a source since a reader last looked."""

@@ -1,0 +1,78 @@
+"""Putting capture right in a database that may have been edited, copied or renamed while no server had it open."""
+
+from collections import defaultdict
+from dataclasses import replace
+
+from millpond_dialect.quoting import fold
+from millpond_dialect.tokens import tokenize
+from millpond_engine.analysis import table_columns
+from millpond_engine.capture.logs import drop_storage, mark_reset
+from millpond_engine.capture.triggers import EDIT_TRIGGERS, LOG_TRIGGERS, drop_triggers, edit_triggers, log_triggers
+from millpond_engine.catalog import store
+from millpond_engine.catalog.model import Database, Log, View
+from millpond_engine.names import RESERVED_PREFIX, STATE_SCHEMA, Name
+from millpond_engine.unit import Unit
+
+EDITED = "its table was changed outside the server"
+
+
+def restore_capture(unit: Unit, database: Database) -> None:
+    key = fold(database.name)
+    rows = unit.query(
+        "SELECT schema_name, table_name FROM system.main.duckdb_tables() WHERE database_name = $1", database.name
+    )
+    tables = {Name(database.name, *row) for row in rows}
+    intact = _intact_triggers(unit, database.name)
+    for log in [log for log in unit.structure.log_at.values() if log.key[0] == key]:
+        if not intact[log.table].issuperset(LOG_TRIGGERS):
+            _restore_log(unit, log, tables)
+    edited = {view_id for (view_id,) in unit.query(f"FROM {store.state_table(database.name, 'edited_views')}")}
+    if edited:
+        unit.write(f"DELETE FROM {store.state_table(database.name, 'edited_views')}")
+    for view in [view for view in unit.structure.views.values() if view.key[0] == key]:
+        is_guarded = intact[view.name].issuperset(EDIT_TRIGGERS)
+        if not is_guarded or view.id in edited or not _has_its_columns(unit, view):
+            _distrust(unit, view, is_unguarded=database.holds_triggers and view.name in tables and not is_guarded)
+
+
+def _intact_triggers(unit: Unit, database: str) -> dict[Name, set[str]]:
+    """Our triggers, by table, that write to this database under its present name. The others are dropped."""
+    intact: dict[Name, set[str]] = defaultdict(set)
+    for schema, table, trigger, sql in unit.query(
+        "SELECT schema_name, table_name, trigger_name, sql FROM system.main.duckdb_triggers()"
+        " WHERE database_name = $1 AND starts_with(trigger_name, $2)",
+        *(database, RESERVED_PREFIX),
+    ):
+        tokens = tokenize(sql[: sql.rindex(f".{STATE_SCHEMA}.")])
+        if tokens[-1].folded == fold(database):
+            intact[Name(database, schema, table)].add(trigger)
+        else:
+            unit.write(drop_triggers(Name(database, schema, table), (trigger,)))
+    return intact
+
+
+def _restore_log(unit: Unit, log: Log, tables: set[Name]) -> None:
+    exists = log.table in tables
+    if exists:
+        unit.write(drop_triggers(log.table, LOG_TRIGGERS))
+    if exists and log.storage in tables and set(log.columns or ()) <= set(table_columns(unit.connection, log.table)):
+        unit.write(log_triggers(log))
+        mark_reset(unit, log)
+    else:
+        drop_storage(unit, log)
+        store.save_log(unit, replace(log, ended="was changed while the server was down"))
+
+
+def _has_its_columns(unit: Unit, view: View) -> bool:
+    """Adding a column is the one ALTER that a table with triggers allows."""
+    state = unit.catalog.states[view.key]
+    return state.rebuild_reason is not None or len(table_columns(unit.connection, view.name)) == len(
+        view.binding.columns
+    )
+
+
+def _distrust(unit: Unit, view: View, *, is_unguarded: bool) -> None:
+    if is_unguarded:
+        unit.write(drop_triggers(view.name, EDIT_TRIGGERS) + edit_triggers(view))
+    state = store.claim(unit, view)
+    store.save_state(unit, view, replace(state, rebuild_reason=state.rebuild_reason or EDITED))

@@ -1,0 +1,151 @@
+"""Making, reshaping and ending a table's change log."""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+
+from millpond_dialect.quoting import fold, quote_name, quote_text
+from millpond_engine.analysis import table_columns
+from millpond_engine.capture.triggers import LOG_TRIGGERS, TAG, drop_triggers, log_triggers, next_tag
+from millpond_engine.catalog import store
+from millpond_engine.catalog.model import Log
+from millpond_engine.catalog.tables import entries_on
+from millpond_engine.names import WEIGHT, Column, Name
+from millpond_engine.unit import Unit
+
+Needs = Mapping[Name, tuple[str, ...] | None]
+"""The columns to log for each table; None where it is enough to know that the table changed."""
+
+
+def unmet(unit: Unit, needs: Needs) -> Needs:
+    logs = unit.structure.log_at
+    return {table: columns for table, columns in needs.items() if table not in logs or not logs[table].covers(columns)}
+
+
+def provide_logs(unit: Unit, needs: Needs) -> None:
+    """Create or widen logs. Only a snapshot taken after this commits can be sure to have missed no write."""
+    needs = unmet(unit, needs)
+    if not needs:
+        return
+    fence(unit, needs)
+    for table, columns in needs.items():
+        log = unit.structure.log_at.get(table) or _create(unit, table)
+        held = None if log.columns is None else [column.name for column in log.columns]
+        _reshape(unit, log, _union([held, columns]))
+
+
+def trim_log(unit: Unit, table: Name) -> None:
+    """Stop logging what no view reads any more."""
+    log = unit.structure.log_at.get(table)
+    if log is None or unit.engine.pins.is_held_by_another(table, unit.session):
+        return
+    readers = [view for view in unit.structure.readers.get(table, ()) if view.key[0] == table.key[0]]
+    wanted = _union(source.logged for view in readers for source in view.binding.tables if source.name == table)
+    if not readers:
+        _dismantle(unit, log)
+        store.remove_log(unit, log)
+    elif log.columns is not None and (wanted is None or log.logged_since.keys() - wanted):
+        fence(unit, [table])
+        _reshape(unit, log, None if wanted is None else wanted & log.logged_since.keys())
+
+
+def end_log(unit: Unit, table: Name, fate: str) -> None:
+    """The table is about to be dropped, renamed or replaced. Its readers learn `fate` from what is left of the log."""
+    unit.assume_unchanged(table)
+    if log := unit.structure.log_at.get(table):
+        _dismantle(unit, log)
+        store.save_log(unit, replace(log, ended=fate))
+
+
+def note_alteration(unit: Unit, log: Log, altered: Collection[str]) -> Log:
+    """While the triggers are off: these folded columns are gone, or hold other values than they did."""
+    log = replace(log, altered_at={**log.altered_at, **dict.fromkeys(altered, log.revision + 1)})
+    return _alter_storage(unit, log, None if log.columns is None else log.logged_since.keys() - altered)
+
+
+@contextmanager
+def without_triggers(unit: Unit, table: Name) -> Iterator[None]:
+    """For a statement that DuckDB refuses on a table with triggers. The caller accounts for what it changes."""
+    fence(unit, [table])
+    unit.write(drop_triggers(table, LOG_TRIGGERS))
+    yield
+    unit.write(log_triggers(unit.structure.log_at[table]))
+
+
+def mark_reset(unit: Unit, log: Log) -> None:
+    """Tell every reader to assume that anything changed."""
+    unit.write(f"INSERT INTO {log.storage.sql} ({TAG}, {WEIGHT}) SELECT {next_tag(log)}, 0")
+
+
+def drop_storage(unit: Unit, log: Log) -> None:
+    unit.write(f"DROP TABLE IF EXISTS {log.storage.sql}; DROP SEQUENCE IF EXISTS {log.sequence.sql}")
+
+
+def fence(unit: Unit, tables: Collection[Name]) -> None:
+    """Fail the commit of any writer that could miss a change to these tables' triggers.
+
+    A transaction whose snapshot predates a trigger does not fire it, but DuckDB refuses its commit once the table's
+    catalog entry has changed. Setting the comment to what it already is changes the entry and nothing else.
+    """
+    unit.exclude_writers(tables)
+    for table in tables:
+        unit.write_in(table.database)
+        unit.assume_unchanged(table)
+        unit.write(f"COMMENT ON TABLE {table.sql} IS {quote_text(table_comment(unit, table))}")
+
+
+def table_comment(unit: Unit, table: Name) -> str | None:
+    if view := unit.structure.view_at.get(table):
+        return view.definition.comment
+    comments = entries_on(unit, table, "duckdb_tables", "comment")
+    return comments[0][0] if comments else None
+
+
+def _union(selections: Iterable[Iterable[str] | None]) -> set[str] | None:
+    given = [each for each in selections if each is not None]
+    return {fold(name) for each in given for name in each} if given else None
+
+
+def _create(unit: Unit, table: Name) -> Log:
+    store.ensure_metadata(unit, table)
+    log = Log(unit.engine.ids.next(), table)
+    unit.write(f"CREATE SEQUENCE {log.sequence.sql}; CREATE TABLE {log.storage.sql} ({TAG} BIGINT, {WEIGHT} TINYINT)")
+    return log
+
+
+def _dismantle(unit: Unit, log: Log) -> None:
+    fence(unit, [log.table])
+    unit.write(drop_triggers(log.table, LOG_TRIGGERS))
+    drop_storage(unit, log)
+
+
+def _reshape(unit: Unit, log: Log, wanted: set[str] | None) -> None:
+    if log.key in unit.structure.logs:
+        unit.write(drop_triggers(log.table, LOG_TRIGGERS))
+    unit.write(log_triggers(_alter_storage(unit, log, wanted)))
+
+
+def _alter_storage(unit: Unit, log: Log, wanted: set[str] | None) -> Log:
+    """ALTER keeps rows that were committed after this transaction's snapshot; a copy would lose them."""
+    revision = log.revision + 1
+    kept = [column for column in log.columns or () if fold(column.name) in (wanted or ())]
+    new = (wanted or set()) - log.logged_since.keys()
+    added = [column for column in table_columns(unit.connection, log.table) if fold(column.name) in new] if new else []
+    for column in log.columns or ():
+        if column not in kept:
+            unit.write(f"ALTER TABLE {log.storage.sql} DROP COLUMN {quote_name(column.name)}")
+    for column in added:
+        unit.write(f"ALTER TABLE {log.storage.sql} ADD COLUMN {quote_name(column.name)} {_type_of(column)}")
+    log = replace(
+        log,
+        revision=revision,
+        columns=None if wanted is None else (*kept, *added),
+        rows_since=revision if log.columns is None else log.rows_since,
+        logged_since={fold(each.name): log.logged_since.get(fold(each.name), revision) for each in (*kept, *added)},
+    )
+    store.save_log(unit, log)
+    return log
+
+
+def _type_of(column: Column) -> str:
+    return f"{column.type} COLLATE {quote_name(*column.collation.split('.'))}" if column.collation else column.type

@@ -1,0 +1,84 @@
+"""Which of a log's rows a reader has still to apply.
+
+Tags are drawn when a statement runs but appear when it commits, so a reader keeps the highest tag that it has seen
+and the gaps below it. A gap is forgotten once every transaction that might fill it has ended.
+"""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+
+from millpond_dialect.quoting import quote_name
+from millpond_engine.capture.triggers import TAG
+from millpond_engine.catalog.model import Log, Position
+from millpond_engine.incremental import Delta
+from millpond_engine.names import WEIGHT
+from millpond_engine.unit import Unit
+
+_MOST_GAPS_INLINE = 8
+
+
+@dataclass(frozen=True)
+class Pending:
+    log: Log
+    position: Position
+    tags: list[int]
+    added: int
+    removed: int
+    has_reset: bool
+
+    def delta(self, columns: Iterable[str]) -> Delta:
+        selected = ", ".join([*map(quote_name, columns), WEIGHT])
+        relation = f"(SELECT {selected} FROM {self.log.storage.sql} WHERE {is_pending(self.position)})"
+        return Delta(relation, self.added, self.removed)
+
+    def advanced(self, *, gaps_are_dead: bool) -> Position:
+        position = self.position
+        high = max(position.high, *self.tags[-1:], 0)
+        ranges = [*(() if gaps_are_dead else position.gaps), (position.high + 1, high)]
+        return replace(position, high=high, gaps=tuple(_without(ranges, self.tags)))
+
+
+def is_pending(position: Position) -> str:
+    """The leading bound lets DuckDB skip the parts of the log that other readers still hold."""
+    above = f"{TAG} > {position.high}"
+    if not position.gaps:
+        return above
+    if len(position.gaps) <= _MOST_GAPS_INLINE:
+        in_gap = " OR ".join(f"{TAG} BETWEEN {first} AND {last}" for first, last in position.gaps)
+    else:
+        firsts, lasts = map(list, zip(*position.gaps, strict=True))
+        in_gap = f"EXISTS (FROM (SELECT unnest({firsts}) a, unnest({lasts}) b) g WHERE {TAG} BETWEEN g.a AND g.b)"
+    return f"{TAG} >= {min(position.gaps)[0]} AND ({above} OR {in_gap})"
+
+
+def read_pending(unit: Unit, positions: Mapping[Log, Position]) -> list[Pending]:
+    """One statement for all the logs."""
+    if not positions:
+        return []
+    entries = list(positions.items())
+    summaries = " UNION ALL ".join(
+        f"SELECT {index}, {TAG}, {WEIGHT}, count(*) FROM {log.storage.sql} WHERE {is_pending(position)} GROUP BY 2, 3"
+        for index, (log, position) in enumerate(entries)
+    )
+    tags: list[set[int]] = [set() for _ in entries]
+    counts = [{1: 0, -1: 0, 0: 0} for _ in entries]
+    for index, tag, weight, count in unit.query(summaries):
+        tags[index].add(tag)
+        counts[index][weight] += count
+    return [
+        Pending(log, position, sorted(seen), count[1], count[-1], count[0] > 0)
+        for (log, position), seen, count in zip(entries, tags, counts, strict=True)
+    ]
+
+
+def _without(ranges: list[tuple[int, int]], tags: list[int]) -> Iterable[tuple[int, int]]:
+    """Both lists are sorted."""
+    index = 0
+    for first, last in ranges:
+        while index < len(tags) and tags[index] <= last:
+            if tags[index] > first:
+                yield first, tags[index] - 1
+            first = max(first, tags[index] + 1)
+            index += 1
+        if first <= last:
+            yield first, last

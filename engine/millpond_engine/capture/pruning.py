@@ -1,0 +1,58 @@
+"""Deleting the rows of a log that every reader has applied, and giving up on a reader that lags too far."""
+
+from dataclasses import replace
+
+from millpond_engine.capture.positions import is_pending
+from millpond_engine.catalog import store
+from millpond_engine.catalog.model import Log, Position, View
+from millpond_engine.names import Name
+from millpond_engine.unit import Unit
+
+# An UPDATE of every row logs each of them twice.
+_LOG_ROWS_PER_TABLE_ROW = 2
+
+
+def prune(unit: Unit, table: Name) -> None:
+    log = unit.structure.log_at.get(table)
+    if log is None:
+        return
+    unit.write_in(table.database)
+    if not _delete_applied(unit, log):
+        return
+    allowance = unit.engine.settings.pipeline.min_change_log_rows
+    if _count(unit, log.storage) <= allowance:
+        return
+    allowance += _LOG_ROWS_PER_TABLE_ROW * _count(unit, table)
+    for view, position in _waiting(unit, log).items():
+        if _count(unit, log.storage, is_pending(position)) > allowance:
+            state = store.claim(unit, view)
+            store.save_state(
+                unit, view, replace(state, rebuild_reason=f"the changes to {table.name} outgrew the table")
+            )
+    _delete_applied(unit, log)
+
+
+def _waiting(unit: Unit, log: Log) -> dict[View, Position]:
+    """The readers that will want the log's rows. One that is to be rebuilt will read the table instead."""
+    states = {view: unit.catalog.states[view.key] for view in unit.structure.readers.get(log.table, ())}
+    return {
+        view: state.positions[log.id]
+        for view, state in states.items()
+        if view.key[0] == log.key[0] and state.rebuild_reason is None and log.id in state.positions
+    }
+
+
+def _delete_applied(unit: Unit, log: Log) -> bool:
+    """False if no reader is waiting, which leaves the log empty."""
+    positions = _waiting(unit, log).values()
+    if not positions:
+        unit.write(f"DELETE FROM {log.storage.sql}")
+        return False
+    high = min(position.high for position in positions)
+    gaps = {gap for position in positions for gap in position.gaps if gap[0] <= high}
+    unit.write(f"DELETE FROM {log.storage.sql} WHERE NOT ({is_pending(Position(0, high, tuple(sorted(gaps))))})")
+    return True
+
+
+def _count(unit: Unit, table: Name, condition: str = "true") -> int:
+    return int(unit.query(f"SELECT count(*) FROM {table.sql} WHERE {condition}")[0][0])

@@ -1,0 +1,52 @@
+"""The SQL of the triggers: those that fill a table's log, and those that notice outside writes to a view's table."""
+
+from millpond_dialect.quoting import quote_name, quote_text
+from millpond_engine.catalog.model import Log, View
+from millpond_engine.names import RESERVED_PREFIX, STATE_SCHEMA, WEIGHT, Name
+
+TAG = f"{RESERVED_PREFIX}_tag"
+SERVER_VARIABLE = f"{RESERVED_PREFIX}_server"
+
+_OLD, _NEW = f"{RESERVED_PREFIX}_old", f"{RESERVED_PREFIX}_new"
+_TRANSITIONS = {"insert": {_NEW: 1}, "delete": {_OLD: -1}, "update": {_OLD: -1, _NEW: 1}}
+_REFERENCES = {_OLD: f"OLD TABLE AS {_OLD}", _NEW: f"NEW TABLE AS {_NEW}"}
+
+LOG_TRIGGERS = tuple(f"{RESERVED_PREFIX}_log_{event}" for event in _TRANSITIONS)
+EDIT_TRIGGERS = tuple(f"{RESERVED_PREFIX}_edit_{event}" for event in _TRANSITIONS)
+
+
+def next_tag(log: Log) -> str:
+    """A subquery is evaluated once, so all of a statement's rows share a tag."""
+    return f"(SELECT system.main.nextval({quote_text(log.sequence.sql)}))"
+
+
+def log_triggers(log: Log) -> str:
+    """Bodies bind in the writer's search path, so they name everything in full."""
+    return "".join(
+        f"CREATE TRIGGER {name} AFTER {event} ON {log.table.sql}"
+        f" REFERENCING {' '.join(_REFERENCES[each] for each in transitions)}"
+        f" FOR EACH STATEMENT {_log_rows(log, transitions)};"
+        for name, (event, transitions) in zip(LOG_TRIGGERS, _TRANSITIONS.items(), strict=True)
+    )
+
+
+def edit_triggers(view: View) -> str:
+    edited = quote_name(view.name.database, STATE_SCHEMA, "edited_views")
+    return "".join(
+        f"CREATE TRIGGER {name} AFTER {event} ON {view.name.sql} FOR EACH STATEMENT"
+        f" INSERT INTO {edited} SELECT {view.id} WHERE system.main.getvariable('{SERVER_VARIABLE}') IS NULL;"
+        for name, event in zip(EDIT_TRIGGERS, _TRANSITIONS, strict=True)
+    )
+
+
+def drop_triggers(table: Name, names: tuple[str, ...]) -> str:
+    return "".join(f"DROP TRIGGER IF EXISTS {quote_name(name)} ON {table.sql};" for name in names)
+
+
+def _log_rows(log: Log, transitions: dict[str, int]) -> str:
+    if log.columns is None:
+        changed = next(iter(transitions))
+        return f"INSERT INTO {log.storage.sql} ({TAG}, {WEIGHT}) SELECT {next_tag(log)}, 0 FROM {changed} LIMIT 1"
+    columns = "".join(f", {quote_name(column.name)}" for column in log.columns)
+    rows = " UNION ALL ".join(f"SELECT {weight} AS {WEIGHT}{columns} FROM {t}" for t, weight in transitions.items())
+    return f"INSERT INTO {log.storage.sql} ({TAG}, {WEIGHT}{columns}) SELECT {next_tag(log)}, * FROM ({rows})"

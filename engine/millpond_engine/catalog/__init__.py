@@ -1,0 +1,1 @@
+"""Definitions and state of the views, in memory and in each database."""

@@ -1,0 +1,141 @@
+"""A logical clock, and when on it each table was last written and each name last redefined.
+
+A table that has not been written since a view's last snapshot needs no look at its log.
+"""
+
+import itertools
+import threading
+import time
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass, field
+
+from millpond_engine.names import Name
+
+ANY_NAME = ""
+"""Redefined by DDL that can change what any name refers to."""
+
+
+@dataclass(eq=False)
+class Footprint:
+    """What one transaction writes: noted before each statement runs, so it may be more than really changed."""
+
+    tables: set[Name] = field(default_factory=set)
+    whole_databases: set[str] = field(default_factory=set)
+    redefined: set[str] = field(default_factory=set)
+    changes_schema: bool = False
+    first_write: int = 0
+    is_committing: bool = False
+
+    def includes(self, table: Name) -> bool:
+        return table in self.tables or table.key[0] in self.whole_databases
+
+    def redefines(self, names: Collection[str]) -> bool:
+        return ANY_NAME in self.redefined or not self.redefined.isdisjoint(names)
+
+
+class Commits:
+    def __init__(self) -> None:
+        self.tick: Callable[[], int] = itertools.count(1).__next__
+        self._started = self.tick()
+        self._written: dict[Name, int] = {}
+        self._databases: dict[str, int] = {}
+        self._redefined: dict[str, int] = {ANY_NAME: self._started}
+        self._gates: dict[Name, object] = {}
+        self._reopened: dict[Name, int] = {}
+        self._open: set[Footprint] = set()
+        self._ended = threading.Condition()
+        self.last_write = self.last_redefinition = self.last_schema_change = self._started
+
+    def open(self, footprint: Footprint) -> None:
+        if not footprint.first_write:
+            with self._ended:
+                footprint.first_write = self.tick()
+                self._open.add(footprint)
+
+    def close(self, footprint: Footprint, *, committed: bool) -> None:
+        if not footprint.first_write:
+            return
+        with self._ended:
+            if committed:
+                self._record(footprint, self.tick())
+            self._open.discard(footprint)
+            self._ended.notify_all()
+
+    def _record(self, footprint: Footprint, now: int) -> None:
+        self.last_write = now
+        for table in footprint.tables:
+            self._written[table] = now
+        for database in footprint.whole_databases:
+            self._databases[database] = now
+        for name in footprint.redefined:
+            self._redefined[name] = self.last_redefinition = now
+        if footprint.changes_schema:
+            self.last_schema_change = now
+
+    def written_since(self, table: Name, tick: int) -> bool:
+        """Also true while such a commit is under way, since others may already see it."""
+        with self._ended:
+            last = max(self._written.get(table, self._started), self._databases.get(table.key[0], 0))
+            return last > tick or any(each.is_committing and each.includes(table) for each in self._open)
+
+    def redefined_at(self, names: Collection[str]) -> int | None:
+        """When DDL last touched any of these folded names; None while such DDL is committing."""
+        with self._ended:
+            if any(each.is_committing and each.redefines(names) for each in self._open):
+                return None
+            return max(self._redefined[name] for name in (ANY_NAME, *(self._redefined.keys() & names)))
+
+    def settled_before(self) -> int:
+        """Whatever was written before this tick has been committed or rolled back."""
+        with self._ended:
+            return min((each.first_write for each in self._open), default=self.tick())
+
+    def gated_since(self, tables: Iterable[Name], tick: int, owner: object) -> bool:
+        """Whether another session is changing the capture of one of these tables, or has done since `tick`."""
+        return any(
+            self._gates.get(table, owner) is not owner or self._reopened.get(table, 0) > tick for table in tables
+        )
+
+    def await_gates(self, tables: Collection[Name], owner: object, seconds: float) -> bool:
+        with self._ended:
+            return self._ended.wait_for(lambda: all(self._gates.get(each, owner) is owner for each in tables), seconds)
+
+    def close_gates(self, tables: Collection[Name], owner: object) -> bool:
+        """Hold back new writers of these tables, whose commits a fence would fail. False if another session does."""
+        with self._ended:
+            if not self.await_gates(tables, owner, 0):
+                return False
+            self._gates.update(dict.fromkeys(tables, owner))
+            return True
+
+    def open_gates(self, owner: object) -> None:
+        if not self._gates:
+            return
+        with self._ended:
+            for table in [table for table, holder in self._gates.items() if holder is owner]:
+                self._reopened[table] = self.tick()
+                del self._gates[table]
+            self._ended.notify_all()
+
+    def await_writers(self, tables: Collection[Name], own: Footprint, seconds: float) -> None:
+        with self._ended:
+            self._ended.wait_for(
+                lambda: all(each is own or each.tables.isdisjoint(tables) for each in self._open), seconds
+            )
+
+
+class Ids:
+    """Microseconds of the wall clock, made unique, so that ids order creation across databases and restarts."""
+
+    def __init__(self) -> None:
+        self._last = 0
+        self._lock = threading.Lock()
+
+    def next(self) -> int:
+        with self._lock:
+            self._last = max(self._last + 1, time.time_ns() // 1000)
+            return self._last
+
+    def exceed(self, used: int) -> None:
+        with self._lock:
+            self._last = max(self._last, used)

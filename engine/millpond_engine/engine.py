@@ -1,0 +1,139 @@
+"""The open database, its catalog of views, and the work that goes on by itself."""
+
+import itertools
+import threading
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import duckdb
+
+from millpond_dialect.errors import SqlError, State
+from millpond_dialect.quoting import fold
+from millpond_engine.capture.pins import Pins
+from millpond_engine.catalog.loading import sync_databases
+from millpond_engine.catalog.snapshot import Catalog
+from millpond_engine.commits import Commits, Ids
+from millpond_engine.database import DEFAULT_SCHEMA, open_database
+from millpond_engine.errors import translate
+from millpond_engine.monitoring.functions import define_monitor
+from millpond_engine.monitoring.reach import Reach
+from millpond_engine.refresh.binding import Bindings
+from millpond_engine.refresh.running import Running
+from millpond_engine.results import Notice
+from millpond_engine.schedule.clock import Clock
+from millpond_engine.schedule.housekeeping import Housekeeper
+from millpond_engine.schedule.scheduler import Scheduler
+from millpond_engine.session import Session
+from millpond_engine.settings import EngineSettings
+from millpond_engine.unit import Unit
+from millpond_engine.writes.hazards import Hazards
+
+SERVER_USER = "millpond"
+
+
+class Engine:
+    # The monitoring functions bind views, and binding a view may need them, so they cannot import each other.
+    define_monitor = staticmethod(define_monitor)
+
+    def __init__(self, settings: EngineSettings, clock: Clock | None = None) -> None:
+        self.settings = settings
+        self.clock = clock or Clock()
+        self.commits = Commits()
+        self.ids = Ids()
+        self.catalog = Catalog()
+        self.publishing = threading.Lock()
+        self.pins = Pins(self.commits)
+        self.bindings = Bindings()
+        self.hazards = Hazards()
+        self.reach = Reach()
+        self.sessions: dict[int, Session] = {}
+        self.repairs_automatically = True
+        self._pids = itertools.count(1)
+        self._root = open_database(settings)
+        self._root_lock = threading.Lock()
+        [(self.database,)] = self._root.execute("SELECT current_database()").fetchall()
+        self.running = Running(self)
+        self.scheduler = Scheduler(self)
+        self.housekeeper = Housekeeper(self)
+        self._start()
+
+    def _start(self) -> None:
+        try:
+            with self.worker("startup") as session:
+                sync_databases(session)
+        except Exception as error:
+            self._root.close()
+            raise translate(error) from error
+        self.running.start()
+        self.scheduler.start()
+        self.housekeeper.start()
+
+    def connect(
+        self,
+        database: str | None = None,
+        *,
+        user: str = SERVER_USER,
+        read_only: bool = False,
+        notify: Callable[[Notice], object] = lambda notice: None,
+        terminate: Callable[[SqlError], object] | None = None,
+    ) -> Session:
+        """A name that no attached database has selects the served one."""
+        databases = self.catalog.structure.databases
+        chosen = databases.get(fold(database or "")) or databases.get(fold(self.database))
+        home = (
+            (chosen.name, DEFAULT_SCHEMA if chosen.has_public_schema else "main") if chosen else (self.database, "main")
+        )
+        pid = next(self._pids)
+        session = Session(self, pid, home, user=user, read_only=read_only, notify=notify, terminate=terminate)
+        self.sessions[pid] = session
+        return session
+
+    def worker(self, backend_type: str) -> Session:
+        """A session for the server's own work."""
+        session = self.connect()
+        session.activity.backend_type = backend_type
+        return session
+
+    def cursor(self) -> duckdb.DuckDBPyConnection:
+        with self._root_lock:
+            return self._root.cursor()
+
+    def add_function(
+        self, name: str, function: Callable[..., object], parameter_types: Sequence[Any], return_type: Any
+    ) -> None:
+        """A Python function for every session. It lives on the root connection, which outlasts them all."""
+        with self._root_lock:
+            self._root.create_function(
+                name, function, list(parameter_types), return_type, null_handling="special", side_effects=True
+            )
+
+    def signal(self, sender: Session, pid: int, terminate: bool) -> bool:
+        """Cancel a session's statement, or end the session. False if there is no such session."""
+        target = self.sessions.get(pid)
+        if target is None:
+            return False
+        if sender.read_only and target.user != sender.user:
+            raise SqlError(State.INSUFFICIENT_PRIVILEGE, "a read-only user can signal only its own sessions")
+        if terminate and target.terminate:
+            target.terminate(SqlError(State.ADMIN_SHUTDOWN, "terminating connection due to administrator command"))
+        target.cancel()
+        return True
+
+    def committed(self, unit: Unit) -> None:
+        if self.catalog.structure.views or unit.edits.are_structural:
+            self.scheduler.notice_commit(unit.footprint, unit.edits)
+
+    def close(self) -> None:
+        self.scheduler.stop()
+        self.housekeeper.stop()
+        self.running.stop()
+        for session in list(self.sessions.values()):
+            session.cancel()
+            session.connection.close()
+        self._root.close()
+
+    def __enter__(self) -> "Engine":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()

@@ -1,0 +1,1 @@
+"""One refresh, whoever asks for it."""

@@ -1,0 +1,190 @@
+"""The middle of a run: bringing a claimed view's rows up to date by the cheapest correct method."""
+
+import time
+from dataclasses import replace
+
+import duckdb
+
+from millpond_dialect.errors import SqlError, State
+from millpond_dialect.nodes import Policy
+from millpond_engine.capture.files import naming_bad_files
+from millpond_engine.catalog.model import View, ViewState
+from millpond_engine.errors import translate
+from millpond_engine.incremental import Plan, Unsupported, apply_changes, build_stages
+from millpond_engine.refresh import choice, sources
+from millpond_engine.refresh.binding import Bound, bind, in_context, rows_sql, runnable_query
+from millpond_engine.refresh.full import Counts, replace_table
+from millpond_engine.refresh.health import own_problem, repair
+from millpond_engine.refresh.record import Method, Record
+from millpond_engine.refresh.violations import refuse_violations
+from millpond_engine.unit import Restart, Unit
+
+UNVERIFIED = "a write may have been missed while it was last built"
+
+# Recomputing would meet these as well.
+_NOT_THE_METHODS_FAULT = (State.SERIALIZATION_FAILURE, State.QUERY_CANCELED, State.CRASH_SHUTDOWN, State.DISK_FULL)
+
+
+class Attempt:
+    def __init__(self, unit: Unit, record: Record, state: ViewState) -> None:
+        self.unit, self.session, self.record, self.state = unit, unit.session, record, state
+
+    @property
+    def view(self) -> View:
+        return self.record.view
+
+    def perform(self) -> ViewState:
+        """Gives the state to save, and fills in the record."""
+        if self.state.is_disabled:
+            raise SqlError(
+                State.OBJECT_NOT_IN_PREREQUISITE_STATE,
+                f"Materialized view '{self.view.name.name}' was made INACTIVE, so it cannot be refreshed",
+                hint="ALTER MATERIALIZED VIEW ... ACTIVE makes it active again.",
+            )
+        with in_context(self.session, self.view):
+            self.bound = self._bind(own_problem(self.session, self.view, self.state))
+            with naming_bad_files(self.unit.connection, self.bound.analysis.files):
+                self._look_at_sources()
+                self._bring_up_to_date()
+        self.unit.drop_scratch()
+        return replace(self.state, seen=self.unit.tick, read=self.read_tick)
+
+    def _bind(self, problem: str | None, *, fresh: bool = False) -> Bound:
+        bound = bind(self.session, self.view, planned=True, fresh=fresh or problem is not None)
+        if problem or bound.binding != self.view.binding:
+            reason = self.state.rebuild_reason or f"repaired after: {problem or 'what its query reads has changed'}"
+            self.record.view, self.state = repair(self.unit, self.view, self.state, bound, reason)
+        return bound
+
+    def _look_at_sources(self) -> None:
+        self.is_verified = sources.ensure_capture(self.unit, self.view, self.state)
+        self.changes = sources.ask_sources(self.unit, self.view, self.state, self.bound)
+        self.read_tick = self.unit.commits.tick()
+
+    def _bring_up_to_date(self) -> None:
+        binding, request, plan = self.view.binding, self.record.request, self.bound.plan
+        if request.full:
+            return self._recompute("FULL was asked for", is_excused=True)
+        if self.state.rebuild_reason:
+            return self._recompute(self.state.rebuild_reason, is_excused=self.state.is_redefined)
+        if not self.changes and (request.only_if_changed or not (binding.volatile or binding.opaque)):
+            self.record.method = Method.NONE
+            self.state = replace(self.state, positions=self.changes.positions)
+            return None
+        if plan is None:
+            return self._recompute(f"not incremental because of {binding.full_reason}")
+        if reason := self.changes.unknown or self.record.fallback:
+            return self._recompute(reason)
+        sources.load_added_files(self.unit, self.changes)
+        is_auto = self.view.definition.policy is Policy.AUTO
+        if is_auto and (reason := choice.reason_to_recompute(self.state.costs, self.changes.deltas)):
+            return self._recompute(reason, with_stages=False)
+        if plan.stages and self.state.stage_fingerprint != plan.fingerprint:
+            return self._recompute("rebuilding hidden state for incremental runs")
+        return self._try_incrementally(plan)
+
+    def _try_incrementally(self, plan: Plan) -> None:
+        try:
+            counts = self._apply_changes(plan)
+        except Unsupported as unsupported:
+            return self._recompute(f"not incremental in this transaction because of {unsupported.reason}")
+        except duckdb.Error as error:
+            failure = translate(error)
+            if failure.state in _NOT_THE_METHODS_FAULT or not self.unit.is_replayable:
+                raise
+            # A deleted row can meet a new one in a join, and raise where the query itself would not.
+            self.record.fallback = f"the incremental run failed: {failure.message}"
+            raise Restart from error
+        if reason := sources.unseen_change(self.unit, self.view, self.state):
+            return self._recompute(reason)
+        self.state = replace(self.state, positions=self.changes.positions)
+        return self._settle(counts, through_placeholder=True)
+
+    def _apply_changes(self, plan: Plan) -> Counts:
+        unit, record, state, deltas = self.unit, self.record, self.state, self.changes.deltas
+        record.method, record.reason = Method.INCREMENTAL, choice.describe_changes(deltas)
+        started = time.monotonic()
+        unit.touch([self.view.name])
+        self._define_placeholders()
+        applied = apply_changes(unit.connection, plan, deltas, cautious=not unit.is_replayable)
+        record.rows_added, record.rows_removed = applied.rows_added, applied.rows_removed
+        self.state = replace(state, costs=choice.after_incremental(state.costs, deltas, _milliseconds_since(started)))
+        return Counts(
+            state.total + applied.total_change,
+            state.row_count + applied.rows_added - applied.rows_removed,
+            tuple(tally.failed + change for tally, change in zip(state.tallies, applied.failed_changes, strict=True)),
+        )
+
+    def _recompute(self, reason: str, *, with_stages: bool = True, is_excused: bool = False) -> None:
+        record = self.record
+        record.method, record.reason = Method.FULL, reason
+        if self.view.definition.policy is Policy.INCREMENTAL_STRICT and self.state.is_materialized and not is_excused:
+            raise SqlError(
+                State.FEATURE_NOT_SUPPORTED,
+                f"Materialized view '{self.view.name.name}' is INCREMENTAL STRICT, but needs a full refresh: {reason}",
+                hint="REFRESH MATERIALIZED VIEW ... FULL allows it.",
+            )
+        if self.bound.shape_follows_data and self.state.is_materialized:
+            self._follow_shape()
+        started, plan = time.monotonic(), self.bound.plan if with_stages else None
+        through_placeholder = bool(self.changes.files) and self.bound.analysis.incremental_form is not None
+        rows = rows_sql(self.view, self.bound, self._query(plan, through_placeholder=through_placeholder))
+        counts = replace_table(self.unit, self.view, self.state, self.bound.checks, rows)
+        record.rows_added, record.rows_removed = counts.kept, self.state.row_count
+        milliseconds = _milliseconds_since(started)
+        self.state = replace(
+            self.state,
+            is_materialized=True,
+            is_redefined=False,
+            is_replaced=False,
+            rebuild_reason=None if self.is_verified else UNVERIFIED,
+            positions=sources.positions_after_load(self.unit, self.view, self.changes),
+            stages=tuple(stage.name for stage in plan.stages) if plan else (),
+            stage_fingerprint=plan.fingerprint if plan else None,
+            costs=choice.after_full(
+                self.state.costs, self._source_rows(), milliseconds, built_stages=bool(plan and plan.stages)
+            ),
+        )
+        self._settle(counts, through_placeholder=through_placeholder)
+
+    def _follow_shape(self) -> None:
+        before = self.bound.analysis
+        self.bound = self._bind(None, fresh=True)
+        if self.bound.analysis.files != before.files or self.state.rebuild_reason:
+            self._look_at_sources()
+
+    def _query(self, plan: Plan | None, *, through_placeholder: bool) -> str:
+        """What to build the table from. Stages that this run will not keep up to date are dropped."""
+        for stage in self.state.stages:
+            self.unit.write(f"DROP TABLE IF EXISTS {self.view.stage_prefix.sibling(stage).sql}")
+        if self.state.is_materialized and not self.bound.checks.quarantines and self.state.rebuild_reason:
+            self.unit.write(f"DROP TABLE IF EXISTS {self.view.quarantine.sql}")
+        if through_placeholder:
+            self._define_placeholders()
+        if plan and plan.stages:
+            return build_stages(self.unit.connection, plan)
+        if through_placeholder and self.bound.analysis.incremental_form:
+            return self.bound.analysis.incremental_form
+        return runnable_query(self.session, self.view, self.bound)
+
+    def _define_placeholders(self) -> None:
+        for read in self.changes.files:
+            read.define_placeholder(self.unit.connection)
+
+    def _source_rows(self) -> dict[str, int]:
+        """What AUTO weighs a change against."""
+        tables = [source.name for source in self.view.binding.tables if source.logged is not None]
+        if not tables or self.view.definition.policy is not Policy.AUTO:
+            return {}
+        [counts] = self.unit.query("SELECT " + ", ".join(f"(SELECT count(*) FROM {table.sql})" for table in tables))
+        return dict(zip(map(choice.source_label, tables), counts, strict=True))
+
+    def _settle(self, counts: Counts, *, through_placeholder: bool) -> None:
+        tallies = self.record.tallies = self.bound.checks.tallies(counts.total, counts.kept, counts.failed)
+        refuse_violations(self.session, self.view, self.bound, tallies)
+        listings = sources.listings(self.unit, self.changes, through_placeholder=through_placeholder)
+        self.state = replace(self.state, total=counts.total, row_count=counts.kept, tallies=tallies, listings=listings)
+
+
+def _milliseconds_since(started: float) -> float:
+    return (time.monotonic() - started) * 1000

@@ -1,0 +1,78 @@
+"""Choosing between an incremental run and a full one."""
+
+import statistics
+from collections.abc import Mapping
+from dataclasses import replace
+
+from millpond_engine.catalog.model import Costs, Sample
+from millpond_engine.incremental import Delta
+from millpond_engine.names import Name
+
+# Over sources this small either way takes a few milliseconds, and an incremental run hands dependents exact changes.
+_SMALL_SOURCE_ROWS = 20_000
+# Without history: changing this share of the sources' rows costs as much as recomputing.
+_BREAK_EVEN_SHARE = 0.15
+# A sample speaks for changes up to this many times smaller than its own.
+_SIMILAR = 2.5
+_SAMPLES_KEPT = 12
+# Each full run makes the samples a little more hopeful, so that one slow run does not settle the matter for ever.
+_FORGETTING = 0.99
+
+
+def reason_to_recompute(costs: Costs, deltas: Mapping[Name, Delta]) -> str | None:
+    """Why AUTO prefers a full run, if it does."""
+    if sum(costs.source_rows.values()) + sum(delta.added for delta in deltas.values()) <= _SMALL_SOURCE_ROWS:
+        return None
+    share, full = _share(costs, deltas), costs.full_milliseconds
+    expected = _expected_milliseconds(costs, _sources(deltas), share)
+    if expected <= full:
+        return None
+    return f"{share:.1%} of the source rows changed: about {expected:.0f} ms incrementally, {full:.0f} ms in full"
+
+
+def describe_changes(deltas: Mapping[Name, Delta]) -> str:
+    return ", ".join(f"{name.name} +{delta.added} -{delta.removed}" for name, delta in deltas.items())
+
+
+def after_incremental(costs: Costs, deltas: Mapping[Name, Delta], milliseconds: float) -> Costs:
+    sample = Sample(_sources(deltas), _share(costs, deltas), round(milliseconds, 2))
+    rows = dict(costs.source_rows)
+    for name, delta in deltas.items():
+        rows[source_label(name)] = rows.get(source_label(name), 0) + delta.added - delta.removed
+    return replace(costs, source_rows=rows, samples=(*costs.samples[1 - _SAMPLES_KEPT :], sample))
+
+
+def after_full(costs: Costs, source_rows: dict[str, int], milliseconds: float, *, built_stages: bool) -> Costs:
+    """A run that also built stages overstates the plain query, so it stands in only until that has been timed."""
+    then, now = sum(costs.source_rows.values()), sum(source_rows.values())
+    if built_stages and costs.full_milliseconds and then:
+        milliseconds = min(milliseconds, costs.full_milliseconds * max(1, now / then))
+    samples = tuple(replace(each, milliseconds=each.milliseconds * _FORGETTING) for each in costs.samples)
+    return Costs(round(milliseconds, 2), source_rows, samples)
+
+
+def source_label(name: Name) -> str:
+    """Without the database, whose name follows its file's."""
+    return ".".join(name.key[1:])
+
+
+def _sources(deltas: Mapping[Name, Delta]) -> tuple[str, ...]:
+    return tuple(sorted(map(source_label, deltas)))
+
+
+def _share(costs: Costs, deltas: Mapping[Name, Delta]) -> float:
+    """The largest share of any one table, since in a join that is about the share of the result."""
+    return max(
+        (delta.added + delta.removed) / max(costs.source_rows.get(source_label(name), 0) + delta.added, 1)
+        for name, delta in deltas.items()
+    )
+
+
+def _expected_milliseconds(costs: Costs, sources: tuple[str, ...], share: float) -> float:
+    slope = costs.full_milliseconds / _BREAK_EVEN_SHARE
+    samples = [each for each in costs.samples if each.sources == sources and each.share <= share * _SIMILAR]
+    if not samples:
+        return slope * share
+    largest = max(each.share for each in samples)
+    nearest = [each for each in samples if each.share * _SIMILAR >= largest][-3:]
+    return statistics.median_low(each.milliseconds + slope * max(0, share - each.share) for each in nearest)

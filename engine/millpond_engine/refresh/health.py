@@ -1,0 +1,145 @@
+"""Whether a view is active, and whether it is stale.
+
+Neither is stored. A view is inactive when what it was bound to is no longer what its names mean, so no DDL can
+forget to say so.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import duckdb
+
+from millpond_dialect.errors import SqlError
+from millpond_dialect.quoting import fold
+from millpond_engine.catalog import store
+from millpond_engine.catalog.lifecycle import trim_sources
+from millpond_engine.catalog.model import Binding, View, ViewState
+from millpond_engine.errors import translate
+from millpond_engine.refresh.binding import Bound, bind
+from millpond_engine.refresh.sources import has_changes, is_untouched
+from millpond_engine.unit import Unit
+
+if TYPE_CHECKING:
+    from millpond_engine.session import Session
+
+DISABLED = "it was made INACTIVE by hand"
+
+
+class Health:
+    """Answers for one moment, so that a pass over all views looks at each of them once."""
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._catalog = session.catalog
+        self._reasons: dict[View, str | None] = {}
+        self._stale: dict[View, bool] = {}
+
+    def inactive_reason(self, view: View) -> str | None:
+        for each in self._with_upstream(view, self._reasons):
+            inactive = [parent for parent in self._catalog.structure.graph.parents(each) if self._reasons.get(parent)]
+            inherited = f"materialized view {inactive[0].name.name} is inactive" if inactive else None
+            self._reasons[each] = own_problem(self._session, each, self._catalog.states[each.key]) or inherited
+        return self._reasons[view]
+
+    def is_stale(self, view: View) -> bool:
+        """Whether refreshing it, and what is upstream of it, might change its rows."""
+        for each in self._with_upstream(view, self._stale):
+            parents = self._catalog.structure.graph.parents(each)
+            self._stale[each] = any(map(self._stale.get, parents)) or not self.matches_sources(each)
+        return self._stale[view]
+
+    def matches_sources(self, view: View) -> bool:
+        """Whether the view holds what its query returns in this session's snapshot."""
+        state = self._catalog.states[view.key]
+        if state.rebuild_reason or view.binding.volatile or view.binding.opaque or self.inactive_reason(view):
+            return False
+        return is_untouched(self._session, view, state) or not has_changes(self._session, view)
+
+    def _with_upstream(self, view: View, known: dict[View, str | None] | dict[View, bool]) -> list[View]:
+        if view in known:
+            return []
+        graph = self._catalog.structure.graph
+        if all(parent in known for parent in graph.parents(view)):
+            return [view]
+        return [each for each in (*graph.upstream(view), view) if each not in known]
+
+
+def own_problem(session: Session, view: View, state: ViewState) -> str | None:
+    """Why the view is inactive, apart from the views upstream."""
+    if state.is_disabled:
+        return DISABLED
+    return _capture_problem(session, view, state) or _binding_problem(session, view)
+
+
+def repair(unit: Unit, view: View, state: ViewState, bound: Bound, reason: str) -> tuple[View, ViewState]:
+    """Take what the view's names mean now as its binding. It must have been claimed."""
+    repaired = replace(view, binding=bound.binding)
+    state = replace(state, rebuild_reason=reason, positions={}, is_disabled=False)
+    store.save_view(unit, repaired, state)
+    return repaired, state
+
+
+def activate(unit: Unit, view: View) -> None:
+    state = store.claim(unit, view)
+    if problem := own_problem(unit.session, view, state):
+        repair(unit, view, state, bind(unit.session, view, planned=True, fresh=True), f"repaired after: {problem}")
+        trim_sources(unit, view)
+
+
+def _capture_problem(session: Session, view: View, state: ViewState) -> str | None:
+    logs = session.catalog.structure.logs
+    for log_id, position in state.positions.items():
+        log = logs.get((view.key[0], log_id))
+        if log is None:
+            return "change capture was taken off one of its sources"
+        if log.ended:
+            return f"source {log.table.name} {log.ended}"
+        if log.altered_at:
+            used = [column for source in view.binding.tables if source.name == log.table for column in source.columns]
+            for column in used:
+                if log.altered_at.get(fold(column.name), 0) > position.revision:
+                    return f"column {column.name} of {log.table.name} was altered"
+    return None
+
+
+def _binding_problem(session: Session, view: View) -> str | None:
+    outcome = session.engine.bindings.known(session, view) or _try_to_bind(session, view)
+    if isinstance(outcome, SqlError):
+        return f"its query no longer binds: {outcome.message}"
+    return None if outcome.binding is view.binding else _difference(view.binding, outcome.binding)
+
+
+def _try_to_bind(session: Session, view: View) -> Bound | SqlError:
+    tick = session.engine.commits.tick()
+    try:
+        return bind(session, view, planned=False)
+    except duckdb.Error as error:
+        is_binding_error = isinstance(error, duckdb.BinderException | duckdb.CatalogException)
+        # Any other error has aborted the transaction, if there is one, and must not be swallowed.
+        if not is_binding_error and (
+            session.unit or not isinstance(error, duckdb.IOException | duckdb.InvalidInputException)
+        ):
+            raise
+        failure = translate(error)
+        if is_binding_error and not view.binding.files:
+            session.engine.bindings.remember(session, view, failure, tick)
+        return failure
+    except SqlError as error:
+        return error
+
+
+def _difference(then: Binding, now: Binding) -> str | None:
+    for routine in then.routines:
+        if routine not in now.routines:
+            return f"{routine.kind} {routine.name.name} was redefined"
+    used = {source.name: source.columns for source in now.tables}
+    for source in then.tables:
+        if source.name not in used:
+            return f"the name of source {source.name.name} now means something else"
+        if source.columns != used[source.name]:
+            return f"columns of {source.name.name} were changed"
+    if (len(then.tables), len(then.routines), then.columns) != (len(now.tables), len(now.routines), now.columns):
+        return "its query now has other sources or columns"
+    return None

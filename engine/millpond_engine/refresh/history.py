@@ -1,0 +1,114 @@
+"""The run and expectation logs."""
+
+import time
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+
+import pyarrow
+from duckdb import _seam
+
+from millpond_dialect.quoting import quote_text
+from millpond_engine.catalog.model import Database, View
+from millpond_engine.catalog.store import metadata_table, state_table
+from millpond_engine.names import RESERVED_PREFIX
+from millpond_engine.refresh.record import Record
+from millpond_engine.unit import Unit
+
+_LOGS = ("run_logs", "expectation_logs")
+_MOST_ROWS_AS_VALUES = 20
+
+Row = tuple[str | int | float | datetime | None, ...]
+
+
+def log_runs(unit: Unit, records: Sequence[Record]) -> None:
+    """The runs are all of one database."""
+    database = records[0].view.name.database
+    _insert(unit, metadata_table(database, "run_logs"), [_run_row(record) for record in records])
+    tallies = [
+        (*_identity(record), each.name, each.total, each.total - each.failed, each.failed, each.action.value)
+        for record in records
+        for each in record.tallies
+    ]
+    _insert(unit, metadata_table(database, "expectation_logs"), tallies)
+
+
+def mark_unfinished(unit: Unit, record: Record) -> None:
+    _insert(unit, state_table(record.view.name.database, "unfinished_runs"), [_run_row(record)])
+
+
+def clear_unfinished(unit: Unit, record: Record) -> None:
+    unit.write(
+        f"DELETE FROM {state_table(record.view.name.database, 'unfinished_runs')} WHERE run_id = {record.run_id}"
+    )
+
+
+def resume(unit: Unit, database: Database) -> None:
+    """Log the runs that the last server did not live to finish, and number new runs after the old."""
+    logs, unfinished = metadata_table(database.name, "run_logs"), state_table(database.name, "unfinished_runs")
+    if not database.is_read_only and unit.query(f"FROM {unfinished} LIMIT 1"):
+        unit.write(
+            f"INSERT INTO {logs} SELECT * REPLACE (false AS success, $1 AS error_message)"
+            f" FROM {unfinished} ANTI JOIN {logs} USING (run_id)",
+            "interrupted: the server stopped during this run",
+        )
+        unit.write(f"DELETE FROM {unfinished}")
+    unit.engine.running.number_after(unit.query(f"SELECT coalesce(max(run_id), 0) FROM {logs}")[0][0])
+
+
+def rename(unit: Unit, view: View) -> None:
+    for table in _LOGS:
+        unit.write(
+            f"UPDATE {metadata_table(view.name.database, table)} SET view_name = $1 WHERE view_id = {view.id}",
+            view.name.name,
+        )
+
+
+def forget(unit: Unit, view: View) -> None:
+    """Also by name, for the failed attempts to create it."""
+    for table in _LOGS:
+        unit.write(
+            f"DELETE FROM {metadata_table(view.name.database, table)}"
+            f" WHERE view_id = {view.id} OR (schema_name = $1 AND view_name = $2)",
+            *(view.name.schema, view.name.name),
+        )
+
+
+def trim(unit: Unit, database: str, kept: int) -> None:
+    runs, expectations = (metadata_table(database, table) for table in _LOGS)
+    [(count,)] = unit.write(
+        f"DELETE FROM {runs} WHERE run_id IN (SELECT run_id FROM {runs}"
+        f" QUALIFY row_number() OVER (PARTITION BY schema_name, view_name ORDER BY run_id DESC) > {kept})"
+    )
+    if count:
+        unit.write(f"DELETE FROM {expectations} WHERE run_id NOT IN (SELECT run_id FROM {runs})")
+
+
+def _identity(record: Record) -> Row:
+    return record.run_id, record.view.id, record.view.name.schema, record.view.name.name
+
+
+def _run_row(record: Record) -> Row:
+    seconds = time.monotonic() - record.started
+    started_at, has_failed = record.started_at.replace(tzinfo=None), record.error is not None
+    return (
+        *_identity(record),
+        *(started_at, started_at + timedelta(seconds=seconds), not has_failed, record.error),
+        *(record.request.trigger.value, None if has_failed else record.row_count),
+        *(record.method and record.method.value, record.reason),
+        *((0, 0) if has_failed else (record.rows_added, record.rows_removed)),
+        round(seconds * 1000, 3),
+    )
+
+
+def _insert(unit: Unit, table: str, rows: Sequence[Row]) -> None:
+    if len(rows) > _MOST_ROWS_AS_VALUES:
+        columns = {f"c{index}": list(column) for index, column in enumerate(zip(*rows, strict=True))}
+        source = _seam.register_source(unit.connection, pyarrow.table(columns), f"{RESERVED_PREFIX}_log_rows")
+        unit.write(f"INSERT INTO {table} FROM {source.name}")
+    elif rows:
+        listed = ", ".join(f"({', '.join(map(_literal, row))})" for row in rows)
+        unit.write(f"INSERT INTO {table} VALUES {listed}")
+
+
+def _literal(value: str | float | datetime | None) -> str:
+    return str(value) if isinstance(value, int | float) else quote_text(None if value is None else str(value))

@@ -1,0 +1,60 @@
+"""What is asked of a run, and what came of it."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from enum import StrEnum
+
+from millpond_engine.catalog.model import View
+from millpond_engine.expectations import Tally
+
+
+class Trigger(StrEnum):
+    MANUAL = "manual"
+    SCHEDULE = "schedule"
+    REFRESH_ALL = "refresh_all"
+
+
+class Method(StrEnum):
+    NONE = "none"
+    INCREMENTAL = "incremental"
+    PARTITION = "partition"
+    FULL = "full"
+
+
+@dataclass(frozen=True)
+class Request:
+    """An automatic run that finds nothing to do is not logged.
+
+    One that is `only_if_changed` also leaves alone a view whose query is volatile or whose sources are opaque, unless
+    a source that can be seen has changed. `step` is its place among the runs of one statement, as (number, of).
+    """
+
+    trigger: Trigger = Trigger.MANUAL
+    full: bool = False
+    is_automatic: bool = False
+    is_timed: bool = False
+    only_if_changed: bool = False
+    partition_range: tuple[str, str] | None = None
+    step: tuple[int, int] = (1, 1)
+
+
+@dataclass(eq=False)
+class Record:
+    """Filled in as the run goes, so that a failure can be logged with whatever was known by then.
+
+    `fallback` says why an earlier attempt at the same run gave up on being incremental.
+    """
+
+    run_id: int
+    view: View
+    request: Request
+    started_at: datetime
+    started: float
+    method: Method | None = None
+    reason: str = ""
+    rows_added: int = 0
+    rows_removed: int = 0
+    row_count: int | None = None
+    tallies: tuple[Tally, ...] = ()
+    error: str | None = None
+    fallback: str | None = None

@@ -1,0 +1,126 @@
+"""The runs under way: cancelling them, reporting their progress, and leaving a trace in case the server dies."""
+
+from __future__ import annotations
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING
+
+import duckdb
+
+from millpond_dialect.errors import SqlError
+from millpond_engine.catalog.model import View
+from millpond_engine.refresh import history
+from millpond_engine.refresh.record import Record, Request
+from millpond_engine.results import Notice
+from millpond_engine.schedule.daemon import Daemon
+
+if TYPE_CHECKING:
+    from millpond_engine.engine import Engine
+    from millpond_engine.session import Session
+
+logger = logging.getLogger("millpond.runs")
+
+# A shorter run is not worth a commit of its own to say that it began.
+_TRACE_AFTER_SECONDS = 0.1
+_NOTICE_EVERY_SECONDS = 1.0
+
+
+@dataclass
+class _Watch:
+    session: Session
+    noticed: float
+
+
+class Running(Daemon):
+    """`observers` hear of every run that is logged."""
+
+    def __init__(self, engine: Engine) -> None:
+        super().__init__(engine, "run watcher", _TRACE_AFTER_SECONDS)
+        self.observers: list[Callable[[Record], object]] = [_log]
+        self._watches: dict[Record, _Watch] = {}
+        self._traced: set[Record] = set()
+        self._last_id = 0
+        self._lock = threading.Lock()
+
+    def number_after(self, run_id: int) -> None:
+        with self._lock:
+            self._last_id = max(self._last_id, run_id)
+
+    def new_record(self, view: View, request: Request) -> Record:
+        with self._lock:
+            self._last_id += 1
+            return Record(self._last_id, view, request, self.engine.clock.now(), time.monotonic())
+
+    def watch(self, record: Record, session: Session) -> None:
+        self._watches[record] = _Watch(session, record.started)
+
+    def release(self, record: Record) -> None:
+        with self._lock:
+            self._watches.pop(record, None)
+
+    def report(self, records: Sequence[Record]) -> None:
+        for observer in self.observers:
+            for record in records:
+                observer(record)
+
+    def is_running(self, view: View) -> bool:
+        return any(record.view.key == view.key for record in list(self._watches))
+
+    def cancel(self, view: View, *, background_only: bool = False) -> bool:
+        with self._lock:
+            sessions = [watch.session for record, watch in self._watches.copy().items() if record.view.key == view.key]
+            sessions = [session for session in sessions if not (background_only and session.is_client)]
+            for session in sessions:
+                session.cancel()
+        return bool(sessions)
+
+    def step(self, session: Session) -> None:
+        now = time.monotonic()
+        for record in list(self._watches):
+            self._follow(record, now)
+            if record not in self._traced and now - record.started > _TRACE_AFTER_SECONDS:
+                self._trace(session, record)
+        for record in self._traced - self._watches.keys():
+            self._traced.discard(record)
+            with suppress(duckdb.Error):
+                session.atomically(partial(history.clear_unfinished, record=record), bare=True)
+
+    def _follow(self, record: Record, now: float) -> None:
+        with self._lock:
+            watch = self._watches.get(record)
+            # An interrupt that lands between two of a run's statements is lost.
+            if watch and watch.session.is_cancelled:
+                watch.session.cancel()
+        if watch and watch.session.is_client and now - watch.noticed >= _NOTICE_EVERY_SECONDS:
+            watch.noticed = now
+            with suppress(duckdb.Error, SqlError, OSError):
+                watch.session.notify(Notice(_progress(record, watch.session.connection.query_progress(), now)))
+
+    def _trace(self, session: Session, record: Record) -> None:
+        if self.engine.catalog.structure.database_of(record.view.name).has_metadata:
+            self._traced.add(record)
+            session.atomically(partial(history.mark_unfinished, record=record), bare=True)
+
+
+def _progress(record: Record, percent: float, now: float) -> str:
+    number, of = record.request.step
+    place = f" ({number} of {of})" if of > 1 else ""
+    share = f"{percent:.0f}% done, " if percent > 0 else ""
+    return f"Refreshing '{record.view.name.name}'{place}: {share}{now - record.started:.0f} s"
+
+
+def _log(record: Record) -> None:
+    outcome = f"failed: {record.error!r}" if record.error else f"+{record.rows_added} -{record.rows_removed} rows"
+    milliseconds = (time.monotonic() - record.started) * 1000
+    logger.log(
+        logging.WARNING if record.error else logging.INFO,
+        "run %d of %r (%s, %s) in %.0f ms: %s",
+        *(record.run_id, str(record.view.name), record.request.trigger, record.method or "not begun", milliseconds),
+        outcome,
+    )

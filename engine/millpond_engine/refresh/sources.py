@@ -1,0 +1,138 @@
+"""Asking a view's sources what changed since it last looked: nothing, these rows, or unknown."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any
+
+from millpond_engine.capture.files import FileChange, FileRead, has_changed, start_reading
+from millpond_engine.capture.logs import provide_logs, unmet
+from millpond_engine.capture.positions import Pending, read_pending
+from millpond_engine.catalog.model import Log, Position, TableSource, View, ViewState
+from millpond_engine.incremental import Delta
+from millpond_engine.names import RESERVED_PREFIX, WEIGHT, Name
+from millpond_engine.refresh.binding import Bound, bind
+from millpond_engine.unit import Restart, Unit
+
+if TYPE_CHECKING:
+    from millpond_engine.session import Session
+
+
+@dataclass
+class Changes:
+    """`unknown` says why some change cannot be given as rows. `positions` are the reader's once it has applied all."""
+
+    deltas: dict[Name, Delta] = field(default_factory=dict)
+    unknown: str | None = None
+    positions: dict[int, Position] = field(default_factory=dict)
+    files: list[FileRead] = field(default_factory=list)
+
+    def __bool__(self) -> bool:
+        return bool(self.deltas or self.unknown or self.added_files)
+
+    @property
+    def added_files(self) -> list[FileRead]:
+        return [read for read in self.files if read.change is FileChange.ADDED]
+
+    def give_up(self, reason: str) -> None:
+        self.unknown = self.unknown or reason
+
+
+def is_untouched(session: Session, view: View, state: ViewState) -> bool:
+    """Whether the server's memory alone shows that no source has changed. Files have to be looked at."""
+    has_changed = session.unit.has_changed if session.unit else session.engine.commits.written_since
+    return not view.binding.files and not any(has_changed(each.name, state.seen) for each in view.binding.tables)
+
+
+def has_changes(session: Session, view: View) -> bool:
+    """Look at the logs and the files, without reading their rows. The view must be active."""
+    if session.unit is None:
+        with session.outside_transaction():
+            return session.atomically(lambda unit: view.key not in unit.structure.views or has_changes(session, view))
+    unit = session.unit
+    state = unit.catalog.states[view.key]
+    if unseen_change(unit, view, state) or any(each.tags for each in _pending(unit, view, state).values()):
+        return True
+    scans = bind(session, view, planned=False).analysis.files if view.binding.files else ()
+    return any(has_changed(unit.connection, scan, state.listings.get(scan.placeholder.name)) for scan in scans)
+
+
+def ensure_capture(unit: Unit, view: View, state: ViewState) -> bool:
+    """See that the sources are logged as the view needs. False if this snapshot may yet lack a write that no log has."""
+    session, structure = unit.session, unit.structure
+    needs = {each.name: each.logged for each in view.binding.tables if structure.can_capture(each.name, view.name)}
+    missing = unmet(unit, needs)
+    if not missing and state.rebuild_reason is None:
+        return True
+    is_unpruned = unit.engine.pins.pin(needs, session, unit.tick)
+    if unit.is_replayable and (missing or not is_unpruned):
+        raise Restart(lambda: _install_first(session, needs))
+    provide_logs(unit, needs)
+    installed_here = [table for table in needs if unit.structure.log_at[table].key in unit.edits.logs]
+    return is_unpruned and not any(unit.commits.written_since(table, unit.tick) for table in installed_here)
+
+
+def ask_sources(unit: Unit, view: View, state: ViewState, bound: Bound) -> Changes:
+    changes = Changes(unknown=unseen_change(unit, view, state))
+    for source, pending in _pending(unit, view, state).items():
+        changes.positions[pending.log.id] = pending.advanced(gaps_are_dead=state.read < unit.settled)
+        name = source.name.name
+        if pending.log.id not in state.positions or not pending.log.covers(source.logged, pending.position.revision):
+            changes.give_up(f"the changes to {name} were not being logged")
+        elif pending.tags and source.logged is None:
+            changes.give_up(f"{name} changed")
+        elif pending.has_reset:
+            changes.give_up(f"{name} changed in a way that could not be logged row by row")
+        elif pending.tags and source.logged is not None:
+            changes.deltas[source.name] = pending.delta(source.logged)
+    for scan in bound.analysis.files:
+        read = start_reading(unit.connection, scan, state.listings.get(scan.placeholder.name))
+        changes.files.append(read)
+        if read.change is FileChange.UNKNOWN:
+            changes.give_up(read.reason)
+    return changes
+
+
+def unseen_change(unit: Unit, view: View, state: ViewState) -> str | None:
+    """A table that has no log is known only by the server's count of commits."""
+    for source in view.binding.tables:
+        if not unit.structure.can_capture(source.name, view.name) and unit.has_changed(source.name, state.seen):
+            return f"{source.name} may have changed, and has no change log"
+    return None
+
+
+def load_added_files(unit: Unit, changes: Changes) -> None:
+    """Read the new files once, as a delta: every bind of a CSV or JSON reader would sniff them again."""
+    for read in changes.added_files:
+        rows = read.scan.placeholder.sibling(f"{RESERVED_PREFIX}_added_{len(changes.deltas)}")
+        [(count,)] = unit.query(f"CREATE TEMP TABLE {rows.sql} AS SELECT *, 1 AS {WEIGHT} FROM ({read.added_sql})")
+        changes.deltas[read.scan.placeholder] = Delta(f"(FROM {rows.sql})", count, 0)
+        unit.scratch.append(rows)
+
+
+def positions_after_load(unit: Unit, view: View, changes: Changes) -> dict[int, Position]:
+    logs = unit.structure.logs
+    return {id_: replace(each, revision=logs[view.key[0], id_].revision) for id_, each in changes.positions.items()}
+
+
+def listings(unit: Unit, changes: Changes, *, through_placeholder: bool) -> dict[str, Any]:
+    return {
+        read.scan.placeholder.name: read.confirm(unit.connection, through_placeholder=through_placeholder)
+        for read in changes.files
+    }
+
+
+def _install_first(session: Session, needs: dict[Name, tuple[str, ...] | None]) -> None:
+    session.separately(lambda unit: provide_logs(unit, needs))
+    session.engine.commits.open_gates(session)
+
+
+def _pending(unit: Unit, view: View, state: ViewState) -> dict[TableSource, Pending]:
+    structure = unit.structure
+    logs: dict[TableSource, Log] = {
+        source: structure.log_at[source.name]
+        for source in view.binding.tables
+        if structure.can_capture(source.name, view.name) and source.name in structure.log_at
+    }
+    positions = {log: state.positions.get(log.id, Position(log.revision)) for log in logs.values()}
+    return dict(zip(logs, read_pending(unit, positions), strict=True))

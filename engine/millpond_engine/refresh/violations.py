@@ -1,0 +1,54 @@
+"""Telling the client about rows that failed expectations."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from millpond_dialect.errors import SqlError, State
+from millpond_dialect.nodes import Action, Expectation
+from millpond_engine.catalog.model import View
+from millpond_engine.expectations import Checks, Tally
+from millpond_engine.refresh.binding import Bound, rows_sql, runnable_query
+from millpond_engine.refresh.record import Record
+from millpond_engine.results import Notice
+
+if TYPE_CHECKING:
+    from millpond_engine.session import Session
+
+_LONGEST_SAMPLE = 500
+_FATES = {Action.WARN: "kept", Action.DROP_ROW: "dropped", Action.QUARANTINE: "quarantined"}
+
+
+def refuse_violations(session: Session, view: View, bound: Bound, tallies: tuple[Tally, ...]) -> None:
+    """The view's table already holds the new rows, which the caller rolls back."""
+    for expectation, tally in zip(bound.checks.expectations, tallies, strict=True):
+        if tally.action is Action.FAIL_UPDATE and tally.failed:
+            sample = _sample(session, view, bound, expectation)
+            raise SqlError(
+                State.CHECK_VIOLATION,
+                f"Expectation '{tally.name}' of materialized view '{view.name.name}' violated by"
+                f" {tally.failed} of {tally.total} rows" + (f", such as {sample}" if sample else ""),
+                detail=f"EXPECT ({expectation.expression}) ON VIOLATION FAIL UPDATE. The view was not changed.",
+            )
+
+
+def warn_of_violations(session: Session, record: Record) -> None:
+    for tally in record.tallies:
+        if tally.failed:
+            message = (
+                f"Expectation '{tally.name}' of materialized view '{record.view.name.name}' violated by"
+                f" {tally.failed} of {tally.total} rows ({_FATES[tally.action]})"
+            )
+            session.notify(Notice(message, "WARNING", State.WARNING))
+
+
+def _sample(session: Session, view: View, bound: Bound, expectation: Expectation) -> str | None:
+    """Only when every failing row was also dropped does the query have to run again."""
+    for rows in (view.name.sql, f"({rows_sql(view, bound, runnable_query(session, view, bound))})"):
+        found = session.connection.execute(
+            f"SELECT struct_pack(*COLUMNS(*))::VARCHAR FROM {rows} WHERE NOT {Checks.passes(expectation)} LIMIT 1"
+        ).fetchall()
+        if found:
+            text: str = found[0][0]
+            return text if len(text) <= _LONGEST_SAMPLE else text[:_LONGEST_SAMPLE] + "..."
+    return None

@@ -1,0 +1,147 @@
+"""When each view is next to be refreshed by itself. No threads and no I/O."""
+
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime, timedelta
+
+from millpond_dialect.nodes import Schedule, ScheduleKind
+from millpond_dialect.properties import Properties
+from millpond_dialect.quoting import fold
+from millpond_engine.catalog.model import View
+from millpond_engine.catalog.snapshot import Structure
+from millpond_engine.names import Name
+from millpond_engine.refresh.record import Request, Trigger
+from millpond_engine.schedule.timing import length_of, next_time
+from millpond_engine.settings import PipelineSettings
+
+LONG_AGO = datetime.min.replace(tzinfo=UTC)
+
+_FIRST_BACK_OFF = timedelta(seconds=1)
+_LONGEST_BACK_OFF = timedelta(minutes=10)
+# A new commit may be the one that puts things right, so it does not wait as long.
+_LONGEST_BACK_OFF_WHEN_WOKEN = timedelta(seconds=10)
+
+
+def schedule_of(view: View, settings: PipelineSettings) -> Schedule | None:
+    """The schedule in force; None for a view that is refreshed only when asked."""
+    schedule = view.definition.schedule
+    if schedule is None:
+        return Schedule(ScheduleKind.ON_UPDATE) if settings.mode == "continuous" else None
+    return None if schedule.kind is ScheduleKind.MANUAL else schedule
+
+
+def back_off(failures: int) -> timedelta:
+    return min(_FIRST_BACK_OFF * (1 << min(failures - 1, 16)), _LONGEST_BACK_OFF) if failures else timedelta()
+
+
+def driven_views(structure: Structure, view: View, settings: PipelineSettings) -> list[View]:
+    """The upstream views that have no refresh clause of their own, and so follow this one's. In dependency order."""
+    found: dict[View, None] = {}
+    waiting = [view] if settings.mode != "continuous" else []
+    while waiting:
+        for parent in structure.graph.parents(waiting.pop()):
+            if parent.definition.schedule is None and parent not in found:
+                found[parent] = None
+                waiting.append(parent)
+    return structure.graph.in_order(found) if len(found) > 1 else list(found)
+
+
+def watched_tables(views: list[View]) -> set[Name]:
+    """The tables whose commits wake the last of these views."""
+    excluded = [
+        tuple(map(fold, parts)) for parts in Properties.of(views[-1].definition.properties).excluded_trigger_tables
+    ]
+    tables = {name for view in views for name in (*(each.name for each in view.binding.tables), *view.depends_on)}
+    return {name for name in tables if not any(name.key[-len(parts) :] == parts for parts in excluded)}
+
+
+@dataclass(frozen=True)
+class Task:
+    """One turn of a worker: these runs, in this order."""
+
+    steps: tuple[tuple[View, Request], ...]
+
+    @property
+    def is_automatic(self) -> bool:
+        return self.steps[-1][1].is_automatic
+
+
+@dataclass(eq=False)
+class Job:
+    """`asked` holds typed ASYNC refreshes, `woken_at` the first commit since the last run, and `timer` the next tick."""
+
+    view: View
+    schedule: Schedule | None = None
+    driven: list[View] = field(default_factory=list)
+    watched: set[Name] = field(default_factory=set)
+    asked: list[tuple[datetime, Task]] = field(default_factory=list)
+    timer: datetime | None = None
+    woken_at: datetime | None = None
+    file_poll: datetime | None = None
+    opaque_poll: datetime | None = None
+    last_start: datetime = LONG_AGO
+    last_end: datetime = LONG_AGO
+    failures: int = 0
+    is_paused: bool = False
+    is_running: bool = False
+
+    @property
+    def is_on_update(self) -> bool:
+        return self.schedule is not None and self.schedule.kind is ScheduleKind.ON_UPDATE
+
+    @property
+    def automatic_due(self) -> datetime | None:
+        if self.is_paused or self.schedule is None:
+            return None
+        delay = back_off(self.failures)
+        retry = self.last_end + delay if self.failures and self.is_on_update else None
+        times = [
+            max(each, self.last_end + delay) for each in (self.timer, self.file_poll, self.opaque_poll, retry) if each
+        ]
+        if self.woken_at:
+            times.append(max(self.woken_at, self.last_end + min(delay, _LONGEST_BACK_OFF_WHEN_WOKEN)))
+        if not times:
+            return None
+        period = self.schedule.period if self.is_on_update else None
+        return max(min(times), self.last_start + length_of(period)) if period else min(times)
+
+    @property
+    def due(self) -> datetime | None:
+        return self.asked[0][0] if self.asked else self.automatic_due
+
+    def start(self, now: datetime) -> Task:
+        self.is_running = True
+        if self.asked:
+            return self.asked.pop(0)[1]
+        is_blind = self.opaque_poll is not None and self.opaque_poll <= now
+        request = Request(
+            Trigger.SCHEDULE,
+            is_automatic=True,
+            is_timed=not self.is_on_update,
+            only_if_changed=self.is_on_update and not is_blind and not self.failures,
+        )
+        self.woken_at = self.timer = self.file_poll = None
+        if is_blind:
+            self.opaque_poll = None
+        upstream = [(view, replace(request, is_timed=False)) for view in self.driven]
+        return Task((*upstream, (self.view, request)))
+
+    def try_again(self, task: Task, at: datetime) -> None:
+        if not task.is_automatic:
+            self.asked.insert(0, (at, task))
+        elif self.is_on_update:
+            self.woken_at = at
+        else:
+            self.timer = at
+
+    def set_timers(self, now: datetime, last_fired: datetime, settings: PipelineSettings) -> None:
+        """Sets those that are not already running."""
+        if self.schedule and not self.is_on_update:
+            zone, anchor = self.view.context.time_zone, self.view.created_at
+            self.timer = self.timer or next_time(self.schedule, zone, last_fired, anchor)
+        bindings = [view.binding for view in (*self.driven, self.view)] if self.is_on_update else []
+        has_files = any(binding.files for binding in bindings)
+        is_opaque = any(binding.opaque or binding.volatile for binding in bindings)
+        self.file_poll = (self.file_poll or now + timedelta(seconds=settings.file_poll_seconds)) if has_files else None
+        self.opaque_poll = (
+            (self.opaque_poll or now + timedelta(seconds=settings.opaque_poll_seconds)) if is_opaque else None
+        )

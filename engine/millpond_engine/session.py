@@ -1,0 +1,353 @@
+"""One client's, or one worker's, connection to the engine."""
+
+from __future__ import annotations
+
+import itertools
+import random
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, TypeVar
+
+import duckdb
+from duckdb import _seam
+
+from millpond_dialect.errors import SqlError, State
+from millpond_dialect.nodes import Parts
+from millpond_dialect.statement import Statement
+from millpond_engine import dispatch
+from millpond_engine.activity import Activity
+from millpond_engine.analysis import resolve
+from millpond_engine.catalog.model import View
+from millpond_engine.catalog.snapshot import Catalog
+from millpond_engine.errors import translate
+from millpond_engine.names import Name
+from millpond_engine.results import Notice, Result, Values
+from millpond_engine.session_settings import Configuration
+from millpond_engine.transaction import Isolation, Savepoint, Transaction
+from millpond_engine.unit import Restart, Unit, conflict
+
+if TYPE_CHECKING:
+    from millpond_engine.engine import Engine
+
+T = TypeVar("T")
+
+# Long enough to outlast another client's statement, and too short to wait for its open transaction.
+CLIENT_CONFLICT_SECONDS = 0.5
+_WAIT_STEP_SECONDS = 0.05
+_MOST_RESTARTS = 1000
+
+
+class Session:
+    """Used by one thread at a time; only `cancel` may be called from another."""
+
+    def __init__(
+        self,
+        engine: Engine,
+        pid: int,
+        home: tuple[str, str],
+        *,
+        user: str,
+        read_only: bool,
+        notify: Callable[[Notice], object],
+        terminate: Callable[[SqlError], object] | None,
+    ) -> None:
+        self.engine, self.pid, self.home = engine, pid, home
+        self.database = home[0]
+        self.user, self.read_only = user, read_only
+        self.notify, self.terminate = notify, terminate
+        self.activity = Activity()
+        self.transaction: Transaction | None = None
+        self.unit: Unit | None = None
+        self.is_cancelled = False
+        self.is_monitoring = False
+        self._schema_changes = 0
+        self._resolved: dict[Parts, Name | None] = {}
+        self._resolved_in = (0, 0)
+        self._deadline = 0.0
+        self._interrupting = threading.RLock()
+        self._open_connection()
+
+    def _open_connection(self) -> None:
+        self.connection = self.engine.cursor()
+        self.configuration = Configuration(self.connection, self.home)
+        self.prepared: dict[str, Statement] = {}
+        self.provided: set[str] = set()
+        self.temporary_names: set[str] = set()
+
+    def execute(self, statement: Statement, values: Values = None, *, repeatable: bool = True) -> Result:
+        """A statement that is not `repeatable` reads something that can be read only once, so it is never retried."""
+        if self.transaction:
+            self.transaction.require_usable()
+        self.is_cancelled = False
+        try:
+            return dispatch.execute(self, statement, values, repeatable=repeatable)
+        except Exception as error:
+            self.fail()
+            raise translate(error, None if statement.pipeline else statement.text) from error
+
+    def describe(self, statement: Statement, values: Values = None) -> _seam.Signature:
+        try:
+            return dispatch.describe(self, statement, values)
+        except Exception as error:
+            raise translate(error, None if statement.pipeline else statement.text) from error
+
+    def configure(self, name: str, value: str | None) -> None:
+        try:
+            self.configuration.choose(name.lower(), value)
+        except duckdb.Error as error:
+            raise translate(error) from error
+        self._resolved.clear()
+
+    def cancel(self) -> None:
+        self.is_cancelled = True
+        # An interrupted COMMIT would leave its outcome unknown.
+        if self._interrupting.acquire(blocking=False):
+            try:
+                self.connection.interrupt()
+            finally:
+                self._interrupting.release()
+
+    def require_not_cancelled(self) -> None:
+        if self.is_cancelled:
+            raise SqlError(State.QUERY_CANCELED, "canceling statement due to user request")
+
+    def reset(self) -> None:
+        """Forget temporary objects, variables, prepared statements and settings."""
+        self.rollback()
+        with self._interrupting:
+            self.connection.close()
+            self._open_connection()
+        self.forget_schema()
+
+    def close(self) -> None:
+        try:
+            self.rollback()
+        finally:
+            self.engine.sessions.pop(self.pid, None)
+            with self._interrupting:
+                self.connection.close()
+
+    def __enter__(self) -> Session:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    @property
+    def catalog(self) -> Catalog:
+        return self.unit.catalog if self.unit else self.engine.catalog
+
+    def views(self) -> list[View]:
+        return self.catalog.structure.in_creation_order
+
+    @property
+    def schema_version(self) -> tuple[int, int]:
+        """Changes whenever DDL may have changed what this session sees."""
+        return self.unit.schema_tick if self.unit else self.engine.commits.last_schema_change, self._schema_changes
+
+    def forget_schema(self) -> None:
+        self._schema_changes += 1
+
+    def resolve(self, parts: Parts) -> Name | None:
+        """The table or view that a name means here, if there is one."""
+        if self._resolved_in != self.schema_version:
+            self._resolved_in = self.schema_version
+            self._resolved.clear()
+        if self._resolved.get(parts) is None:
+            self._resolved[parts] = resolve(self.connection, parts)
+        return self._resolved[parts]
+
+    def begin(self, isolation: Isolation = Isolation.READ_COMMITTED, read_only: bool = False) -> None:
+        if self.transaction is None:
+            self.transaction = Transaction(isolation, read_only)
+            self.activity.xact_start = datetime.now(UTC)
+
+    def commit(self) -> None:
+        """A failed transaction is rolled back."""
+        try:
+            if self.transaction and self.unit and not self.transaction.failed:
+                self._commit_unit(self.unit)
+        except Exception as error:
+            raise translate(error) from error
+        finally:
+            self.rollback()
+
+    def rollback(self) -> None:
+        self.transaction = self.activity.xact_start = None
+        self.abandon_unit()
+
+    def fail(self) -> None:
+        if self.transaction:
+            self.transaction.failed = True
+
+    def savepoint(self, name: str) -> None:
+        transaction = self._block("SAVEPOINT")
+        transaction.require_usable()
+        transaction.savepoints.append(Savepoint(name, self.unit, self.unit.writes if self.unit else 0))
+
+    def release(self, name: str) -> None:
+        transaction = self._block("RELEASE SAVEPOINT")
+        transaction.require_usable()
+        del transaction.savepoints[transaction.position_of(name) :]
+
+    def rollback_to(self, name: str) -> None:
+        """DuckDB has no savepoints, so this undoes either nothing or everything that the transaction wrote."""
+        transaction = self._block("ROLLBACK TO SAVEPOINT")
+        position = transaction.position_of(name)
+        savepoint, unit = transaction.savepoints[position], self.unit
+        has_nothing_to_undo = unit is not None and unit.writes == savepoint.writes and self._can_go_on()
+        if not has_nothing_to_undo and savepoint.unit is not None:
+            self.fail()
+            cause = "data was written since it" if unit and unit.writes > savepoint.writes else "DuckDB has aborted"
+            raise SqlError(
+                State.FEATURE_NOT_SUPPORTED,
+                f'cannot roll back to savepoint "{name}": {cause}',
+                hint="DuckDB cannot undo part of a transaction. Use ROLLBACK.",
+            )
+        if not has_nothing_to_undo:
+            self.abandon_unit()
+        del transaction.savepoints[position + 1 :]
+        transaction.failed = False
+
+    def take_snapshot(self) -> None:
+        """Before a read: fix the snapshot, if the transaction is to have just one."""
+        if self.unit is None and self.transaction and self.transaction.isolation.has_one_snapshot:
+            self.atomically(lambda unit: None)
+
+    def atomically(self, work: Callable[[Unit], T], *, bare: bool = False, repeatable: bool = True) -> T:
+        """Run `work` in the client's transaction, or else in one of its own, trying again when it loses a conflict.
+
+        Work that is `bare` calls `Unit.begin` itself, if it takes more than one statement.
+        """
+        if unit := self.unit:
+            writes = unit.writes
+            try:
+                result = work(unit)
+                if not unit.is_replayable:
+                    unit.send_notices()
+                return result
+            except BaseException:
+                if unit.writes != writes and not unit.is_replayable:
+                    self.abandon_unit()
+                raise
+        try:
+            return self._attempt(work, bare=bare, repeatable=repeatable)
+        finally:
+            if self.unit is None:
+                self._release_holds()
+
+    def separately(self, work: Callable[[Unit], T]) -> T:
+        """Commit `work` by itself, ahead of a client's transaction that has no snapshot yet."""
+        with self.outside_transaction():
+            return self._attempt(work)
+
+    @contextmanager
+    def outside_transaction(self) -> Iterator[None]:
+        transaction, self.transaction = self.transaction, None
+        try:
+            yield
+        finally:
+            self.transaction = transaction
+
+    def wait(self, is_ready: Callable[[float], bool]) -> None:
+        """Wait, within the statement's time for conflicts, until `is_ready(seconds)` holds."""
+        while not is_ready(_WAIT_STEP_SECONDS):
+            self.require_not_cancelled()
+            if time.monotonic() > self._deadline:
+                raise conflict("change capture is being altered")
+
+    def abandon_unit(self) -> None:
+        self._rollback_unit()
+        self._release_holds()
+
+    def _attempt(self, work: Callable[[Unit], T], *, bare: bool = False, repeatable: bool = True) -> T:
+        started, pause, restarts = time.monotonic(), 0.001, itertools.count()
+        deadline = started + self.patience
+        while True:
+            unit = self.unit = Unit(self)
+            self._deadline = deadline
+            try:
+                if self.transaction or not bare:
+                    unit.begin()
+                result = work(unit)
+                unit.send_notices()
+                if self.transaction:
+                    self.transaction.unit, unit.is_replayable = unit, False
+                else:
+                    self._commit_unit(unit)
+                return result
+            except Restart as restart:
+                self._rollback_unit()
+                if next(restarts) > _MOST_RESTARTS:
+                    raise conflict("a source keeps being changed") from None
+                restart.before()
+            except BaseException as error:
+                self._rollback_unit()
+                limit = deadline if unit.is_own_work else started + CLIENT_CONFLICT_SECONDS
+                if not (repeatable and self._is_passing(error, unit)) or time.monotonic() > limit:
+                    raise
+                self._release_holds()
+                time.sleep(pause * random.uniform(0.5, 1.5))
+                pause = min(pause * 2, _WAIT_STEP_SECONDS)
+            self.require_not_cancelled()
+
+    @property
+    def is_client(self) -> bool:
+        return self.activity.backend_type == Activity.backend_type
+
+    @property
+    def patience(self) -> float:
+        """How long a statement waits for the server's own work. A worker has other views to see to."""
+        return self.engine.settings.pipeline.conflict_wait_seconds if self.is_client else CLIENT_CONFLICT_SECONDS
+
+    def _is_passing(self, error: BaseException, unit: Unit) -> bool:
+        if self.engine.commits.gated_since(unit.footprint.tables, unit.tick, self):
+            # Triggers that arrived after the route was chosen refuse some statements outright.
+            unit.is_own_work = True
+            if isinstance(error, duckdb.NotImplementedException | duckdb.DependencyException):
+                return True
+        return translate(error).state is State.SERIALIZATION_FAILURE
+
+    def _commit_unit(self, unit: Unit) -> None:
+        with self._interrupting:
+            unit.commit()
+        self.unit = None
+        if unit.footprint.changes_schema:
+            self.forget_schema()
+        if unit.footprint.first_write:
+            self.engine.committed(unit)
+        for action in unit.afterwards:
+            action()
+
+    def _rollback_unit(self) -> None:
+        unit, self.unit = self.unit, None
+        if unit is None:
+            return
+        if self.transaction:
+            self.transaction.unit = None
+        with self._interrupting:
+            unit.rollback()
+            if unit.is_begun:
+                # Temporary objects made in the transaction went with it.
+                self.provided.clear()
+                self.forget_schema()
+                self.configuration.restore()
+
+    def _release_holds(self) -> None:
+        self.engine.commits.open_gates(self)
+        self.engine.pins.release(self)
+
+    def _can_go_on(self) -> bool:
+        try:
+            self.connection.execute("SELECT 1").fetchall()
+        except duckdb.TransactionException:
+            return False
+        return True
+
+    def _block(self, command: str) -> Transaction:
+        if self.transaction is None:
+            raise SqlError(State.NO_ACTIVE_SQL_TRANSACTION, f"{command} can only be used in transaction blocks")
+        return self.transaction

@@ -1,0 +1,1 @@
+"""The pipeline statements, one module for each family."""

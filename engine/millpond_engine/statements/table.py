@@ -1,0 +1,69 @@
+"""Which function runs each pipeline statement, and what columns it answers with."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from duckdb import _seam
+
+from millpond_dialect import nodes
+from millpond_dialect.errors import SqlError, State
+from millpond_dialect.values import boolean
+from millpond_engine.results import Result
+from millpond_engine.statements.alter import alter_view
+from millpond_engine.statements.create import create_view
+from millpond_engine.statements.drop import drop_views
+from millpond_engine.statements.explain import EXPLAIN_COLUMNS, SHOW_CREATE_COLUMNS, explain_create, show_create
+from millpond_engine.statements.refreshing import REFRESH_ALL_COLUMNS, cancel_refresh, refresh_all, refresh_view
+from millpond_engine.statements.sources import redefine_plain_view, swap_tables
+
+if TYPE_CHECKING:
+    from millpond_engine.session import Session
+
+_ACTIVE_CHECK = "enable_mv_automatic_active_check"
+
+
+def run_pipeline(session: Session, statement: nodes.PipelineStatement) -> Result:
+    if type(statement) not in _HANDLERS:
+        raise SqlError(State.FEATURE_NOT_SUPPORTED, "This statement is not supported")
+    return _HANDLERS[type(statement)](session, statement)
+
+
+def describe_pipeline(session: Session, statement: nodes.PipelineStatement) -> _seam.Signature:
+    names = list(_COLUMNS.get(type(statement), ()))
+    text = session.connection.sqltype("VARCHAR")
+    return _seam.Signature(names, [text] * len(names), [], "query_result" if names else "nothing", False)
+
+
+def _set_frontend_config(session: Session, statement: nodes.SetFrontendConfig) -> Result:
+    for key, value in statement.settings.items():
+        if key != _ACTIVE_CHECK:
+            raise SqlError(
+                State.UNDEFINED_OBJECT, f"Unknown frontend setting '{key}'", hint=f"There is {_ACTIVE_CHECK}."
+            )
+        try:
+            session.engine.repairs_automatically = boolean(value)
+        except ValueError as error:
+            raise SqlError(State.INVALID_PARAMETER_VALUE, f"{key} must be 'true' or 'false'") from error
+    return Result()
+
+
+_HANDLERS: dict[type[nodes.PipelineStatement], Callable[[Session, Any], Result]] = {
+    nodes.CreateView: create_view,
+    nodes.ExplainCreate: explain_create,
+    nodes.RefreshView: refresh_view,
+    nodes.RefreshAll: refresh_all,
+    nodes.CancelRefresh: cancel_refresh,
+    nodes.AlterView: alter_view,
+    nodes.DropView: drop_views,
+    nodes.ShowCreate: show_create,
+    nodes.SwapTables: swap_tables,
+    nodes.RedefinePlainView: redefine_plain_view,
+    nodes.SetFrontendConfig: _set_frontend_config,
+}
+_COLUMNS: dict[type[nodes.PipelineStatement], tuple[str, ...]] = {
+    nodes.ExplainCreate: EXPLAIN_COLUMNS,
+    nodes.RefreshAll: REFRESH_ALL_COLUMNS,
+    nodes.ShowCreate: SHOW_CREATE_COLUMNS,
+}

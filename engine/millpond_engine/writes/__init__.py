@@ -1,0 +1,1 @@
+"""Ordinary statements that write: what they may touch, and how they get past change capture."""

@@ -1,0 +1,28 @@
+"""Handing one statement to DuckDB as it is."""
+
+from duckdb import DuckDBPyConnection, _seam
+
+from millpond_dialect.statement import Statement
+from millpond_engine.results import Result, Values
+
+_COUNTED = frozenset({"INSERT", "UPDATE", "DELETE", "MERGE", "TRUNCATE TABLE"})
+_NEVER_ROWS = ("CREATE", "DROP", "ALTER", "COMMENT", "ATTACH", "DETACH", "USE", "SET", "PREPARE", "DEALLOCATE")
+
+
+def run_plainly(connection: DuckDBPyConnection, statement: Statement, values: Values) -> Result:
+    """The statement has run to its end on return, unless it only reads."""
+    if not statement.command:
+        return Result()
+    if _returns_rows(connection, statement, values):
+        return Result(connection.sql(statement.text, params=values))
+    rows = connection.execute(statement.text, values).fetchall()
+    has_count = len(rows) == 1 and connection.description[0][0] == "Count"
+    return Result(count=rows[0][0] if has_count else None)
+
+
+def _returns_rows(connection: DuckDBPyConnection, statement: Statement, values: Values) -> bool:
+    if statement.command.startswith(_NEVER_ROWS) or (
+        statement.command in _COUNTED and "returning" not in statement.words
+    ):
+        return False
+    return _seam.bind(connection, statement.text, values=values).return_type == "query_result"

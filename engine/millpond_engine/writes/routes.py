@@ -1,0 +1,97 @@
+"""Choosing how a write gets past the capture triggers, which make DuckDB refuse some statements."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from typing import TYPE_CHECKING
+
+from duckdb import _seam
+
+from millpond_dialect.statement import Kind, Statement, Verb
+from millpond_engine.capture.logs import mark_reset, without_triggers
+from millpond_engine.capture.merging import describe_exactly, run_exactly
+from millpond_engine.names import TEMP_DATABASE, Name
+from millpond_engine.results import Result, Values
+from millpond_engine.unit import Unit
+from millpond_engine.writes.definitions import run_database_statement, run_definition
+from millpond_engine.writes.guards import check_targets
+from millpond_engine.writes.plain import run_plainly
+from millpond_engine.writes.targets import ROW_VERBS, Written, resolve_writes
+
+if TYPE_CHECKING:
+    from millpond_engine.session import Session
+
+_MERGING = (Verb.UPSERT, Verb.MERGE)
+
+
+def run_write(
+    session: Session, statement: Statement, effective: Statement, values: Values, *, repeatable: bool
+) -> Result:
+    """`effective` is the statement itself, or the PREPARE that it executes."""
+    if effective.writes[0].kind is Kind.DATABASE:
+        return run_database_statement(session, statement, values)
+
+    def work(unit: Unit) -> Result:
+        targets = resolve_writes(session, effective)
+        check_targets(session, effective, targets)
+        rows = [each for each in targets if each.verb in ROW_VERBS and effective.command != "CREATE TRIGGER"]
+        _note_rows(unit, rows)
+        if len(rows) == len(targets):
+            result = _write_rows(unit, statement, values, rows)
+        else:
+            unit.begin()
+            result = run_definition(unit, statement, targets, lambda each: _write_rows(unit, each, values, rows))
+        unit.writes += 1
+        return result
+
+    return session.atomically(work, bare=True, repeatable=repeatable)
+
+
+def describe_write(session: Session, statement: Statement, values: Values) -> _seam.Signature:
+    if any(write.verb in _MERGING for write in statement.writes):
+        for target in resolve_writes(session, statement):
+            if target.verb in _MERGING and target.name in session.catalog.structure.log_at:
+                return describe_exactly(session.connection, statement, values, target.name)
+    return _seam.bind(session.connection, statement.text, values=values)
+
+
+def _note_rows(unit: Unit, targets: Sequence[Written]) -> None:
+    tables = [target.name for target in targets if target.name.key[0] != TEMP_DATABASE]
+    for table in tables:
+        unit.write_in(table.database)
+        if table.key[0] in unit.engine.hazards.databases_with_triggers:
+            unit.footprint.whole_databases.add(table.key[0])
+    unit.touch(tables)
+
+
+def _write_rows(unit: Unit, statement: Statement, values: Values, targets: Sequence[Written]) -> Result:
+    refused = {each.name for each in targets if each.name in unit.structure.log_at and _is_refused(unit, each, targets)}
+    if not refused:
+        unit.footprint.is_committing = not unit.is_begun
+        return run_plainly(unit.connection, statement, values)
+    unit.begin()
+    if len(targets) == 1 and statement.command in ("INSERT", "MERGE") and targets[0].verb in _MERGING:
+        unit.writes += 1
+        if result := run_exactly(unit.connection, statement, values, targets[0].name):
+            return result
+    return _write_unseen(unit, statement, values, refused)
+
+
+def _is_refused(unit: Unit, target: Written, targets: Sequence[Written]) -> bool:
+    if target.verb in _MERGING or (target.verb is Verb.UPDATE and unit.engine.hazards.is_referenced(unit, target.name)):
+        return True
+    return len(targets) > 1 and not target.write.nested
+
+
+def _write_unseen(unit: Unit, statement: Statement, values: Values, tables: set[Name]) -> Result:
+    """The general route: run with the triggers off, and have the readers assume that anything changed."""
+    unit.exclude_writers(tables)
+    with ExitStack() as stack:
+        for table in tables:
+            stack.enter_context(without_triggers(unit, table))
+        result = run_plainly(unit.connection, statement, values)
+    if statement.command != "PREPARE":
+        for table in tables:
+            mark_reset(unit, unit.structure.log_at[table])
+    return result
