@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import duckdb
+from duckdb.func import SPECIAL
 
 from millpond_dialect.errors import SqlError, State
 from millpond_dialect.quoting import fold
@@ -99,12 +100,12 @@ class Engine:
             return self._root.cursor()
 
     def add_function(
-        self, name: str, function: Callable[..., object], parameter_types: Sequence[Any], return_type: Any
+        self, name: str, function: Callable[..., Any], parameter_types: Sequence[Any], return_type: Any
     ) -> None:
         """A Python function for every session. It lives on the root connection, which outlasts them all."""
         with self._root_lock:
             self._root.create_function(
-                name, function, list(parameter_types), return_type, null_handling="special", side_effects=True
+                name, function, list(parameter_types), return_type, null_handling=SPECIAL, side_effects=True
             )
 
     def signal(self, sender: Session, pid: int, terminate: bool) -> bool:

@@ -60,6 +60,6 @@ class Graph:
     def _rank(self) -> dict[View, int]:
         # Attaching a database can close a cycle that no statement could refuse; its views go in creation order.
         groups = networkx.condensation(self._edges)
-        members = {group: sorted(views, key=lambda view: view.id) for group, views in groups.nodes(data="members")}
+        members = {group: sorted(groups.nodes[group]["members"], key=lambda view: view.id) for group in groups}
         order = networkx.lexicographical_topological_sort(groups, key=lambda group: members[group][0].id)
         return {view: rank for rank, view in enumerate(view for group in order for view in members[group])}

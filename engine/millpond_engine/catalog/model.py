@@ -80,6 +80,11 @@ class View:
         return fold(self.name.database), self.id
 
     @property
+    def source_names(self) -> list[Name]:
+        """Its tables, plain views and macros."""
+        return [*(each.name for each in self.binding.tables), *(each.name for each in self.binding.routines)]
+
+    @property
     def stage_prefix(self) -> Name:
         return Name(self.name.database, STATE_SCHEMA, f"stage_{self.id}")
 
@@ -120,8 +125,9 @@ class Costs:
 class ViewState:
     """Everything that a run changes.
 
-    `is_redefined` holds from a change of definition to the run that applies it, and `is_replaced` too if the query
-    itself changed. `rebuild_reason` says why the next run must be full. `positions` are by log id, and `listings` by file scan.
+    `is_redefined` holds from a change of definition to the run that applies it, and `is_replaced` too if the
+    query itself changed. `rebuild_reason` says why the next run must be full.
+    `positions` are by log id, and `listings` by file scan.
     `stage_fingerprint` is that of the plan whose stages are up to date. `total` counts the query's rows, and
     `row_count` those that expectations kept. `seen` is the last run's snapshot and `read` when it read the logs.
     """

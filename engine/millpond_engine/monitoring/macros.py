@@ -17,7 +17,8 @@ if TYPE_CHECKING:
 
 _FOR_RUNS = f"""
 SET VARIABLE {SERVER_VARIABLE} = true;
-SET SESSION enable_progress_bar = true; SET SESSION enable_progress_bar_print = false; SET SESSION progress_bar_time = 0;
+SET SESSION enable_progress_bar = true; SET SESSION enable_progress_bar_print = false;
+SET SESSION progress_bar_time = 0;
 """
 
 

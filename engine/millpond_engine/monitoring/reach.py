@@ -17,7 +17,8 @@ MONITORS = (
 _ROUTINES = """
 SELECT view_name, sql FROM system.main.duckdb_views() WHERE NOT internal
 UNION ALL
-SELECT function_name, macro_definition FROM system.main.duckdb_functions() WHERE NOT internal AND macro_definition NOTNULL
+SELECT function_name, macro_definition FROM system.main.duckdb_functions()
+WHERE NOT internal AND macro_definition NOTNULL
 """
 
 

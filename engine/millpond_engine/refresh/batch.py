@@ -100,7 +100,8 @@ def require_one_database(session: Session, views: Sequence[View]) -> None:
     if session.transaction is None:
         return
     databases = {view.key[0] for view in views if obstacle(session, view) is None}
-    databases.update(filter(None, [session.unit and session.unit.database]))
+    if session.unit and session.unit.database:
+        databases.add(session.unit.database)
     if len(databases) > 1:
         raise SqlError(
             State.ACTIVE_SQL_TRANSACTION,

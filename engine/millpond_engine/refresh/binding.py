@@ -159,7 +159,7 @@ def _expectation_words(definition: Definition) -> set[str]:
 def _names(view: View, binding: Binding) -> frozenset[str]:
     names = {*classify(f"({view.definition.query})").words, *_expectation_words(view.definition)}
     names.update(fold(schema) for _, schema in view.context.search_path)
-    names.update(source.name.key[2] for source in (*binding.tables, *binding.routines))
+    names.update(name.key[2] for name in replace(view, binding=binding).source_names)
     for routine in binding.routines:
         names.update(token.folded for token in tokenize(routine.definition) if token.is_name)
     return frozenset(names)

@@ -51,14 +51,16 @@ def has_changes(session: Session, view: View) -> bool:
             return session.atomically(lambda unit: view.key not in unit.structure.views or has_changes(session, view))
     unit = session.unit
     state = unit.catalog.states[view.key]
-    if unseen_change(unit, view, state) or any(each.tags for each in _pending(unit, view, state).values()):
+    if state.rebuild_reason or unseen_change(unit, view, state):
+        return True
+    if any(each.tags for each in _pending(unit, view, state).values()):
         return True
     scans = bind(session, view, planned=False).analysis.files if view.binding.files else ()
     return any(has_changed(unit.connection, scan, state.listings.get(scan.placeholder.name)) for scan in scans)
 
 
 def ensure_capture(unit: Unit, view: View, state: ViewState) -> bool:
-    """See that the sources are logged as the view needs. False if this snapshot may yet lack a write that no log has."""
+    """See that the sources are logged as the view needs. False if a write may be in neither snapshot nor log."""
     session, structure = unit.session, unit.structure
     needs = {each.name: each.logged for each in view.binding.tables if structure.can_capture(each.name, view.name)}
     missing = unmet(unit, needs)

@@ -81,7 +81,7 @@ class Housekeeper(Daemon):
             return
         for view in catalog.structure.graph.in_order(catalog.structure.views.values()):
             state = catalog.states[view.key]
-            sources = [source.name.key[2] for source in (*view.binding.tables, *view.binding.routines)]
+            sources = [name.key[2] for name in view.source_names]
             is_settled = (commits.redefined_at(sources) or self._checked_at) < previous
             is_writable = not catalog.structure.database_of(view.name).is_read_only
             if is_settled and is_writable and not state.is_disabled and own_problem(session, view, state):

@@ -34,7 +34,7 @@ def back_off(failures: int) -> timedelta:
 
 
 def driven_views(structure: Structure, view: View, settings: PipelineSettings) -> list[View]:
-    """The upstream views that have no refresh clause of their own, and so follow this one's. In dependency order."""
+    """The upstream views, in order, that have no refresh clause of their own and so follow this one's."""
     found: dict[View, None] = {}
     waiting = [view] if settings.mode != "continuous" else []
     while waiting:

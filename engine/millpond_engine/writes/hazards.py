@@ -21,7 +21,8 @@ class Hazards:
 
     def learn(self, unit: Unit, database: str) -> None:
         if unit.query(
-            "SELECT 1 FROM system.main.duckdb_triggers() WHERE database_name = $1 AND NOT starts_with(trigger_name, $2)",
+            "SELECT 1 FROM system.main.duckdb_triggers()"
+            " WHERE database_name = $1 AND NOT starts_with(trigger_name, $2)",
             *(database, RESERVED_PREFIX),
         ):
             self.databases_with_triggers.add(fold(database))

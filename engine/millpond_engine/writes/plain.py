@@ -15,9 +15,8 @@ def run_plainly(connection: DuckDBPyConnection, statement: Statement, values: Va
         return Result()
     if _returns_rows(connection, statement, values):
         return Result(connection.sql(statement.text, params=values))
-    rows = connection.execute(statement.text, values).fetchall()
-    has_count = len(rows) == 1 and connection.description[0][0] == "Count"
-    return Result(count=rows[0][0] if has_count else None)
+    connection.execute(statement.text, values).fetchall()
+    return Result(count=connection.rowcount if connection.rowcount >= 0 else None)
 
 
 def _returns_rows(connection: DuckDBPyConnection, statement: Statement, values: Values) -> bool:
