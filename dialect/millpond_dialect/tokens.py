@@ -9,8 +9,8 @@ import duckdb
 from millpond_dialect.errors import SqlError, State
 from millpond_dialect.quoting import fold
 
-# DuckDB's parser turns these into blanks before its lexer runs; `duckdb.tokenize` does not.
-_UNICODE_SPACE = re.compile("[\u00a0\u2000-\u200f\u202f\u205f\u2060\u3000\ufeff]")
+# DuckDB's parser turns these into blanks before its lexer runs (a no-break space at the very end aside).
+_UNICODE_SPACE = re.compile("\u00a0(?=.)|[\u2000-\u200f\u202f\u205f\u2060\u3000\ufeff]", re.S)
 _BLANKS = " \t\n\r\f\v"
 _STRING = re.compile(r"[eE]'(?P<escaped>(?:[^'\\]|\\.|'')*)'|[nN]?'(?P<plain>(?:[^']|'')*)'|(\$[^$]*\$)(.*)\3", re.S)
 _ESCAPE = re.compile(rb"''|\\(?:([0-7]{1,3})|x([0-9a-fA-F]{1,2})|u([0-9a-fA-F]{4})|U([0-9a-fA-F]{8})|(.))", re.S)
@@ -76,7 +76,8 @@ def tokenize(sql: str, offset: int = 0) -> list[Token]:
     tokens = []
     end = len(sql)
     for start, category in reversed(marks):
-        if kind := _KINDS.get(category):
+        # After a stray `$` the lexer may report one position twice.
+        if start < end and (kind := _KINDS.get(category)):
             key = text = sql[start : start + len(blanked[start:end].rstrip(_BLANKS))]
             if kind is _WORD:
                 if text[0] in '"`':

@@ -37,12 +37,16 @@ def with_serials(connection: DuckDBPyConnection, statement: Statement, table: Na
         sequence = _free_name(connection, table, serial.column)
         yield classify(f"CREATE {_placed(write, sequence)} {serial.sequence_options}")
         yield classify(f"COMMENT ON SEQUENCE {sequence.sql} IS {quote_text(_MARK)}")
-        # A default is bound in its table's schema, so the bare name survives renaming the database file.
         # DuckDB cannot add a NOT NULL column with such a default to a table that has rows.
-        edits.append(serial.drawing_from(quote_name(sequence.name), not_null=write.verb is not Verb.ALTER))
+        edits.append(serial.drawing_from(_reference(sequence), not_null=write.verb is not Verb.ALTER))
     yield classify(apply_edits(statement.text, edits))
     for sequence in _unused_sequences(connection, table):
         yield classify(f"DROP SEQUENCE {sequence.sql}")
+
+
+def _reference(sequence: Name) -> str:
+    """An upsert looks for it in the session's schema, not the table's; a database's name changes with its file's."""
+    return sequence.sql if sequence.database == "temp" else quote_name(sequence.schema, sequence.name)
 
 
 def _placed(write: Write, sequence: Name) -> str:
@@ -66,7 +70,7 @@ def _unused_sequences(connection: DuckDBPyConnection, table: Name) -> list[Name]
         parts[-1]
         for database, schema, default in connection.execute(_DEFAULTS).fetchall()
         for parts in _sequences_named(default)
-        if fold(database) == table.key[0] and (len(parts) > 1 or fold(schema) == table.key[1])
+        if fold(database) == table.key[0] and [fold(schema), *parts][-2] in table.key[:2]
     }
     return [sequence for sequence in owned if sequence.key[2] not in used]
 

@@ -1,6 +1,7 @@
 """When a schedule is next due."""
 
 import calendar
+import re
 from datetime import UTC, datetime, timedelta, tzinfo
 from zoneinfo import ZoneInfo, available_timezones
 
@@ -12,6 +13,7 @@ from millpond_dialect.nodes import Period, Schedule, ScheduleKind, Unit
 _SECONDS = {Unit.SECOND: 1, Unit.MINUTE: 60, Unit.HOUR: 3600, Unit.DAY: 86400, Unit.WEEK: 604800}
 _MONTHS = {Unit.MONTH: 1, Unit.YEAR: 12}
 _DAYS = {Unit.DAY: 1, Unit.WEEK: 7}
+_RANDOM_FIELD = re.compile(r"\b[rh]\b", re.IGNORECASE)
 _LONGEST = timedelta(days=366 * 1000)
 _WIDEST_SHIFT = timedelta(days=1)
 
@@ -69,6 +71,8 @@ def _next_by_cron(cron: str, zone: tzinfo, after: datetime) -> datetime:
     """croniter only ever sees times without a zone, because it runs a daily job twice when clocks go back."""
     if len(cron.split()) not in (5, 6):
         raise _invalid(f'invalid cron expression "{cron}"', "Give five fields, or six with seconds first.")
+    if _RANDOM_FIELD.search(cron):
+        raise _invalid(f'invalid cron expression "{cron}": random and hashed fields are not supported')
     try:
         hours = croniter(cron, second_at_beginning=True).expanded[1]
         if hours == ["*"] or len(hours) == 24:

@@ -4,24 +4,26 @@ INSERT INTO t VALUES (1, 5) ON CONFLICT (id) DO UPDATE SET n = n + excluded.n
 -> UPDATE t SET n = n + CAST(5 AS INTEGER) WHERE id = CAST(1 AS INTEGER)
 """
 
+from itertools import pairwise
+
 import duckdb
 from duckdb import _seam
 
+from millpond_dialect.dml import QUERY_WORDS
 from millpond_dialect.edits import Edit, apply_edits
 from millpond_dialect.errors import SqlError
 from millpond_dialect.quoting import fold, quote_name
+from millpond_dialect.tokens import Token
 from millpond_engine.capture.merging.repeatable import is_repeatable
 from millpond_engine.capture.merging.request import Request
 from millpond_engine.capture.merging.shape import read_keys, read_references
 from millpond_engine.capture.merging.upsert import Upsert
 from millpond_engine.results import Result
 
-_NEEDS_TWIN = frozenset({"merge_action", "select"})
-
 
 def upsert_one_row(request: Request) -> Result | None:
     """None leaves the statement to the twin, which also gives DuckDB's own words for any fault in it."""
-    if request.is_merge or request.verb or any(t.key in _NEEDS_TWIN for t in request.tokens):
+    if request.is_merge or request.verb or _needs_twin(request.tokens):
         return None
     try:
         statements = _insert_and_update(request, Upsert.of(request))
@@ -35,6 +37,15 @@ def upsert_one_row(request: Request) -> Result | None:
     if inserted.count:
         return inserted
     return None if read_references(request.connection, request.table) else request.run(update)
+
+
+def _needs_twin(tokens: list[Token]) -> bool:
+    """UPDATE has no `merge_action`, and takes subqueries where an upsert does not."""
+    return any(
+        token.folded == "merge_action" or (before.key == "(" and token.key in QUERY_WORDS)
+        for before, token in pairwise(tokens)
+        if token.is_name
+    )
 
 
 def _insert_and_update(request: Request, upsert: Upsert) -> tuple[str, str] | None:

@@ -1,0 +1,150 @@
+"""Particular shapes of upsert and MERGE on a watched table, against DuckDB on a plain one."""
+
+import duckdb
+import pytest
+
+from millpond_dialect.classify import classify
+from millpond_engine.capture.merging import describe_exactly, run_exactly
+from millpond_engine.errors import translate
+from millpond_engine.names import Name
+from tests.dialect.watched import TABLE, NotExact, Pair
+
+SIMPLE = """
+CREATE TABLE t (id INT PRIMARY KEY, v INT CHECK (v < 100), d DATE);
+INSERT INTO t (id, v) VALUES (1, 10), (2, 20), (3, 30);
+CREATE TABLE feed AS SELECT 2 AS id, 5 AS v UNION ALL SELECT 9, 6; CREATE SEQUENCE n;
+"""
+ADD = "ON CONFLICT (id) DO UPDATE SET v = v + excluded.v"
+BOTH = "WHEN MATCHED THEN UPDATE SET v = s.v WHEN NOT MATCHED THEN INSERT (id, v) VALUES (s.id, s.v)"
+MANY = ", ".join(f"({i}, 1, NULL)" for i in range(900))
+SHAPES = [
+    f"INSERT INTO t (id, v) VALUES (1, 1), (1, 2), (7, 3), (7, 4) {ADD} RETURNING merge_action, *",
+    f"INSERT INTO t (id, v) SELECT nextval('n'), 1 FROM range(5) {ADD}",
+    f"INSERT INTO t (id, v) VALUES (nextval('n'), 1) {ADD}",
+    f"INSERT INTO t SELECT id + 1, v, d FROM t {ADD}",
+    f"INSERT INTO t VALUES {MANY} {ADD}",
+    f"INSERT INTO t VALUES ('1', 1.6, '2020-01-01') {ADD}, d = excluded.d + 1 RETURNING t.*",
+    "INSERT INTO t AS x (id) VALUES (1) ON CONFLICT DO UPDATE SET v = coalesce(excluded.v, x.v + 1)",
+    "INSERT INTO main.t (id) VALUES (1), (8) ON CONFLICT DO UPDATE SET v = memory.main.t.v + 1",
+    "INSERT OR REPLACE INTO t (id) VALUES (1)",
+    "INSERT OR REPLACE INTO t BY NAME FROM feed",
+    f"MERGE INTO t USING (SELECT nextval('n') AS id, 1 AS v FROM range(5)) s ON t.id = s.id {BOTH}",
+    f"MERGE INTO t USING (VALUES (1, 7), (1, 7)) s(id, v) USING (id) {BOTH} RETURNING merge_action, id",
+    f"MERGE INTO t USING (VALUES {MANY}) s(id, v, d) USING (id) WHEN NOT MATCHED THEN INSERT",
+    f"MERGE INTO t x USING main.feed s ON CASE WHEN x.id = s.id THEN true END {BOTH}",
+    f"MERGE INTO t USING feed s ON t.id = s.id AND t.v IN (SELECT max(v) FROM t) {BOTH.split(' WHEN NOT')[0]}",
+    f"MERGE INTO t USING (SELECT *, NULL AS d FROM feed) s USING (id) {BOTH.replace('v = s.v', 'd = s.d')}",
+    "MERGE INTO t USING range(3) ON id = range.range WHEN MATCHED THEN UPDATE SET v = (SELECT sum(v) FROM t)",
+    "MERGE INTO t USING feed USING (id) WHEN NOT MATCHED BY SOURCE THEN DELETE RETURNING *",
+    "MERGE INTO t USING feed USING (id) WHEN NOT MATCHED BY SOURCE AND t.v > 10 THEN UPDATE SET v = 0",
+    "MERGE INTO t USING (SELECT 1 AS id, 2 AS v, NULL AS d) USING (id) WHEN MATCHED THEN UPDATE",
+]
+FAULTS = [
+    f"INSERT INTO t (id, v) VALUES (1, 95), (2, 0) {ADD}",
+    f"INSERT INTO t (id, v) VALUES (1, 95) {ADD}",
+    f"INSERT INTO t (id, v) VALUES (NULL, 1), (2, 0) {ADD}",
+    f"INSERT INTO t (id, v) VALUES (1, 'x') {ADD}",
+    f"INSERT INTO t (id, nothing) VALUES (1, 1) {ADD}",
+    f"INSERT INTO t VALUES (1, 1), (2, 2) {ADD}",
+    "INSERT INTO t (id) VALUES (50) ON CONFLICT (id) DO UPDATE SET nothing = 1",
+    "INSERT INTO t (id, v) VALUES (1, 1) ON CONFLICT (v) DO UPDATE SET d = NULL",
+    "INSERT INTO t (id) VALUES (1) ON CONFLICT (id) DO UPDATE SET v = (FROM range(1))",
+    "MERGE INTO t USING feed USING (id) WHEN MATCHED THEN ERROR 'stop'",
+    f"MERGE INTO t USING nowhere s USING (id) {BOTH}",
+    "MERGE INTO t USING feed USING (id) WHEN MATCHED THEN",
+    "MERGE INTO t USING",
+]
+
+
+@pytest.mark.parametrize("sql", SHAPES)
+def test_shape(sql):
+    assert not isinstance(Pair(SIMPLE).check(sql), str)
+
+
+@pytest.mark.parametrize("sql", FAULTS)
+def test_error_is_duckdbs_own(sql):
+    pair = Pair(SIMPLE)
+    assert isinstance(pair.check(sql), str)
+    with pytest.raises(duckdb.Error) as expected:
+        pair.plain.execute(sql)
+    pair.watched.execute("BEGIN")
+    with pytest.raises(duckdb.Error) as actual:
+        run_exactly(pair.watched, classify(sql), None, TABLE)
+    assert translate(actual.value).message == translate(expected.value).message
+
+
+@pytest.mark.parametrize("rows", ["({}, {})", "({}, {}), (8, 8)"])
+@pytest.mark.parametrize("marks", [("$1", "$2", "$3"), "???"])
+def test_parameters(rows, marks):
+    sql = f"INSERT INTO t (id, v) VALUES {rows} {ADD} WHERE v > {{}} RETURNING v".format(*marks)
+    assert "(15,)" in Pair(SIMPLE).check(sql, [1, "5", 3])[3]
+
+
+def test_only_rows_that_change_are_logged():
+    pair = Pair(SIMPLE)
+    before = pair.log_size()
+    pair.check("MERGE INTO t USING feed USING (id) WHEN NOT MATCHED BY SOURCE THEN UPDATE SET v = 10")
+    assert pair.log_size() == before + 2
+
+
+def test_values_that_are_equal_but_different_are_changed_and_logged():
+    pair = Pair("CREATE TABLE t (id INT PRIMARY KEY, s TEXT COLLATE nocase, i INTERVAL[], f DOUBLE[], j VARIANT)")
+    pair.check("INSERT OR REPLACE INTO t SELECT range, 'a', ['30 days'], [0.0], 1 FROM range(3)")
+    for change in ("s = 'A'", "i = [INTERVAL 1 MONTH]", "f = ['-0.0'::DOUBLE]"):
+        assert pair.check(f"INSERT INTO t (id) VALUES (0), (1) ON CONFLICT DO UPDATE SET {change}") == 2
+
+
+def test_defaults_are_found_in_the_tables_own_schema():
+    pair = Pair(
+        """CREATE SCHEMA s; CREATE SEQUENCE s.n; CREATE SEQUENCE n START 70; CREATE MACRO s.m() AS 4;
+        CREATE TABLE s."T t" ("Id" INT PRIMARY KEY DEFAULT nextval('n'), "unique" TEXT UNIQUE, w INT DEFAULT m())""",
+        Name("memory", "s", "T t"),
+    )
+    merge = """MERGE INTO s."t T" USING (SELECT 'a' AS x) ON x = "unique"
+        WHEN NOT MATCHED THEN INSERT ("unique") VALUES (x) RETURNING *"""
+    assert pair.check(merge)[3] == ["(1, 'a', 4)"]
+
+
+def test_a_parent_is_exact_until_a_referenced_row_is_reached():
+    pair = Pair(SIMPLE + "CREATE TABLE child (id INT REFERENCES t (id)); INSERT INTO child VALUES (1)")
+    assert pair.check(f"INSERT INTO t (id, v) VALUES (2, 1) {ADD}") == 1
+    assert pair.check(f"INSERT INTO t (id, v) VALUES (3, 1), (4, 1) {ADD}") == 2
+    before = pair.log_size()
+    pair.watched.execute("BEGIN")
+    assert run_exactly(pair.watched, classify(f"INSERT INTO t (id, v) VALUES (1, 1) {ADD}"), None, TABLE) is None
+    assert pair.log_size() == before
+    pair.check_log()
+
+
+def test_row_ids_are_left_to_the_general_route():
+    with pytest.raises(NotExact):
+        Pair(SIMPLE).check("MERGE INTO t USING feed ON t.rowid = feed.id WHEN MATCHED THEN DELETE")
+
+
+def test_earlier_writes_of_the_transaction_are_seen():
+    pair = Pair(SIMPLE)
+    pair.watched.execute("BEGIN; INSERT INTO t (id, v) VALUES (7, 1); DELETE FROM t WHERE id < 3")
+    for _ in range(2):
+        run_exactly(pair.watched, classify(f"INSERT INTO t (id, v) VALUES (7, 1), (1, 1) {ADD}"), None, TABLE)
+    pair.watched.execute("COMMIT")
+    assert pair.watched.execute("SELECT id, v FROM t ORDER BY id").fetchall() == [(1, 2), (3, 30), (7, 3)]
+    pair.check_log()
+
+
+def test_a_concurrent_delete_conflicts_and_is_logged_once():
+    pair = Pair(SIMPLE)
+    pair.watched.execute("BEGIN; FROM t").fetchall()
+    pair.watched.cursor().execute("DELETE FROM t WHERE id = 2")
+    with pytest.raises(duckdb.TransactionException):
+        run_exactly(pair.watched, classify(f"MERGE INTO t USING feed s USING (id) {BOTH}"), None, TABLE)
+    pair.watched.execute("ROLLBACK")
+    pair.check_log()
+
+
+def test_describe_gives_columns_and_parameters():
+    pair = Pair(SIMPLE)
+    statement = classify(f"INSERT INTO t VALUES ($1, 1, $2) {ADD} RETURNING d")
+    signature = describe_exactly(pair.watched, statement, None, TABLE)
+    assert (signature.names, signature.writes) == (["d"], True)
+    assert {name: str(kind) for name, kind in signature.parameters} == {"1": "INTEGER", "2": "DATE"}
+    pair.check_log()

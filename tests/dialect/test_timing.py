@@ -1,0 +1,74 @@
+"""When schedules are due, on ordinary days and when clocks change."""
+
+from datetime import UTC, datetime, timedelta
+from itertools import pairwise
+
+import pytest
+
+from millpond_dialect.classify import classify
+from millpond_dialect.errors import SqlError
+from millpond_engine.schedule.timing import check_schedule, next_time
+
+OSLO = "Europe/Oslo"
+
+
+def schedule_of(clause):
+    return classify(f"CREATE MATERIALIZED VIEW v {clause} AS SELECT 1").pipeline.definition.schedule
+
+
+def times(clause, zone, start, count):
+    anchor = after = datetime.fromisoformat(start).replace(tzinfo=UTC)
+    return [after := next_time(schedule_of(clause), zone, after, anchor) for _ in range(count)]
+
+
+@pytest.mark.parametrize(
+    ("clause", "zone", "start", "expected"),
+    [
+        ("SCHEDULE EVERY 90 MINUTES", OSLO, "2027-01-01 00:00", "01-01 01:30, 01-01 03:00"),
+        ("SCHEDULE EVERY 1 MONTH", "UTC", "2027-01-31 08:00", "02-28 08:00, 03-31 08:00"),
+        ("SCHEDULE EVERY 1 YEAR", "UTC", "2028-02-29 08:00", "02-28 08:00"),
+        ("SCHEDULE EVERY 1 DAY", OSLO, "2027-03-26 11:00", "03-27 11:00, 03-28 10:00"),
+        ("REFRESH ASYNC START ('2027-02-01 10:00') EVERY (INTERVAL 1 WEEK)", OSLO, "2027-01-01", "02-01 09:00"),
+        ("REFRESH ASYNC START ('2001-01-15') EVERY (INTERVAL 1 MONTH)", "UTC", "2027-03-15", "04-15 00:00"),
+        ("SCHEDULE CRON '0 6 * * *'", "europe/oslo", "2027-01-01 05:00", "01-02 05:00"),
+        ("SCHEDULE CRON '0 6 * * *' AT TIME ZONE 'UTC'", OSLO, "2027-01-01 05:00", "01-01 06:00"),
+        ("SCHEDULE CRON '0 0 29 2 *'", "UTC", "2027-01-01", "02-29 00:00"),
+        ("SCHEDULE CRON '15 2 * * *'", OSLO, "2027-10-30 12:00", "10-31 00:15, 11-01 01:15"),
+        ("SCHEDULE CRON '15 2 * * *'", OSLO, "2027-10-31 01:05", "11-01 01:15"),
+        ("SCHEDULE CRON '15 2 * * *'", OSLO, "2027-03-27 12:00", "03-28 01:15, 03-29 00:15"),
+        ("SCHEDULE CRON '15 2 * * *'", OSLO, "2027-03-28 01:05", "03-28 01:15"),
+        ("SCHEDULE CRON '0 * 1 7 *'", OSLO, "2027-01-01", "06-30 22:00, 06-30 23:00"),
+    ],
+)
+def test_next_times(clause, zone, start, expected):
+    found = times(clause, zone, start, expected.count(",") + 1)
+    assert ", ".join(f"{time:%m-%d %H:%M}" for time in found) == expected
+
+
+@pytest.mark.parametrize("start", ["2027-10-30 23:00", "2027-03-27 23:00"])
+def test_a_frequent_job_keeps_its_pace_when_clocks_change(start):
+    found = times("SCHEDULE CRON '*/15 * * * *'", OSLO, start, 20)
+    assert {later - earlier for earlier, later in pairwise(found)} == {timedelta(minutes=15)}
+
+
+def test_seconds_come_first():
+    assert [time.second for time in times("SCHEDULE CRON '*/20 * * * * *'", "UTC", "2027-01-01", 3)] == [20, 40, 0]
+
+
+@pytest.mark.parametrize(
+    ("clause", "cause"),
+    [
+        ("SCHEDULE CRON '0 0 30 2 *'", "matches no date"),
+        ("SCHEDULE CRON '61 * * * *'", "invalid cron"),
+        ("SCHEDULE CRON '* * *'", "invalid cron"),
+        ("SCHEDULE CRON 'R * * * *'", "invalid cron"),
+        ("SCHEDULE CRON '* * * * *' AT TIME ZONE 'Mars/Olympus'", "Mars/Olympus"),
+        ("SCHEDULE CRON '* * * * *' AT TIME ZONE '../x'", "not recognized"),
+        ("REFRESH ASYNC START ('soon') EVERY (INTERVAL 1 DAY)", "START"),
+        ("SCHEDULE EVERY 999999999 YEARS", "too long"),
+    ],
+)
+def test_impossible_schedule(clause, cause):
+    with pytest.raises(SqlError, match=cause) as caught:
+        check_schedule(schedule_of(clause), "UTC")
+    assert caught.value.state == "22023"
