@@ -1,0 +1,11 @@
+"""pg_catalog and information_schema, as PostgreSQL 15 has them, over DuckDB's metadata.
+
+DuckDB's own pg_catalog cannot be extended. So a query on the catalog is translated to read temporary objects instead,
+which are made from the files in sql/ when a statement first needs them, and again after DDL.
+"""
+
+from millpond_proxy.pgcatalog.catalog import Catalog
+from millpond_proxy.pgcatalog.requests import install
+from millpond_proxy.pgcatalog.routing import Translation, needs_catalog
+
+__all__ = ["Catalog", "Translation", "install", "needs_catalog"]

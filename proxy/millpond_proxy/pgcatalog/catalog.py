@@ -1,0 +1,81 @@
+"""One client's view of the catalog."""
+
+from functools import cached_property
+
+import duckdb
+
+from millpond_dialect.errors import SqlError, State
+from millpond_dialect.quoting import fold
+from millpond_dialect.statement import Statement
+from millpond_engine.errors import translate
+from millpond_engine.session import Session
+from millpond_proxy.pgcatalog.facts import Facts
+from millpond_proxy.pgcatalog.origins import Origin, Origins
+from millpond_proxy.pgcatalog.requests import Requests
+from millpond_proxy.pgcatalog.routing import Translation, route
+from millpond_proxy.pgcatalog.snapshot import Snapshot
+from millpond_proxy.settings.store import SessionSettings
+
+
+class Catalog:
+    """It does nothing until it is used. `translate` and `origins` run statements, so the connection must be free."""
+
+    def __init__(self, session: Session, settings: SessionSettings) -> None:
+        self._session = session
+        self._settings = settings
+        self._is_used = False
+
+    @cached_property
+    def _requests(self) -> Requests:
+        self._is_used = True
+        return Requests(self._session, self._settings)
+
+    @cached_property
+    def _snapshot(self) -> Snapshot:
+        return Snapshot(self._session, Facts(self._session, self._settings, self._requests.secret))
+
+    @cached_property
+    def _origins(self) -> Origins:
+        return Origins(self._session, self._snapshot)
+
+    def translate(self, statement: Statement) -> Translation:
+        """What to describe or run instead. Call it right before each of those."""
+        translation = route(statement)
+        if not translation.needs:
+            return translation
+        session = self._session
+        if session.transaction:
+            session.transaction.require_usable()
+        session.is_cancelled = False
+        self._requests.forget()
+        try:
+            self._require_current_database(translation)
+            session.take_snapshot()
+            self._snapshot.provide(translation.needs)
+        except (duckdb.Error, OSError) as error:
+            raise translate(error) from error
+        return translation
+
+    def finish(self) -> None:
+        """Call it when a translated statement has run to its end."""
+        if self._is_used:
+            self._requests.finish()
+
+    def origins(self, statement: Statement) -> list[Origin]:
+        """The table's OID and the column's number for each result column, or zeros where it is computed.
+
+        Where a star hides which column is which, the list has another length than the result, and must be ignored.
+        """
+        try:
+            return self._origins.find(statement)
+        except duckdb.Error as error:
+            raise translate(error) from error
+
+    def _require_current_database(self, translation: Translation) -> None:
+        for name in translation.databases:
+            if name != fold(self._snapshot.database):
+                raise SqlError(
+                    State.FEATURE_NOT_SUPPORTED,
+                    f'the catalog of database "{name}" cannot be read from another database',
+                    hint="Connect to that database, or use duckdb_tables() and duckdb_columns(), which cover them all.",
+                )

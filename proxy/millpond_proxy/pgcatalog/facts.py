@@ -1,0 +1,124 @@
+"""What the SQL files cannot learn from DuckDB. sql/facts.sql declares the columns."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from datetime import UTC, datetime
+from typing import Any
+
+import duckdb
+
+from millpond_dialect.quoting import fold, quote_name, quote_text
+from millpond_engine.codecs.table import wire_type
+from millpond_engine.session import Session
+from millpond_proxy.pgcatalog.definitions import physical
+from millpond_proxy.pgcatalog.relations import RELATIONS
+from millpond_proxy.pgcatalog.types import TYPE_FUNCTIONS, TYPES, function_stem
+from millpond_proxy.settings.definitions import DEFINITIONS, SERVER_VERSION
+from millpond_proxy.settings.store import SessionSettings
+
+Rows = Iterable[Sequence[Any]]
+
+_SERVER_START = datetime.now(UTC)
+_VERSION = f"PostgreSQL {SERVER_VERSION} (Millpond, on DuckDB {duckdb.__version__})"
+# DuckDB takes these for names, but a client that reads our SQL may not.
+_RESERVED_IN_POSTGRESQL = (
+    "user current_user session_user current_role current_date current_time current_timestamp grant"
+)
+
+
+class Facts:
+    def __init__(self, session: Session, settings: SessionSettings, secret: str) -> None:
+        self._session = session
+        self._settings = settings
+        self._secret = secret
+
+    def rows(self, name: str) -> Rows:
+        reader: Callable[[], Rows] = getattr(self, name[1:])
+        return reader()
+
+    def expression(self, name: str) -> str:
+        writer: Callable[[], str] = getattr(self, name[1:])
+        return writer()
+
+    def session(self) -> str:
+        session = self._session
+        fields = {
+            "version": quote_text(_VERSION),
+            "server_start": quote_text(str(_SERVER_START)),
+            "user_name": quote_text(session.user),
+            "pid": session.pid,
+            "may_write": not session.read_only,
+            "client_address": quote_text(session.activity.client_address),
+            "client_port": session.activity.client_port or "NULL",
+            "secret": quote_text(self._secret),
+        }
+        return "{" + ", ".join(f"'{name}': {value}" for name, value in fields.items()) + "}"
+
+    def keywords(self) -> str:
+        rows = self._fetch("SELECT keyword_name FROM duckdb_keywords() WHERE keyword_category <> 'unreserved'")
+        return quote_text(f" {' '.join(word for (word,) in rows)} {_RESERVED_IN_POSTGRESQL} ")
+
+    def system_relations(self) -> Rows:
+        return ((each.oid, each.schema, each.name, each.kind, len(each.attributes)) for each in RELATIONS.values())
+
+    def system_columns(self) -> Rows:
+        for relation in RELATIONS.values():
+            for position, attribute in enumerate(relation.attributes, 1):
+                yield relation.oid, attribute.name, position, TYPES[attribute.type].oid, attribute.is_required
+
+    def system_types(self) -> Rows:
+        for name, each in TYPES.items():
+            links = each.array_oid, each.element_oid
+            yield each.oid, name, each.sql_name, each.length, each.category, *links, function_stem(name)
+
+    def type_functions(self) -> Rows:
+        return ((oid, name) for name, oid in TYPE_FUNCTIONS.items())
+
+    def materialized_views(self) -> Rows:
+        database, catalog = fold(self.database), self._session.catalog
+        for view in self._session.views():
+            if fold(view.name.database) == database:
+                is_populated = catalog.states[view.key].is_materialized
+                yield view.name.schema, view.name.name, view.definition.query, view.definition.comment, is_populated
+
+    def wire_types(self) -> Rows:
+        """A column is listed with the type in which its values are sent."""
+        for (spelling,) in self._fetch(f"SELECT DISTINCT data_type FROM {physical('_stored_columns')}"):
+            sent = wire_type(self._session.connection.sqltype(spelling))
+            yield spelling, sent.oid, sent.modifier
+
+    def sizes(self) -> Rows:
+        database = self.database
+        [(block_size,)] = self._fetch(
+            f"SELECT block_size FROM pragma_database_size() WHERE database_name = {quote_text(database)}"
+        ) or [(0,)]
+        tables = f"FROM {physical('_relations')} WHERE kind IN ('r', 'm') AND row_count > 0 AND namespace <> 13001"
+        for oid, schema, name in self._fetch(f"SELECT oid, schema, name {tables}") if block_size else ():
+            [(blocks,)] = self._fetch(
+                "SELECT count(DISTINCT block) FROM (SELECT unnest([block_id] || additional_block_ids) AS block"
+                f" FROM pragma_storage_info({quote_text(quote_name(database, schema, name))})) WHERE block >= 0"
+            )
+            yield oid, blocks * block_size
+
+    def settings(self) -> Rows:
+        return self._settings.rows()
+
+    def shown_settings(self) -> Rows:
+        return ((key, self._settings.get(key)) for key in {*DEFINITIONS, *self._settings.chosen.current})
+
+    def sessions(self) -> Iterator[Sequence[Any]]:
+        viewer = self._session
+        for each in list(viewer.engine.sessions.values()):
+            now = each.activity
+            is_hidden = viewer.read_only and each.user != viewer.user
+            client = now.application_name, now.client_address, now.client_port
+            times = now.backend_start, now.xact_start, now.query_start, now.state_change
+            query = "<insufficient privilege>" if is_hidden else now.query
+            yield each.pid, each.database, each.user, *client, *times, now.state, query, now.backend_type
+
+    @property
+    def database(self) -> str:
+        """The current one, which is all that the catalog describes."""
+        return self._session.configuration.context.search_path[0][0]
+
+    def _fetch(self, query: str) -> list[tuple[Any, ...]]:
+        return self._session.connection.execute(query).fetchall()

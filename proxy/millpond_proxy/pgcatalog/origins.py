@@ -1,0 +1,135 @@
+"""Which table and column each result column comes from, for RowDescription.
+
+Drivers ask for this with every query, so it is read from the tokens, and needs none of the catalog's tables.
+"""
+
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import NamedTuple
+
+from duckdb import _seam
+
+from millpond_dialect.nodes import Parts
+from millpond_dialect.quoting import fold, quote_text
+from millpond_dialect.statement import Statement
+from millpond_dialect.tokens import Token, tokenize
+from millpond_engine.session import Session
+from millpond_proxy.pgcatalog.definitions import physical
+from millpond_proxy.pgcatalog.snapshot import Snapshot
+
+Origin = tuple[int, int]
+
+NOWHERE = (0, 0)
+_LONGEST_READ = 8192
+_MAX_REMEMBERED = 256
+_RESHAPING = frozenset({"union", "intersect", "except", "pivot", "unpivot"})
+_AFTER_SOURCES = frozenset({"where", "group", "having", "window", "qualify", "order", "limit", "offset", "fetch", ";"})
+_AFTER_TABLE = frozenset(
+    {"on", "using", "left", "right", "full", "inner", "cross", "natural", "asof", "positional", "tablesample"}
+)
+_DEPTH = {"(": 1, "[": 1, "{": 1, ")": -1, "]": -1, "}": -1}
+
+
+class Shape(NamedTuple):
+    """`tables` has aliases and names. An item is a qualifier and a column's name or `*`, or None for an expression."""
+
+    tables: tuple[tuple[str, Parts], ...]
+    items: tuple[tuple[str, str] | None, ...]
+
+
+class Origins:
+    def __init__(self, session: Session, snapshot: Snapshot) -> None:
+        self._session = session
+        self._snapshot = snapshot
+        self._found: dict[Shape, list[Origin]] = {}
+        self._version: object = None
+
+    def find(self, statement: Statement) -> list[Origin]:
+        is_candidate = len(statement.text) <= _LONGEST_READ and "from" in statement.words
+        shape = _shape(statement.text) if is_candidate and statement.words.isdisjoint(_RESHAPING) else None
+        if shape is None:
+            return []
+        if self._snapshot.version != self._version or len(self._found) > _MAX_REMEMBERED:
+            self._version, self._found = self._snapshot.version, {}
+        if shape not in self._found:
+            self._found[shape] = list(self._resolve(shape))
+        return self._found[shape]
+
+    def _resolve(self, shape: Shape) -> Iterator[Origin]:
+        tables = [(alias, self._columns(parts)) for alias, parts in shape.tables]
+        for item in shape.items:
+            qualifier, name = item or ("", "")
+            named = [columns for alias, columns in tables if qualifier in ("", alias)]
+            if name == "*":
+                yield from (origin for columns in named for origin in columns.values())
+            else:
+                yield next((columns[name] for columns in named if name in columns), NOWHERE)
+
+    def _columns(self, parts: Parts) -> dict[str, Origin]:
+        session = self._session
+        name = session.resolve(parts)
+        if name is None or name.key[0] not in ("temp", fold(self._snapshot.database)):
+            return {}
+        self._snapshot.provide(["_relation_oid"])
+        schema = "pg_temp_1" if name.key[0] == "temp" else name.schema
+        query = f"SELECT {physical('_relation_oid')}({quote_text(schema)}, {quote_text(name.name)})"
+        [(oid,)] = session.connection.execute(query).fetchall()
+        columns = _seam.bind(session.connection, f"FROM {name.sql}").names
+        return {fold(column): (oid, number) for number, column in enumerate(columns, 1)}
+
+
+@lru_cache(1024)
+def _shape(text: str) -> Shape | None:
+    """None unless the query selects straight from tables, and at least one plain column."""
+    tokens = list(_outermost(tokenize(text)))
+    keys = [token.key for token in tokens]
+    if keys[:1] != ["select"] or "from" not in keys or "semi" in keys or "anti" in keys:
+        return None
+    split = keys.index("from")
+    end = next((index for index in range(split, len(keys)) if keys[index] in _AFTER_SOURCES), len(keys))
+    tables = [_table(source) for source in _split(tokens[split + 1 : end], ",", "join")]
+    items = tuple(_item(item) for item in _split(tokens[2 if keys[1] in ("distinct", "all") else 1 : split], ","))
+    return Shape(tuple(filter(None, tables)), items) if all(tables) and any(items) else None
+
+
+def _outermost(tokens: list[Token]) -> Iterator[Token]:
+    """A bracketed part is reduced to its closing bracket."""
+    depth = 0
+    for token in tokens:
+        depth += _DEPTH.get(token.key, 0)
+        if depth == 0:
+            yield token
+
+
+def _split(tokens: list[Token], *separators: str) -> list[list[Token]]:
+    pieces: list[list[Token]] = [[]]
+    for token in tokens:
+        if token.key in separators:
+            pieces.append([])
+        else:
+            pieces[-1].append(token)
+    return pieces
+
+
+def _dotted(tokens: list[Token]) -> tuple[list[Token], list[Token]]:
+    """The parts of the name that the tokens start with, and what follows it, less the word AS."""
+    end = 1
+    while end + 1 < len(tokens) and tokens[end].key == ".":
+        end += 2
+    return tokens[:end:2], [token for token in tokens[end:] if token.key != "as"]
+
+
+def _table(tokens: list[Token]) -> tuple[str, Parts] | None:
+    parts, rest = _dotted(tokens)
+    rest = rest[: next((index for index, token in enumerate(rest) if token.key in _AFTER_TABLE), len(rest))]
+    if not parts or len(rest) > 1 or not all(token.is_name for token in parts + rest):
+        return None
+    return (parts + rest)[-1].folded, tuple(token.value for token in parts)
+
+
+def _item(tokens: list[Token]) -> tuple[str, str] | None:
+    parts, rest = _dotted(tokens)
+    is_aliased = len(rest) == 1 and rest[0].is_name and rest[0].key not in ("isnull", "notnull")
+    if not parts or (rest and not is_aliased) or not (parts[-1].is_name or parts[-1].key == "*"):
+        return None
+    return parts[-2].folded if len(parts) > 1 else "", parts[-1].folded

@@ -1,0 +1,68 @@
+"""Casts as PostgreSQL makes them: names to OIDs and back, and arrays to and from their text."""
+
+from sqlglot import exp
+
+from millpond_proxy.pgcatalog.queries.syntax import bare, call, cast, native
+from millpond_proxy.pgcatalog.relations import PG_CATALOG, find_relation
+from millpond_proxy.pgcatalog.types import INTEGERS, REFERENCES, STRINGS, TYPE_FUNCTIONS, TYPES, VECTORS, element_of
+
+_ITEM = "__millpond_item"
+
+
+def convert(node: exp.Expr, source: str | None, target: str) -> exp.Expr:
+    element = element_of(target)
+    if target in REFERENCES and source not in INTEGERS:
+        return _from_name(node, REFERENCES[target])
+    if target in STRINGS:
+        return cast(as_text(node, source), target)
+    if element and (source in STRINGS or bare(node).is_string):
+        items = call("string_to_array", node, exp.Literal.string(" ")) if target in VECTORS else call("_array_in", node)
+        node, source = items, "_text"
+    if element and (element in REFERENCES) != (element_of(source) in INTEGERS) and _is_reference(source, element):
+        return _each(node, convert(exp.column(_ITEM), element_of(source), element))
+    return cast(node, target)
+
+
+def _is_reference(source: str | None, element: str) -> bool:
+    return element in REFERENCES or (element in STRINGS and element_of(source) in REFERENCES)
+
+
+def as_text(node: exp.Expr, source: str | None) -> exp.Expr:
+    """Unchanged where DuckDB's own cast gives PostgreSQL's text."""
+    if source in VECTORS:
+        return call("array_to_string", node, exp.Literal.string(" "))
+    node = as_names(node, source)
+    return call("_array_out", node) if element_of(source) else node
+
+
+def as_names(node: exp.Expr, source: str | None) -> exp.Expr:
+    """A regclass or its like, or an array of them, as names. Anything else is unchanged."""
+    if source in REFERENCES:
+        return call(f"_{REFERENCES[source]}_out", node)
+    element = element_of(source)
+    return _each(node, as_names(exp.column(_ITEM), element)) if element in REFERENCES else node
+
+
+def _each(items: exp.Expr, converted: exp.Expr) -> exp.Expr:
+    """A lambda cannot hold the subqueries that look names up."""
+    places = native("generate_subscripts", items.copy(), exp.Literal.number(1))
+    rows = exp.select(exp.alias_(native("unnest", items.copy()), _ITEM), exp.alias_(places, f"{_ITEM}_place"))
+    gathered = exp.ArrayAgg(this=exp.Order(this=converted, expressions=[exp.column(f"{_ITEM}_place")]))
+    listed = exp.Coalesce(this=exp.select(gathered).from_(rows.subquery()).subquery(), expressions=[exp.Array()])
+    return exp.case().when(items.is_(exp.null()).not_(), listed)
+
+
+def _from_name(node: exp.Expr, kind: str) -> exp.Expr:
+    oid = _system_oid(bare(node).name, kind) if bare(node).is_string else None
+    return call(f"_{kind}_in", cast(node, "text")) if oid is None else exp.Literal.number(oid)
+
+
+def _system_oid(text: str, kind: str) -> int | None:
+    """The OIDs that never change need no look-up."""
+    if text.isascii() and text.isdigit():
+        return int(text)
+    name = text.removeprefix(f"{PG_CATALOG}.")
+    if kind == "regproc":
+        return TYPE_FUNCTIONS.get(name)
+    found = {"regclass": find_relation([name]), "regtype": TYPES.get(name)}.get(kind)
+    return found.oid if found else None

@@ -1,0 +1,82 @@
+"""What a catalog query reads: functions in FROM, and the catalog's relations."""
+
+from sqlglot import exp
+
+from millpond_dialect.quoting import fold
+from millpond_proxy.pgcatalog.definitions import physical
+from millpond_proxy.pgcatalog.queries.syntax import call, cte_of, function_of, native, relation_of
+from millpond_proxy.pgcatalog.relations import SCHEMAS
+
+_WITHOUT_MATVIEWS = {
+    "information_schema.tables": "_tables_without_matviews",
+    "information_schema.columns": "_columns_without_matviews",
+}
+
+
+def reads_catalog(tree: exp.Query) -> bool:
+    return any(relation_of(table) for table in tree.find_all(exp.Table))
+
+
+def reads_user_data(tree: exp.Query) -> bool:
+    return any(not (function_of(table.this) or cte_of(table)) for table in tree.find_all(exp.Table))
+
+
+def select_from_functions(tree: exp.Query) -> None:
+    """`FROM f(x) WITH ORDINALITY AS t` becomes `FROM (SELECT f(x) AS t, generate_subscripts(..)) AS t`."""
+    for source in reversed(list(tree.find_all(exp.Table, exp.Lateral))):
+        if not (function := function_of(source.this)):
+            continue
+        alias = source.args.get("alias") or exp.TableAlias()
+        alias.set("this", alias.this or exp.to_identifier(function.name))
+        calls = [source.this]
+        if function.name == "unnest":
+            calls = [call("unnest", argument) for argument in list(source.this.expressions)]
+        items: list[exp.Expr] = [exp.Alias(this=each, alias=alias.this.copy()) for each in calls]
+        if function.fields:
+            items = [_field(calls[0].copy(), field.name) for field in function.fields]
+        if source.args.get("ordinality"):
+            items.append(exp.alias_(_ordinality(calls[0].copy(), function.is_set), "ordinality"))
+        subquery = exp.Subquery(this=exp.Select(expressions=items), alias=alias, joins=source.args.get("joins"))
+        source.replace(subquery)
+
+
+def _field(record: exp.Expr, name: str) -> exp.Expr:
+    return exp.alias_(exp.Dot(this=exp.Paren(this=record), expression=exp.to_identifier(name)), name)
+
+
+def _ordinality(function: exp.Expr, is_set: bool) -> exp.Expr:
+    function.meta["stays_a_list"] = True
+    return native("generate_subscripts", function, exp.Literal.number(1)) if is_set else exp.Literal.number(1)
+
+
+def rename_relations(tree: exp.Query) -> frozenset[str]:
+    """Point at the temporary objects. Returns the databases that the names were qualified with."""
+    found = [(table, relation) for table in tree.find_all(exp.Table) if (relation := relation_of(table))]
+    keys = [
+        _WITHOUT_MATVIEWS[relation.key] if relation.key in _WITHOUT_MATVIEWS and _has_matviews(table) else relation.key
+        for table, relation in found
+    ]
+    databases = frozenset(fold(table.catalog) for table, _ in found if table.catalog)
+    for (table, relation), key in zip(found, keys, strict=True):
+        table.set("alias", table.args.get("alias") or exp.TableAlias(this=exp.to_identifier(relation.name)))
+        table.args.update(db=None, catalog=None, only=None)
+        table.set("this", exp.to_identifier(physical(key)))
+    for column in tree.find_all(exp.Column):
+        if column.db in SCHEMAS:
+            column.args.update(db=None, catalog=None)
+    return databases
+
+
+def _has_matviews(table: exp.Table) -> bool:
+    """Whether another branch of a UNION adds the materialized views, which PostgreSQL's information_schema lacks."""
+    branch: exp.Expr = table
+    while parent := branch.parent:
+        if isinstance(parent, exp.Union) and _selects_matviews(parent.right if branch is parent.left else parent.left):
+            return True
+        branch = parent
+    return False
+
+
+def _selects_matviews(query: exp.Expr) -> bool:
+    names = {relation.key for table in query.find_all(exp.Table) if (relation := relation_of(table))}
+    return "pg_matviews" in names or ("pg_class" in names and exp.Literal.string("m") in query.find_all(exp.Literal))

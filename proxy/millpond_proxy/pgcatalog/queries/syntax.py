@@ -1,0 +1,139 @@
+"""Parsing a catalog query, and reading and building its nodes."""
+
+from typing import ClassVar
+
+import sqlglot
+from sqlglot import TokenType, exp
+from sqlglot.dialects.duckdb import DuckDB
+from sqlglot.dialects.postgres import Postgres
+from sqlglot.errors import ErrorLevel, SqlglotError
+
+from millpond_dialect.errors import SqlError, State
+from millpond_dialect.quoting import fold
+from millpond_proxy.pgcatalog.definitions import FUNCTIONS, PREFIX, Function, physical
+from millpond_proxy.pgcatalog.relations import Relation, find_relation
+from millpond_proxy.pgcatalog.types import TYPES, storage
+
+_TYPE_NAMES = {
+    exp.DType.BOOLEAN: "bool",
+    exp.DType.SMALLINT: "int2",
+    exp.DType.INT: "int4",
+    exp.DType.BIGINT: "int8",
+    exp.DType.FLOAT: "float4",
+    exp.DType.DOUBLE: "float8",
+    exp.DType.TEXT: "text",
+    exp.DType.VARCHAR: "varchar",
+    exp.DType.CHAR: "bpchar",
+    exp.DType.BPCHAR: "bpchar",
+    exp.DType.INET: "inet",
+}
+_DOMAINS = {
+    "internal_char": "char",
+    "sql_identifier": "name",
+    "character_data": "varchar",
+    "yes_or_no": "varchar",
+    "cardinal_number": "int4",
+    "time_stamp": "timestamptz",
+}
+
+
+class CatalogInput(Postgres):
+    """The catalog's types are plain names here, and subscripts are left as typed."""
+
+    INDEX_OFFSET = 0
+
+    class Tokenizer(Postgres.Tokenizer):
+        KEYWORDS: ClassVar[dict[str, TokenType]] = {
+            word: kind
+            for word, kind in Postgres.Tokenizer.KEYWORDS.items()
+            if kind not in (TokenType.OBJECT_IDENTIFIER, TokenType.NAME)
+        }
+
+
+class CatalogOutput(DuckDB):
+    INDEX_OFFSET = 0
+
+
+def parse(text: str) -> exp.Query | None:
+    """With unquoted names folded. None if it is not a query in PostgreSQL's syntax."""
+    try:
+        tree = sqlglot.parse_one(text, dialect=CatalogInput)
+    except SqlglotError:
+        return None
+    if isinstance(tree, exp.Values):
+        tree = exp.select("*").from_(tree)
+    for identifier in tree.find_all(exp.Identifier):
+        if not identifier.quoted:
+            identifier.set("this", fold(identifier.name))
+    return tree if isinstance(tree, exp.Query) and not tree.find(exp.Into, exp.DML) else None
+
+
+def generate(tree: exp.Expr) -> str:
+    try:
+        return tree.sql(CatalogOutput, identify=True, comments=False, copy=False, unsupported_level=ErrorLevel.RAISE)
+    except SqlglotError as error:
+        raise SqlError(State.FEATURE_NOT_SUPPORTED, f"not supported in a catalog query: {error}") from error
+
+
+def function_of(node: exp.Expr | None) -> Function | None:
+    """The function from the SQL files that this node calls."""
+    is_ours = isinstance(node, exp.Anonymous) and node.name.startswith(PREFIX)
+    return FUNCTIONS.get(node.name.removeprefix(PREFIX)) if node and is_ours else None
+
+
+def relation_of(node: exp.Expr) -> Relation | None:
+    if not (isinstance(node, exp.Table) and isinstance(node.this, exp.Identifier)) or cte_of(node):
+        return None
+    return find_relation([fold(part.name) for part in node.parts])
+
+
+def cte_of(table: exp.Table) -> exp.CTE | None:
+    """A CTE does not see itself or later ones, unless it is recursive."""
+    if table.db:
+        return None
+    inner: exp.Expr = table
+    within = None
+    while outer := inner.parent:
+        within = inner if isinstance(inner, exp.CTE) else within
+        clause = outer.args.get("with_")
+        for cte in clause.expressions if clause else ():
+            if cte is within and not is_recursive(cte):
+                break
+            if cte.alias == table.name:
+                return cte if isinstance(cte, exp.CTE) else None
+        inner = outer
+    return None
+
+
+def is_recursive(cte: exp.Expr) -> bool:
+    return bool(cte.parent and cte.parent.args.get("recursive"))
+
+
+def type_name(data_type: exp.Expr) -> str | None:
+    """Its name in pg_type, if it is one that the translation cares about."""
+    if data_type.this == exp.DType.ARRAY:
+        element = type_name(data_type.expressions[0]) if data_type.expressions else None
+        return element and f"_{element}"
+    if data_type.this == exp.DType.USERDEFINED:
+        name = data_type.text("kind")
+        return _DOMAINS.get(name) or (name if name in TYPES else None)
+    return _TYPE_NAMES.get(data_type.this)
+
+
+def call(name: str, *arguments: exp.Expr) -> exp.Expr:
+    """A call of a function from the SQL files."""
+    return native(physical(name), *arguments)
+
+
+def native(name: str, *arguments: exp.Expr) -> exp.Expr:
+    return exp.Anonymous(this=name, expressions=list(arguments))
+
+
+def cast(node: exp.Expr, name: str) -> exp.Expr:
+    return exp.Cast(this=node, to=exp.DataType(this=exp.DType.USERDEFINED, kind=storage(name)))
+
+
+def bare(node: exp.Expr) -> exp.Expr:
+    while isinstance(node, exp.Paren | exp.Alias):
+        node = node.this
+    return node

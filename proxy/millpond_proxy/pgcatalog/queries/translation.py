@@ -1,0 +1,85 @@
+"""The steps of the translation, in order."""
+
+from typing import NamedTuple
+
+from sqlglot import exp
+
+from millpond_proxy.pgcatalog.queries.conversions import as_names
+from millpond_proxy.pgcatalog.queries.expressions import rewrite_expressions
+from millpond_proxy.pgcatalog.queries.inference import Columns, Inference, branches
+from millpond_proxy.pgcatalog.queries.names import name_columns
+from millpond_proxy.pgcatalog.queries.parameters import type_parameters
+from millpond_proxy.pgcatalog.queries.sources import (
+    reads_catalog,
+    reads_user_data,
+    rename_relations,
+    select_from_functions,
+)
+from millpond_proxy.pgcatalog.queries.syntax import cast, generate, parse, type_name
+from millpond_proxy.pgcatalog.spelling import Speller
+from millpond_proxy.pgcatalog.types import ANNOUNCED, REFERENCES, TYPES, element_of
+
+
+class Translated(NamedTuple):
+    text: str
+    column_types: dict[int, int]
+    parameter_types: dict[int, int]
+    databases: frozenset[str]
+
+
+def translate_query(text: str, must_read_catalog: bool = False) -> Translated | None:
+    """None if this is not a catalog query. Without tables it is one if it calls PostgreSQL's functions."""
+    speller = Speller(text)
+    tree = parse(speller.for_parser())
+    if tree is None:
+        return None
+    is_call = not must_read_catalog and not reads_user_data(tree) and speller.calls_postgresql()
+    if not (is_call or reads_catalog(tree) or _casts_to_reference(tree)):
+        return None
+    select_from_functions(tree)
+    name_columns(tree)
+    types = Inference()
+    for select in branches(tree):
+        _expand_stars(select, types)
+    columns = types.columns_of(tree) or []
+    parameter_types = type_parameters(tree, types)
+    rewrite_expressions(tree, types)
+    for select in branches(tree):
+        _convert_results(select, columns, types)
+    databases = rename_relations(tree)
+    announced = {place: TYPES[name].oid for place, (_, name) in enumerate(columns) if name and name in ANNOUNCED}
+    return Translated(generate(tree), announced, parameter_types, databases)
+
+
+def _casts_to_reference(tree: exp.Query) -> bool:
+    names = (type_name(node.to) for node in tree.find_all(exp.Cast))
+    return any((element_of(name) or name) in REFERENCES for name in names)
+
+
+def _expand_stars(select: exp.Expr, types: Inference) -> None:
+    """So that each result column has an expression to convert."""
+    items: list[exp.Expr] = []
+    for item in select.expressions:
+        columns = types.star_columns(select, item) or []
+        if (
+            columns
+            and len({(source, name) for source, name, _ in columns}) == len(columns)
+            and all(c[0] for c in columns)
+        ):
+            items += [exp.alias_(exp.column(name, source), name) for source, name, _ in columns]
+        else:
+            items.append(item)
+    select.set("expressions", items)
+
+
+def _convert_results(select: exp.Expr, columns: Columns, types: Inference) -> None:
+    """A regclass leaves as its name, and an integer at the width that PostgreSQL gives it."""
+    is_aligned = len(columns) == len(select.expressions)
+    for place, item in enumerate(select.expressions):
+        name = columns[place][1] if is_aligned else None
+        if not isinstance(item, exp.Alias):
+            continue
+        if name in ("oid", "int2", "int4"):
+            item.set("this", cast(item.this, name))
+        else:
+            item.set("this", as_names(item.this, types.type_of(item)))

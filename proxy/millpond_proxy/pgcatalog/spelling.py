@@ -1,0 +1,190 @@
+"""PostgreSQL's functions and qualified names, replaced token by token.
+
+`pg_catalog.version()` becomes a call of our macro, `x::pg_catalog.text` becomes `x::text`, and
+`a OPERATOR(pg_catalog.~) b COLLATE pg_catalog.default` becomes `a ~ b`.
+"""
+
+from collections.abc import Callable, Iterator
+from functools import cache
+
+import duckdb
+
+from millpond_dialect.quoting import fold, quote_name, quote_text
+from millpond_dialect.tokens import TokenKind, bracket_partners, tokenize
+from millpond_proxy.pgcatalog.definitions import FUNCTIONS, physical
+from millpond_proxy.pgcatalog.relations import PG_CATALOG, SCHEMAS, find_relation
+from millpond_proxy.pgcatalog.types import REFERENCES
+
+# The functions that any statement may call, and those of them that are written without brackets.
+CALLS = frozenset(name for name, function in FUNCTIONS.items() if not function.is_general and name[0] != "_")
+USER_WORDS = frozenset({"current_user", "session_user", "current_role"})
+# DuckDB answers these well enough, but names the result column differently. `user` is more often a column's name.
+LONE_WORDS = frozenset({"user", "current_schema", "current_database", "current_catalog"})
+
+_BARE = USER_WORDS | LONE_WORDS - {"current_database"}
+_BEFORE_RELATION = frozenset({"from", "join", "table", "describe", "desc", "summarize"})
+_SEQUENCE_CALLS = frozenset({"nextval", "currval", "setval"})
+_AFTER_ITEM = frozenset({",", "from", ";", ")", "", "union", "where", "limit"})
+_RENAMED = {
+    **dict.fromkeys(("json_build_object", "jsonb_build_object"), "json_object"),
+    **dict.fromkeys(("json_build_array", "jsonb_build_array"), "json_array"),
+    "to_jsonb": "to_json",
+}
+RENAMED_PREFIX = "duckdb_function_"
+
+# The tokens from the first index up to the second, and the text that replaces them.
+Edit = tuple[int, int, str]
+
+
+class Speller:
+    def __init__(self, text: str) -> None:
+        self.text = text
+        self.tokens = tokenize(text)
+        self.partners = bracket_partners(self.tokens)
+
+    def key(self, index: int) -> str:
+        return self.tokens[index].key if 0 <= index < len(self.tokens) else ""
+
+    def for_storing(self) -> str:
+        """A definition outlives the session, so it must not mention temporary objects."""
+        return self._apply(self._sequence_name)
+
+    def for_duckdb(self) -> str:
+        return self._apply(self._sequence_name, self._relation, self._ordinary_call, self._operator, self._qualifier)
+
+    def for_parser(self) -> str:
+        rules = self._sequence_name, self._call, self._operator, self._collation, self._qualifier, self._literal
+        return self._apply(*rules, self._quoted_char)
+
+    def _apply(self, *rules: Callable[[int], Iterator[Edit]]) -> str:
+        edits: list[Edit] = []
+        for index in range(len(self.tokens)):
+            if not any(first <= index < after for first, after, _ in edits[-2:]):
+                edits += next((found for rule in rules if (found := list(rule(index)))), [])
+        pieces, end = [], 0
+        for first, after, replacement in sorted(edits):
+            stop = self.tokens[after - 1].end
+            pieces += [self.text[end : self.tokens[first].start if after > first else stop], replacement]
+            end = stop
+        return "".join([*pieces, self.text[end:]])
+
+    def _name(self, index: int) -> tuple[list[str], int]:
+        """The folded parts of the dotted name that starts here, and the index after it."""
+        parts: list[str] = []
+        if self.key(index - 1) == ".":
+            return parts, index
+        while index < len(self.tokens) and self.tokens[index].is_name:
+            parts.append(self.tokens[index].folded)
+            if self.key(index + 1) != ".":
+                return parts, index + 1
+            index += 2
+        return [], index
+
+    def _function(self, index: int) -> tuple[str, int]:
+        """The name of the system function that is called here, if any, and the index after the name."""
+        parts, after = self._name(index)
+        if not parts or not set(parts[:-1]) <= set(SCHEMAS) or self.key(index - 1) in ("as", "into", "::"):
+            return "", index
+        if self.key(after) != "(":
+            is_label = self.key(index - 1) == ")" or self.key(after) in (":", ":=")
+            return (parts[-1], after) if self.key(index) in _BARE and not is_label else ("", index)
+        if parts[-1] == "current_setting" and self._is_duckdb_setting(after + 1):
+            return "", index
+        return parts[-1], after
+
+    def _is_duckdb_setting(self, index: int) -> bool:
+        return self.key(index).startswith("'") and fold(self.tokens[index].value) in _duckdb_settings()
+
+    def calls_postgresql(self) -> bool:
+        names = (self._function(index)[0] for index in range(len(self.tokens)))
+        return any(name in CALLS for name in names) or any(token.key == PG_CATALOG for token in self.tokens)
+
+    def _call(self, index: int) -> Iterator[Edit]:
+        name, after = self._function(index)
+        if name in FUNCTIONS:
+            yield index, after, physical(name) + ("" if self.key(after) == "(" else "()")
+        elif name in _RENAMED or name == "format":
+            yield index, after, RENAMED_PREFIX + name
+        elif name and self.tokens[after - 1].kind is TokenKind.QUOTED and name.isidentifier():
+            yield index, after, name
+
+    def _ordinary_call(self, index: int) -> Iterator[Edit]:
+        name, after = self._function(index)
+        is_lone = name in LONE_WORDS and not any(token.key == "from" for token in self.tokens)
+        if name not in CALLS and not is_lone:
+            return
+        yield from self._call(index)
+        end = self.partners[after] + 1 if self.key(after) == "(" else after
+        if end <= len(self.tokens) and self.key(end) in _AFTER_ITEM and self._starts_item(index):
+            yield end, end, f" AS {quote_name(name)}"
+
+    def _starts_item(self, index: int) -> bool:
+        """Whether one of the expressions that SELECT or RETURNING lists starts here."""
+        if self.key(index - 1) not in (",", "select", "returning"):
+            return False
+        depth = 0
+        for token in reversed(self.tokens[:index]):
+            depth += (token.key in (")", "]", "}")) - (token.key in ("(", "[", "{"))
+            if depth < 0 or (depth == 0 and token.key in ("from", "by", "set", "values", "select", "returning")):
+                return depth == 0 and token.key in ("select", "returning")
+        return False
+
+    def _relation(self, index: int) -> Iterator[Edit]:
+        """For a catalog query in syntax that only DuckDB has."""
+        parts, after = self._name(index)
+        is_source = self.key(index - 1) in _BEFORE_RELATION and self.key(index - 2) not in ("delete", "distinct")
+        if parts and is_source and self.key(after) != "(" and (relation := find_relation(parts)):
+            yield index, after, physical(relation.key)
+
+    def _sequence_name(self, index: int) -> Iterator[Edit]:
+        """`nextval('s'::regclass)` is how PostgreSQL shows a default."""
+        if self.key(index) == "::" and self.key(index - 3) in _SEQUENCE_CALLS:
+            parts, after = self._name(index + 1)
+            if parts[-1:] == ["regclass"]:
+                yield index, after, ""
+
+    def _operator(self, index: int) -> Iterator[Edit]:
+        if (self.key(index), self.key(index + 1), self.key(index + 2)) == ("operator", "(", PG_CATALOG):
+            close = min(self.partners[index + 1], len(self.tokens) - 1)
+            symbol = self.text[self.tokens[index + 2].end : self.tokens[close].start].strip(". ")
+            yield index, close + 1, f" {symbol} "
+
+    def _collation(self, index: int) -> Iterator[Edit]:
+        """These all compare bytes, as DuckDB does anyway."""
+        if self.key(index) == "collate":
+            parts, after = self._name(index + 1)
+            if parts and parts[-1] in ("default", "c", "posix"):
+                yield index, after, ""
+
+    def _qualifier(self, index: int) -> Iterator[Edit]:
+        """The schema before a function or a type."""
+        if self.key(index + 1) == "." and self.tokens[index].folded in SCHEMAS:
+            parts, after = self._name(index)
+            is_type = self.key(index - 1) in ("::", "as")
+            if len(parts) == 2 and (is_type or (self.key(after) == "(" and self.key(index - 1) != "into")):
+                yield index, index + 2, ""
+
+    def _literal(self, index: int) -> Iterator[Edit]:
+        token = self.tokens[index]
+        if token.kind is TokenKind.STRING and token.text[0] in "eE$":
+            yield index, index + 1, quote_text(token.value)
+        elif token.key in REFERENCES and self.key(index + 1).startswith("'"):
+            yield index, index + 2, f"{self.key(index + 1)}::{token.key}"
+
+    def _quoted_char(self, index: int) -> Iterator[Edit]:
+        """The parser would take "char" for char."""
+        if self.key(index) == '"char"' and self.key(index - 1) in ("::", ".", "as"):
+            yield index, index + 1, "internal_char"
+
+
+def duckdb_name(renamed: str) -> str:
+    name = renamed.removeprefix(RENAMED_PREFIX)
+    return _RENAMED.get(name, name)
+
+
+@cache
+def _duckdb_settings() -> frozenset[str]:
+    """The ones that PostgreSQL does not have."""
+    with duckdb.connect() as connection:
+        rows = connection.execute("SELECT unnest([name] || aliases) FROM duckdb_settings()").fetchall()
+    return frozenset(fold(name) for (name,) in rows) - {"search_path", "timezone"}

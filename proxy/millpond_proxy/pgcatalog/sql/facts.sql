@@ -1,0 +1,18 @@
+-- What only Python knows. facts.py has a function for each.
+
+CREATE TABLE _system_relations (oid oid, schema text, name text, kind text, column_count int4);
+CREATE TABLE _system_columns (relation oid, name text, position int4, type oid, is_required bool);
+CREATE TABLE _system_types (
+    oid oid, name text, sql_name text, length int4, category text, array_oid oid, element_oid oid, function_stem text);
+CREATE TABLE _type_functions (oid oid, name text);
+CREATE TABLE _materialized_views (schema text, name text, definition text, comment text, is_populated bool);
+CREATE TABLE _wire_types (data_type text, oid oid, modifier int4) USING _stored_columns;
+CREATE TABLE _sizes (_key oid, _bytes int8) USING _relations;
+
+-- These are read again for every statement.
+CREATE VIEW _shown_settings (_key text, _text text);
+CREATE VIEW _settings (name text, setting text, unit text, description text, vartype text, context text, initial text);
+CREATE VIEW _sessions (
+    pid int4, database text, user_name text, application_name text, client_address text, client_port int4,
+    backend_start timestamptz, xact_start timestamptz, query_start timestamptz, state_change timestamptz, state text,
+    query text, backend_type text);

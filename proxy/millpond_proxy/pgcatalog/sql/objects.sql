@@ -1,0 +1,182 @@
+-- The current database's objects, with OIDs and PostgreSQL's names. Everything else is built on these.
+
+-- An OID is a hash of the name, so that it outlives a restart and a full refresh, as DuckDB's own do not.
+-- The low bits keep apart the kinds of object, and the names whose hashes collide. The OID that a name would
+-- have alone is given to none of those, so origins.py can work it out without looking at the other names.
+CREATE FUNCTION _slot(full_name text) RETURNS int8 AS (hash(full_name) % 33000000)::BIGINT;
+
+CREATE FUNCTION _new_oid(kind_number int4, full_name text) RETURNS oid AS
+    (16384 + _slot(full_name) * 64 + kind_number * 4 + if(count(*) OVER (PARTITION BY _slot(full_name)) = 1, 0,
+        row_number() OVER (PARTITION BY _slot(full_name) ORDER BY full_name ASC)))::INTEGER;
+
+CREATE FUNCTION _relation_oid(schema_part text, name_part text) RETURNS oid AS
+    _new_oid(1, lower(schema_part || chr(31) || name_part));
+
+CREATE FUNCTION _is_reserved(object_name text) RETURNS bool AS starts_with(lower(object_name), '__millpond');
+
+-- `rank` is the place in the search path, or NULL for a schema that is not on it.
+CREATE TABLE _schemas AS
+WITH own AS (
+    SELECT oid AS source, comment, if(database_name = 'temp', 'pg_temp_1', schema_name) AS name,
+        CASE WHEN database_name = 'temp' THEN 13001 WHEN schema_name = 'public' THEN 2200
+            ELSE _new_oid(0, schema_name) END AS oid
+    FROM duckdb_schemas()
+    WHERE database_name IN (main.current_database(), 'temp') AND parent_schema IS NULL AND NOT _is_reserved(schema_name)
+    UNION ALL
+    VALUES (NULL, 'system catalog schema', 'pg_catalog', 11), (NULL, NULL, 'information_schema', 13000)
+)
+SELECT *, list_position(
+    list_transform(['pg_temp_1', 'pg_catalog'] || main.current_schemas(false) || ['main'], lambda s: lower(s)),
+    lower(name)) AS rank
+FROM own;
+
+CREATE TABLE _relations AS
+WITH own AS (
+    SELECT schema_oid, table_oid AS source, table_name AS name, 'r' AS kind, comment, estimated_size AS row_count,
+        column_count, NULL AS definition
+    FROM duckdb_tables()
+    UNION ALL
+    SELECT schema_oid, view_oid, view_name, 'v', comment, -1, column_count,
+        regexp_extract(sql, '(?s)^(?:"[^"]*"|[^"])*? AS (.*);\s*$', 1)
+    FROM duckdb_views() WHERE NOT internal
+    UNION ALL
+    SELECT schema_oid, sequence_oid, sequence_name, 'S', comment, 1, 0, NULL FROM duckdb_sequences()
+)
+SELECT _relation_oid(s.name, own.name || if(own.kind = 'S', chr(31), '')) AS oid, own.source, own.name,
+    s.oid AS namespace, s.name AS schema, if(m.name IS NULL, own.kind, 'm') AS kind,
+    coalesce(own.comment, m.comment) AS comment, own.row_count, own.column_count,
+    ' ' || coalesce(m.definition, own.definition) || ';' AS definition, coalesce(m.is_populated, true) AS is_populated
+FROM own
+JOIN _schemas s ON s.source = own.schema_oid
+LEFT JOIN _materialized_views m ON own.kind = 'r' AND lower(m.schema) = lower(s.name) AND lower(m.name) = lower(own.name)
+WHERE NOT _is_reserved(own.name)
+UNION ALL BY NAME
+SELECT *, if(schema = 'pg_catalog', 11, 13000) AS namespace, -1 AS row_count, true AS is_populated FROM _system_relations;
+
+CREATE TABLE _stored_columns AS
+SELECT r.oid AS relation, c.column_name AS name, c.column_index AS position, c.comment, c.data_type, c.is_generated,
+    NOT c.is_nullable AS is_required,
+    coalesce(c.generation_expression, regexp_replace(c.column_default, '^nextval\(('')(.*)''\)$', 'nextval(''\2''::regclass)'))
+        AS expression
+FROM duckdb_columns() c JOIN _relations r ON r.source = c.table_oid
+WHERE NOT _is_reserved(c.column_name);
+
+-- DuckDB does not say which named type an enum column has, so the labels decide.
+CREATE TABLE _columns AS
+SELECT c.* EXCLUDE (data_type), coalesce(e.oid, t.oid) AS type, t.modifier
+FROM _stored_columns c
+JOIN _wire_types t USING (data_type)
+LEFT JOIN (SELECT spelling, min(oid) AS oid FROM _enum_types GROUP BY spelling) e ON e.spelling = c.data_type
+UNION ALL BY NAME
+SELECT *, -1 AS modifier, false AS is_generated FROM _system_columns;
+
+-- DuckDB discards the names of constraints, so they get the ones that PostgreSQL would choose.
+CREATE TABLE _constraints AS
+WITH own AS (
+    SELECT r.oid AS relation, r.name AS table_name, r.namespace, r.schema, c.constraint_index, c.expression,
+        lower(c.constraint_type[1]) AS kind, c.referenced_table, c.referenced_column_names AS referenced_names,
+        c.constraint_column_names AS names,
+        list_transform(c.constraint_column_indexes, lambda i: i + 1)::SMALLINT[] AS positions,
+        r.name || CASE
+            WHEN kind = 'p' THEN '_pkey'
+            WHEN kind = 'c' THEN if(len(list_distinct(names)) = 1, '_' || names[1], '') || '_check'
+            ELSE '_' || list_aggregate(names, 'string_agg', '_') || if(kind = 'u', '_key', '_fkey')
+        END AS stem
+    FROM (FROM duckdb_constraints() WHERE constraint_type <> 'NOT NULL') c
+    JOIN (SELECT * EXCLUDE (kind) FROM _relations) r ON r.source = c.table_oid
+), named AS (
+    SELECT *, concat(stem, nullif(row_number() OVER (PARTITION BY namespace, stem ORDER BY constraint_index ASC) - 1, 0)) AS name
+    FROM own
+)
+SELECT _new_oid(2, schema || '.' || name) AS oid, if(kind IN ('p', 'u'), oid + 4, 0) AS index, *
+FROM named;
+
+CREATE TABLE _foreign_keys AS
+WITH folded AS (
+    SELECT *, list_transform(if(kind = 'f', referenced_names, names), lambda n: lower(n)) AS key_names
+    FROM _constraints WHERE kind <> 'c'
+)
+SELECT DISTINCT ON (f.oid) f.oid, k.oid AS key, k.relation, k.index, k.name AS key_name,
+    list_transform(f.key_names, lambda n: list_position(k.key_names, n)) AS places,
+    list_select(k.positions, places) AS positions
+FROM folded f JOIN folded k ON k.namespace = f.namespace AND lower(k.table_name) = lower(f.referenced_table)
+WHERE f.kind = 'f' AND k.kind <> 'f' AND list_sort(k.key_names) = list_sort(f.key_names)
+ORDER BY f.oid, k.kind ASC;
+
+-- `keys` are as they would be written in CREATE INDEX.
+CREATE TABLE _indexes AS
+SELECT index AS oid, name, relation, table_name, namespace, schema, true AS is_unique, kind = 'p' AS is_primary,
+    NULL::VARCHAR AS comment, list_transform(names, lambda n: quote_ident(n)) AS keys
+FROM _constraints WHERE index <> 0
+UNION ALL
+SELECT _new_oid(4, r.schema || '.' || i.index_name), i.index_name, r.oid, r.name, r.namespace, r.schema, i.is_unique,
+    false, i.comment,
+    list_transform(i.expressions::VARCHAR[], lambda k: CASE
+        WHEN k[1] <> '(' THEN quote_ident(_unquoted(k))
+        WHEN regexp_full_match(k, '\(\w+\(.*\)\)') THEN k[2:-2]
+        ELSE k END)
+FROM duckdb_indexes() i JOIN _relations r ON r.source = i.table_oid
+WHERE NOT _is_reserved(i.index_name);
+
+CREATE TABLE _index_keys AS
+SELECT i.oid AS index, i.relation, i.place, i.key, coalesce(c.position, 0) AS position, coalesce(c.type, 25) AS type,
+    coalesce(c.name, 'expr') AS name, coalesce(c.modifier, -1) AS modifier
+FROM (SELECT oid, relation, main.unnest(keys) AS key, main.generate_subscripts(keys, 1) AS place FROM _indexes) i
+LEFT JOIN _columns c ON c.relation = i.relation AND lower(c.name) = lower(_unquoted(i.key));
+
+CREATE TABLE _triggers AS
+SELECT _new_oid(5, [r.schema, r.name, t.trigger_name]::VARCHAR) AS oid, r.oid AS relation, r.schema, t.trigger_name AS name,
+    t.table_name, t.action_timing AS timing, t.event_manipulation AS event, t.for_each, t.comment,
+    rtrim(t.sql, ';') AS definition
+FROM duckdb_triggers() t
+JOIN _schemas s ON s.source = t.schema_oid
+JOIN _relations r ON r.namespace = s.oid AND r.name = t.table_name AND r.kind <> 'S'
+WHERE NOT _is_reserved(t.trigger_name);
+
+CREATE VIEW _sequences AS
+SELECT r.oid, r.schema, r.name, s.start_value, s.min_value, s.max_value, s.increment_by, s.cycle, s.last_value
+FROM duckdb_sequences() s JOIN _relations r ON r.source = s.sequence_oid;
+
+CREATE TABLE _sequence_columns AS
+SELECT s.oid AS sequence, s.schema, s.name, c.relation, c.position, c.name AS column_name
+FROM (FROM _stored_columns WHERE starts_with(expression, 'nextval(''')) c
+JOIN _relations r ON r.oid = c.relation
+JOIN _relations s ON s.kind = 'S' AND lower(s.name) = lower(parse_ident(split_part(c.expression, '''', 2))[-1])
+    AND lower(s.schema) = lower(coalesce(parse_ident(split_part(c.expression, '''', 2))[-2], r.schema));
+
+CREATE TABLE _enums AS
+SELECT _new_oid(6, s.name || '.' || t.type_name) AS oid, t.type_name AS name, s.oid AS namespace, s.name AS schema,
+    s.rank, t.comment, t.labels
+FROM duckdb_types() t JOIN _schemas s ON s.source = t.schema_oid
+WHERE t.logical_type = 'ENUM' AND NOT t.internal AND NOT starts_with(t.type_name, '__pivot_enum');
+
+CREATE VIEW _enum_types AS
+SELECT oid + 4 * is_array::INTEGER AS oid, e.oid AS element, is_array, e.* EXCLUDE (oid),
+    'ENUM(' || list_aggregate(list_transform(labels, lambda l: _quoted_text(l)), 'string_agg', ', ') || ')'
+        || if(is_array, '[]', '') AS spelling
+FROM _enums e, (VALUES (false), (true)) shapes(is_array);
+
+CREATE TABLE _types AS
+SELECT *, 11 AS namespace, 'pg_catalog' AS schema, true AS is_visible FROM _system_types
+UNION ALL BY NAME
+SELECT oid, namespace, schema, rank IS NOT NULL AS is_visible, if(is_array, '_', '') || name AS name,
+    _shown_name(schema, e.name, rank IS NOT NULL) || if(is_array, '[]', '') AS sql_name,
+    if(is_array, -1, 4) AS length, if(is_array, 'A', 'E') AS category, if(is_array, 0, oid + 4) AS array_oid,
+    if(is_array, element, 0) AS element_oid, if(is_array, 'array_', 'enum_') AS function_stem
+FROM _enum_types e;
+
+CREATE TABLE _macros AS
+SELECT _new_oid(8, [s.name, f.function_name, f.function_type, f.parameter_types::VARCHAR]::VARCHAR) AS oid,
+    f.function_name AS name, s.oid AS namespace, s.name AS schema, s.rank, f.comment, f.parameters,
+    f.macro_definition AS body, f.function_type = 'table_macro' AS returns_rows,
+    coalesce(list_aggregate(
+        list_transform(f.parameters, lambda p, i: concat_ws(' ', quote_ident(p), lower(f.parameter_types[i]))),
+        'string_agg', ', '), '') AS arguments
+FROM (FROM duckdb_functions() WHERE NOT internal AND function_type IN ('macro', 'table_macro')) f
+JOIN _schemas s ON s.name = f.schema_name AND f.database_name = main.current_database()
+WHERE NOT _is_reserved(f.function_name);
+
+CREATE VIEW _classes AS
+SELECT oid, name, namespace, schema, comment FROM _relations
+UNION ALL
+SELECT oid, name, namespace, schema, comment FROM _indexes;
