@@ -47,7 +47,7 @@ VOCABULARY = sorted({piece for text in CORPUS for piece in PIECES.findall(text)}
 DML = {"INSERT", "UPDATE", "DELETE", "MERGE_INTO"}
 
 # Inputs that once went wrong.
-FOUND = ["TRUNCATE \u00a0", 'UPDATE $."t" AS  AS ']
+FOUND = ["TRUNCATE \u00a0", 'UPDATE $."t" AS  AS ', f"{test_grammar.CREATE} AS SELECT 1 WITH DATA WITH NO DATA"]
 
 
 def mutate(rng):

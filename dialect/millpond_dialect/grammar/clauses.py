@@ -10,7 +10,7 @@ from millpond_dialect.grammar.schedules import ScheduleParser
 from millpond_dialect.nodes import Action, Expectation
 from millpond_dialect.options import Options
 from millpond_dialect.properties import Properties
-from millpond_dialect.tokens import bracket_partners
+from millpond_dialect.tokens import Token, bracket_partners
 
 _ACTIONS = {action.value: action for action in Action}
 
@@ -52,8 +52,7 @@ class ClauseParser(ScheduleParser):
     def query(self) -> str:
         """The rest of the statement, as far as WITH [NO] DATA, and without brackets around the whole of it."""
         tokens, first = self.cursor.tokens, self._index
-        ending = [token.key for token in tokens[-3:]]
-        last = len(tokens) - (3 if ending == ["with", "no", "data"] else 2 if ending[1:] == ["with", "data"] else 0)
+        last = _before_with_data(tokens)
         body = Cursor(self.sql, tokens[first:last])
         if body.key not in QUERY_WORDS:
             self.fail("a query")
@@ -71,6 +70,11 @@ class ClauseParser(ScheduleParser):
         if self.at(",") or self.at(")"):
             self.fail("a value")
         return sign + self.read(Cursor.take).value
+
+
+def _before_with_data(tokens: list[Token]) -> int:
+    ending = [token.key for token in tokens[-3:]]
+    return len(tokens) - (3 if ending == ["with", "no", "data"] else 2 if ending[-2:] == ["with", "data"] else 0)
 
 
 def _without_outer_brackets(body: Cursor) -> Cursor:
@@ -91,5 +95,6 @@ def _read_only_query(body: Cursor) -> str:
         if token.key in ("$", "?"):
             message = "a view may not be defined using bound parameters"
             raise SqlError(State.FEATURE_NOT_SUPPORTED, message, position=token.start + 1)
-    body.index = body.limit
+    body.index = _before_with_data(body.tokens)
+    body.expect_end()
     return body.since(0)
