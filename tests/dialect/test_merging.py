@@ -28,6 +28,13 @@ SHAPES = [
     "INSERT INTO main.t (id) VALUES (1), (8) ON CONFLICT DO UPDATE SET v = memory.main.t.v + 1",
     "INSERT OR REPLACE INTO t (id) VALUES (1)",
     "INSERT OR REPLACE INTO t BY NAME FROM feed",
+    "INSERT OR REPLACE INTO t (SELECT *, NULL FROM feed)",
+    f"INSERT INTO t (id, v) SELECT f.* FROM feed f JOIN feed g ON f.id = g.id {ADD} -- end",
+    f"WITH t AS (FROM feed) INSERT INTO t (id, v) FROM t {ADD};",
+    f"/* c */ INSERT INTO t (id, v,) VALUES (1, 1,), {ADD},",
+    f"WITH s AS (FROM feed) MERGE INTO t USING s USING (id) {BOTH.replace('= s.v', '= (SELECT max(v) FROM s)')}",
+    f"MERGE INTO t USING s: feed USING (id) {BOTH}",
+    f"MERGE INTO t USING feed s USING (id) {BOTH.replace('v = s.v', 'v = s.v, d = DEFAULT')}",
     f"MERGE INTO t USING (SELECT nextval('n') AS id, 1 AS v FROM range(5)) s ON t.id = s.id {BOTH}",
     f"MERGE INTO t USING (VALUES (1, 7), (1, 7)) s(id, v) USING (id) {BOTH} RETURNING merge_action, id",
     f"MERGE INTO t USING (VALUES {MANY}) s(id, v, d) USING (id) WHEN NOT MATCHED THEN INSERT",
@@ -141,9 +148,10 @@ def test_a_concurrent_delete_conflicts_and_is_logged_once():
     pair.check_log()
 
 
-def test_describe_gives_columns_and_parameters():
+@pytest.mark.parametrize("around", ["{}", "WITH x AS ({}) FROM x"])
+def test_describe_gives_columns_and_parameters(around):
     pair = Pair(SIMPLE)
-    statement = classify(f"INSERT INTO t VALUES ($1, 1, $2) {ADD} RETURNING d")
+    statement = classify(around.format(f"INSERT INTO t VALUES ($1, 1, $2) {ADD} RETURNING d"))
     signature = describe_exactly(pair.watched, statement, None, TABLE)
     assert (signature.names, signature.writes) == (["d"], True)
     assert {name: str(kind) for name, kind in signature.parameters} == {"1": "INTEGER", "2": "DATE"}

@@ -90,10 +90,8 @@ def test_columns_keep_their_digits(connection):
     ],
 )
 def test_numbering_starts_again_with_the_table(connection, column):
-    create, insert = (
-        f'CREATE TABLE s."T" (id {column}, a INT, b INT UNIQUE)',
-        'INSERT INTO s."T" (a) VALUES (0), (0) RETURNING id',
-    )
+    create = f'CREATE TABLE s."T" (id {column}, a INT, b INT UNIQUE)'
+    insert = 'INSERT INTO s."T" (a) VALUES (0), (0) RETURNING id'
     assert run(connection, "CREATE SCHEMA s", create, insert, schema="s") == [(1,), (2,)]
     assert run(connection, create.replace("TABLE", "TABLE IF NOT EXISTS"), insert, schema="s") == [(3,), (4,)]
     assert run(connection, insert.replace("RETURNING", "ON CONFLICT DO NOTHING RETURNING")) == [(5,), (6,)]

@@ -7,7 +7,6 @@ An upsert of one row needs no twin.
 
 from duckdb import DuckDBPyConnection, _seam
 
-from millpond_dialect.errors import SqlError, State
 from millpond_dialect.statement import Statement
 from millpond_engine.capture.merging.one_row import upsert_one_row
 from millpond_engine.capture.merging.request import Request
@@ -18,10 +17,10 @@ from millpond_engine.results import Result, Values
 
 def run_exactly(connection: DuckDBPyConnection, statement: Statement, values: Values, table: Name) -> Result | None:
     """Run it in the open transaction. None means that this cannot be done exactly, and that no row has changed."""
-    request = Request.of(connection, statement, values, table)
     # A twin's row ids are not the table's.
-    if request is None or len(statement.writes) > 1 or request.is_wrapped or "rowid" in statement.words:
+    if statement.command not in ("INSERT", "MERGE") or len(statement.writes) > 1 or "rowid" in statement.words:
         return None
+    request = Request.of(connection, statement, values, table)
     if result := upsert_one_row(request):
         return result
     with Twin(request) as twin:
@@ -32,8 +31,5 @@ def describe_exactly(
     connection: DuckDBPyConnection, statement: Statement, values: Values, table: Name
 ) -> _seam.Signature:
     """What DuckDB would say of the statement if the table had no triggers."""
-    request = Request.of(connection, statement, values, table)
-    if request is None:
-        raise SqlError(State.FEATURE_NOT_SUPPORTED, "an upsert or MERGE of a view's source cannot be used in a CTE")
-    with Twin(request) as twin:
+    with Twin(Request.of(connection, statement, values, table)) as twin:
         return twin.describe()._replace(writes=True)

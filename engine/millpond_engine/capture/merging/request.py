@@ -10,9 +10,9 @@ from millpond_dialect.cursor import Cursor
 from millpond_dialect.dml import row_writes, target_name
 from millpond_dialect.edits import Edit, apply_edits
 from millpond_dialect.outline import Outline, outline
-from millpond_dialect.quoting import quote_name
+from millpond_dialect.quoting import fold, quote_name
 from millpond_dialect.statement import Statement, Verb
-from millpond_dialect.tokens import Token, bracket_partners, tokenize
+from millpond_dialect.tokens import Token, tokenize
 from millpond_engine.names import Name
 from millpond_engine.results import Result, Values
 
@@ -32,13 +32,11 @@ class Request:
     alias: str
 
     @classmethod
-    def of(cls, connection: DuckDBPyConnection, statement: Statement, values: Values, table: Name) -> "Request | None":
+    def of(cls, connection: DuckDBPyConnection, statement: Statement, values: Values, table: Name) -> "Request":
         text = _number_parameters(statement.text) if values else statement.text
         lexed = outline(text)
         cursor = Cursor(text, lexed.tokens)
-        verb = _find_verb(cursor)
-        if verb is None:
-            return None
+        verb = _find_verb(cursor, table)
         cursor.index = verb
         cursor.until("into")
         cursor.expect("into")
@@ -59,11 +57,6 @@ class Request:
         return self.tokens[self.verb].key == "merge"
 
     @property
-    def is_wrapped(self) -> bool:
-        """Whether it is the body of EXPLAIN or PREPARE."""
-        return self.verb > 0 and self.tokens[0].key != "with"
-
-    @property
     def ctes(self) -> str:
         return self.text[: self.tokens[self.verb].start]
 
@@ -77,7 +70,8 @@ class Request:
     def find(self, start: int, *keys: str) -> int | None:
         """The index of the last place outside brackets, from `start` on, where these words come."""
         cursor, found = self.cursor(start), None
-        while cursor.until(keys[0]) or not cursor.done:
+        while not cursor.done:
+            cursor.until(keys[0])
             if cursor.at(*keys):
                 found = cursor.index
             cursor.index += 1
@@ -127,13 +121,10 @@ def _number_parameters(text: str) -> str:
     return apply_edits(text, (Edit.of(mark, mark, f" ${number} ") for number, mark in enumerate(marks, 1)))
 
 
-def _find_verb(cursor: Cursor) -> int | None:
-    partners, tokens = bracket_partners(cursor.tokens), cursor.tokens
-    index = 0
-    while index < cursor.limit:
-        if tokens[index].key in ("insert", "merge"):
-            write = next(row_writes(Cursor(cursor.text, tokens[index:])), None)
-            if write and not write.nested and tokens[index + 1].key in ("into", "or"):
-                return index if write.verb in (Verb.UPSERT, Verb.MERGE) else None
-        index = partners.get(index, index) + 1
-    return None
+def _find_verb(cursor: Cursor, table: Name) -> int:
+    for index, (token, following) in enumerate(pairwise(cursor.tokens)):
+        if token.key in ("insert", "merge") and following.key in ("into", "or"):
+            write = next(row_writes(Cursor(cursor.text, cursor.tokens[index:])), None)
+            if write and write.verb in (Verb.UPSERT, Verb.MERGE) and fold(write.name[-1]) == table.key[2]:
+                return index
+    raise ValueError(f"not an upsert or MERGE of {table}")
