@@ -30,7 +30,7 @@ SHAPES = [
     "INSERT OR REPLACE INTO t BY NAME FROM feed",
     "INSERT OR REPLACE INTO t (SELECT *, NULL FROM feed)",
     f"INSERT INTO t (id, v) SELECT f.* FROM feed f JOIN feed g ON f.id = g.id {ADD} -- end",
-    f"WITH t AS (FROM feed) INSERT INTO t (id, v) FROM t {ADD};",
+    f"WITH c AS (FROM feed) INSERT INTO t (id, v) FROM c {ADD};",
     f"/* c */ INSERT INTO t (id, v,) VALUES (1, 1,), {ADD},",
     f"WITH s AS (FROM feed) MERGE INTO t USING s USING (id) {BOTH.replace('= s.v', '= (SELECT max(v) FROM s)')}",
     f"MERGE INTO t USING s: feed USING (id) {BOTH}",
