@@ -18,6 +18,7 @@ _ENVELOPE = re.compile(r"(?P<kind>[A-Za-z][A-Za-z ]*) Error: (?P<body>.*)", re.D
 _HINT = re.compile(r"\s*(Did you mean|Candidate|Use |Either |Perhaps|Possible|Try )")
 _ADVICE_TO_SET = re.compile(r',? (?:or |Use ")SET \w+.*', re.DOTALL)
 _SANDBOX = re.compile(r"(Cannot access .*) - file system operations are disabled by configuration", re.DOTALL)
+_STATED = re.compile(rf"SQLSTATE ({'|'.join(State)}): (.*)", re.DOTALL)  # how the server's macros call error()
 _MAX_HINT_LINES = 8
 
 # For each kind, the first pattern found in the message gives the state; the empty pattern is the fallback.
@@ -154,6 +155,8 @@ def _fields(body: str) -> dict[str, Any]:
 
 def _from_duckdb(kind: str, fields: dict[str, Any], text: str | None) -> SqlError:
     prose: str = fields["exception_message"]
+    if stated := _STATED.match(prose):
+        return SqlError(State(stated[1]), stated[2])
     patterns = _PATTERNS.get(kind, {"": State.INTERNAL_ERROR})
     state = next(state for pattern, state in patterns.items() if re.search(pattern, prose))
     if state is State.QUERY_CANCELED:

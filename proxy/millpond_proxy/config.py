@@ -1,0 +1,93 @@
+"""The configuration file, and the command line's options on top of it."""
+
+import tomllib
+from collections.abc import Mapping
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Annotated, Any, Literal, get_args
+
+from pydantic import (
+    ByteSize,
+    Field,
+    FilePath,
+    PositiveFloat,
+    PositiveInt,
+    SecretStr,
+    ValidationError,
+    field_validator,
+)
+
+from millpond_dialect.errors import SqlError, State
+from millpond_engine.settings import EngineSettings, Section
+from millpond_proxy.passwords import Verifier
+
+
+class User(Section):
+    verifier: SecretStr
+    role: Literal["read_write", "read_only"] = "read_write"
+
+    @field_validator("verifier")
+    @classmethod
+    def _well_formed(cls, verifier: SecretStr) -> SecretStr:
+        Verifier.parse(verifier.get_secret_value())
+        return verifier
+
+
+class Tls(Section):
+    certificate: FilePath
+    key: FilePath
+
+
+class Limits(Section):
+    connections: PositiveInt = 200
+    login_seconds: PositiveFloat = 60
+    message_size: ByteSize = ByteSize(256 << 20)
+    idle_write_transaction_seconds: PositiveFloat = 3600
+    stalled_client_seconds: PositiveFloat = 600
+    buffered_portal_size: ByteSize = ByteSize(8 << 30)
+    prepared_statements: PositiveInt = 50_000
+
+
+class Settings(EngineSettings):
+    host: str = "localhost"
+    port: Annotated[int, Field(ge=0, le=65535)] = 5433
+    allow_unencrypted: bool = False
+    tls: Tls | None = None
+    users: dict[str, User] = {}  # noqa: RUF012 (pydantic copies defaults)
+    limits: Limits = Limits()
+
+
+def config_error(message: str, hint: str | None = None) -> SqlError:
+    return SqlError(State.CONFIG_FILE_ERROR, message, hint=hint)
+
+
+def load_settings(file: Path | None, allow_paths: tuple[str, ...] = (), **options: Any) -> Settings:
+    """An option that is not None replaces the file's key; `allow_paths` add to the file's."""
+    try:
+        table = tomllib.loads(file.read_text(encoding="utf-8")) if file else {}
+    except (OSError, ValueError) as error:
+        raise config_error(f"cannot read {file}: {error}") from None
+    try:
+        settings = Settings.model_validate(table | {key: value for key, value in options.items() if value is not None})
+    except ValidationError as invalid:
+        problems = "; ".join(_explain(problem) for problem in invalid.errors())
+        raise config_error(f"{file}: {problems}" if file else problems) from None
+    return settings.model_copy(update={"allow_paths": settings.allow_paths + allow_paths})
+
+
+def _explain(problem: Mapping[str, Any]) -> str:
+    """Never shows the value, which may be a credential."""
+    key = ".".join(map(str, problem["loc"]))
+    if problem["type"] != "extra_forbidden":
+        return f"{key}: {problem['msg'].removeprefix('Value error, ')}"
+    similar = get_close_matches(str(problem["loc"][-1]), known_keys(), n=1)
+    return f'unknown key "{key}"' + "".join(
+        f' (did you mean "{name}"?)' for name in similar if name not in key.split(".")
+    )
+
+
+def known_keys(annotation: Any = Settings) -> list[str]:
+    """The keys of a section and of all the sections within it."""
+    if isinstance(annotation, type) and issubclass(annotation, Section):
+        return [key for name, field in annotation.model_fields.items() for key in (name, *known_keys(field.annotation))]
+    return [key for argument in get_args(annotation) for key in known_keys(argument)]

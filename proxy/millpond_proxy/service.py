@@ -1,0 +1,53 @@
+"""A running server: its listeners and its engine, started and stopped in order."""
+
+import logging
+import signal
+import time
+from contextlib import ExitStack
+from typing import Self
+
+from millpond_engine.engine import Engine
+from millpond_proxy.config import Settings
+from millpond_proxy.session.clients import Clients
+from millpond_proxy.wire.backend import Backend
+from millpond_proxy.wire.listener import bind_listeners
+
+logger = logging.getLogger(__name__)
+
+_SIGNAL_CHECK_SECONDS = 0.1
+
+
+class Service:
+    """Binds before it opens the database, so a taken port leaves no file behind."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self._stop_signal: signal.Signals | None = None
+
+    def __enter__(self) -> Self:
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, self._request_stop)
+        with ExitStack() as stack:
+            backend = Backend(self.settings)
+            listeners = [stack.enter_context(listener) for listener in bind_listeners(backend)]
+            self.port: int = listeners[0].server_address[1]
+            self.clients = Clients(stack.enter_context(Engine(self.settings)), self.settings)
+            stack.enter_context(backend.serving(self.clients))
+            for listener in listeners:
+                stack.enter_context(listener.accepting())
+            self._stack = stack.pop_all()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._stack.close()
+        logger.info("stopped")
+
+    def wait(self) -> None:
+        """Returns at SIGINT or SIGTERM. It polls, because the signal may land on one of DuckDB's threads."""
+        while self._stop_signal is None:
+            time.sleep(_SIGNAL_CHECK_SECONDS)
+        logger.info("stopping on %s", self._stop_signal.name)
+
+    def _request_stop(self, number: int, _frame: object) -> None:
+        self._stop_signal = signal.Signals(number)
+        signal.signal(number, signal.SIG_DFL)  # a second signal ends the process at once

@@ -1,0 +1,1 @@
+"""A client's statements, from text to rows. Knows no sockets."""

@@ -1,0 +1,143 @@
+"""Many executions of one INSERT as a single statement over Arrow data, where that changes nothing but the time taken.
+
+INSERT INTO t VALUES ($1, $2::date, 7)   becomes   INSERT INTO t SELECT p1, p2::date, 7 FROM batch
+"""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache, partial
+from typing import TYPE_CHECKING
+
+import pyarrow as pa
+from duckdb import _seam
+
+from millpond_dialect.cursor import Cursor
+from millpond_dialect.errors import SqlError, State
+from millpond_dialect.statement import Statement, Verb
+from millpond_dialect.tokens import TokenKind, tokenize
+from millpond_engine.codecs.parameters import decode_parameter_rows
+from millpond_engine.errors import translate
+from millpond_engine.names import RESERVED_PREFIX
+from millpond_proxy.session.portals import Prepared
+from millpond_proxy.session.request import Request
+
+if TYPE_CHECKING:
+    from millpond_proxy.session.client import Client
+
+Row = list[bytes | None]
+
+_SOURCE = f"{RESERVED_PREFIX}_batch"
+_PARAMETER = re.compile(r"\$(\d+)(\s*::[\w\s(),\[\]]+)?", re.ASCII)
+_SAME_FOR_ANY_ROW = re.compile(r"null|true|false|current_\w+|(now|uuid|gen_random_uuid)\s*\(\s*\)", re.IGNORECASE)
+
+# A trigger fires once for a statement, and a foreign key does not see the other rows of its own statement.
+_SEES_STATEMENTS = """
+    SELECT 1 FROM system.main.duckdb_triggers()
+    WHERE lower(table_name) = lower($1) AND NOT starts_with(trigger_name, $2)
+    UNION ALL
+    SELECT 1 FROM system.main.duckdb_constraints()
+    WHERE lower(table_name) = lower($1) AND lower(referenced_table) = lower($1)
+"""
+
+
+@dataclass
+class BatchError(Exception):
+    """`done` rows had been inserted when `error` came."""
+
+    done: int
+    error: SqlError
+
+
+@lru_cache(256)
+def batch_form(request: Request) -> Statement | None:
+    """The statement over the batch, for a plain INSERT of one row of parameters and constants."""
+    statement = request.statement
+    if request.reads_catalog or [(write.verb, write.nested) for write in statement.writes] != [(Verb.INSERT, False)]:
+        return None
+    cursor = Cursor(statement.text)
+    try:
+        cursor.expect("insert", "into")
+        cursor.parts()
+        if cursor.at("("):
+            cursor.bracketed(cursor.name)
+        head = cursor.since(0)
+        cursor.expect("values")
+        items = [_batch_item(item) for item in cursor.bracketed(lambda: cursor.until(","))]
+        cursor.expect_end()
+    except SqlError:
+        return None
+    if None in items:
+        return None
+    return replace(statement, text=f"{head} SELECT {', '.join(map(str, items))} FROM {_SOURCE}")
+
+
+def _batch_item(item: str) -> str | None:
+    if match := _PARAMETER.fullmatch(item):
+        words = {token.key for token in tokenize(match[2] or "")}
+        return f"p{int(match[1])}{match[2] or ''}" if words.isdisjoint({"select", "from", "over"}) else None
+    is_literal = [token.kind for token in tokenize(item)] in ([TokenKind.STRING], [TokenKind.NUMBER])
+    return item if is_literal or _SAME_FOR_ANY_ROW.fullmatch(item) else None
+
+
+def can_batch(client: "Client", prepared: Prepared) -> bool:
+    if batch_form(prepared.request) is None:
+        return False
+    session = client.session
+    if prepared.batchable_in != session.schema_version:
+        client.portals.free_connection()
+        table = prepared.request.statement.writes[0].name[-1]
+        prepared.is_batchable = not session.connection.execute(_SEES_STATEMENTS, [table, RESERVED_PREFIX]).fetchall()
+        prepared.batchable_in = session.schema_version
+    return prepared.is_batchable
+
+
+def insert_batch(client: "Client", prepared: Prepared, formats: Sequence[int], rows: list[Row]) -> bool:
+    """In an open transaction. Returns False, having done nothing, if the rows must be taken one at a time."""
+    statement, parameters = batch_form(prepared.request), client.parameters(prepared)
+    assert statement is not None
+    client.runner.translate(prepared.request)
+    try:
+        oids, inferred = [each.declared for each in parameters], [each.inferred for each in parameters]
+        table = decode_parameter_rows(oids, formats, rows, inferred, client.session.connection)
+    except SqlError:
+        return False
+    try:
+        client.transactions.journal.run(partial(_insert, client, statement, table))
+    except SqlError as error:
+        raise _find_culprit(client, prepared, formats, rows, error) from None
+    return True
+
+
+def _insert(client: "Client", statement: Statement, table: pa.Table) -> None:
+    handle = _seam.register_source(client.session.connection, table, _SOURCE)
+    try:
+        client.session.execute(statement)
+    finally:
+        del handle
+
+
+def _find_culprit(
+    client: "Client", prepared: Prepared, formats: Sequence[int], rows: list[Row], error: SqlError
+) -> BatchError:
+    """The transaction is lost already, so it is run again to meet the row at fault, and then left failed."""
+    session, writes = client.session, client.transactions.journal.writes
+    transaction, done = session.transaction, None
+    error.position = None
+    if transaction and writes is not None and error.state is not State.QUERY_CANCELED:
+        session.abandon_unit()
+        transaction.failed = False
+        try:
+            for write in writes:
+                client.interruption.check()
+                write()
+            for done, row in enumerate(rows):  # noqa: B007
+                client.interruption.check()
+                session.execute(prepared.request.statement, client.decode(prepared, formats, row))
+        except Exception as exception:
+            if done is not None:
+                return BatchError(done, translate(exception))
+        finally:
+            session.fail()
+    error.context = f"one of {len(rows)} rows of a batch, which were inserted together"
+    return BatchError(0, error)

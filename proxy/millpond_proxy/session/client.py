@@ -1,0 +1,213 @@
+"""One client's way from statements to outcomes, whichever door it came in by."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from datetime import UTC, datetime
+
+from buenavista.core import Session as BuenaVistaSession
+
+from millpond_dialect.errors import SqlError, State
+from millpond_engine.codecs.parameters import decode_parameter
+from millpond_engine.codecs.rows import Column
+from millpond_engine.errors import translate
+from millpond_engine.results import Notice, Values
+from millpond_engine.session import Session
+from millpond_proxy.config import Limits
+from millpond_proxy.session import signature
+from millpond_proxy.session.interruption import Interruption
+from millpond_proxy.session.outcome import Outcome
+from millpond_proxy.session.portals import Portal, Portals, Prepared
+from millpond_proxy.session.request import EMPTY, Request, parse_requests
+from millpond_proxy.session.runner import Runner
+from millpond_proxy.session.signature import Parameter
+from millpond_proxy.session.transactions import Transactions
+from millpond_proxy.settings.definitions import MESSAGE_LEVELS
+from millpond_proxy.settings.store import Chosen, SessionSettings
+
+_LONGEST_SHOWN_QUERY = 4096
+
+
+class Client(BuenaVistaSession):  # type: ignore[misc]
+    """`execute_sql` is all that a caller without prepared statements needs. Only `cancel` is for other threads."""
+
+    def __init__(self, session: Session, server_values: Mapping[str, str], limits: Limits) -> None:
+        super().__init__()
+        self.session = session
+        self._limits = limits
+        self._notify, session.notify = session.notify, self._filter_notice
+        self.settings = SessionSettings(session, server_values)
+        self.portals = Portals(limits.buffered_portal_size)
+        self.transactions = Transactions(session, self.settings, self.portals, self.warn)
+        self.runner = Runner(session, self.settings, self.portals, self.transactions)
+        self.interruption = Interruption(session)
+        self.prepared: dict[str, Prepared] = {}
+        self.prepared_in_sql: dict[str, Request] = {}
+
+    def execute_sql(self, sql: str, deliver: Callable[[Outcome], object], complete: Callable[[str], object]) -> None:
+        """Runs a message's statements in one transaction, and raises SqlError at the first that fails.
+
+        For each, `deliver` takes the rows or carries out the COPY, and then `complete` is given the command tag.
+        The last tag comes after the commit.
+        """
+        with self.failing():
+            requests = parse_requests(sql) or (EMPTY,)
+        for request in requests:
+            with self.running(request):
+                self.transactions.open_if_needed(is_alone=len(requests) == 1)
+                outcome = self.execute(Portal(Prepared(request)))
+                try:
+                    deliver(outcome)
+                finally:
+                    outcome.close()
+                self.after_rows(request)
+                if request is requests[-1]:
+                    self.transactions.finish()
+            complete(outcome.status())
+
+    @contextmanager
+    def failing(self, request: Request | None = None) -> Iterator[None]:
+        """Whatever goes wrong within fails the transaction, and comes out as a SqlError."""
+        try:
+            yield
+        except Exception as exception:
+            raise self._fail(exception, request) from None
+
+    @contextmanager
+    def running(self, request: Request) -> Iterator[None]:
+        """Like `failing`; what runs within can also be cancelled, times out, and shows in pg_stat_activity."""
+        activity = self.session.activity
+        activity.state, activity.query = "active", request.text[:_LONGEST_SHOWN_QUERY]
+        activity.query_start = activity.state_change = datetime.now(UTC)
+        self.interruption.arm(self.settings.seconds("statement_timeout"))
+        try:
+            try:
+                yield
+            finally:
+                self.interruption.disarm()
+        except Exception as exception:
+            raise self._fail(exception, request) from None
+
+    def _fail(self, exception: Exception, request: Request | None) -> SqlError:
+        is_as_typed = request is not None and request.statement.text == request.text and not request.reads_catalog
+        error = translate(exception, request.text if request and is_as_typed else None)
+        if error.state is State.QUERY_CANCELED:
+            error = self.interruption.error() or error
+        if request and error.position:
+            error.position = None if request.utility else error.position + request.offset
+        self.transactions.fail()
+        return error
+
+    def rest(self) -> None:
+        """Nothing more runs until the client speaks."""
+        activity, transaction = self.session.activity, self.session.transaction
+        activity.state = "idle"
+        if transaction:
+            activity.state = "idle in transaction (aborted)" if transaction.failed else "idle in transaction"
+        activity.state_change = datetime.now(UTC)
+
+    def parse_one(self, text: str) -> Request:
+        requests = parse_requests(text) or (EMPTY,)
+        if len(requests) > 1:
+            raise SqlError(State.SYNTAX_ERROR, "cannot insert multiple commands into a prepared statement")
+        return requests[0]
+
+    def prepare(self, name: str, text: str, declared: tuple[int, ...]) -> Prepared:
+        """A named statement is checked now. The unnamed one is about to run, which will tell."""
+        if name and name in self.prepared:
+            raise SqlError(State.DUPLICATE_PREPARED_STATEMENT, f'prepared statement "{name}" already exists')
+        self._require_room(name)
+        self.prepared.pop(name, None)
+        prepared = Prepared(self.parse_one(text), declared)
+        self.require_usable(prepared.request)
+        if name:
+            self.parameters(prepared, check=True)
+        self.prepared[name] = prepared
+        return prepared
+
+    def add_portal(self, name: str, portal: Portal) -> None:
+        self._require_room(name)
+        self.portals.add(name, portal)
+
+    def _require_room(self, name: str) -> None:
+        if name and len(self.prepared) + len(self.portals) >= (limit := self._limits.prepared_statements):
+            message = f"this session already has {limit} prepared statements and cursors (limits.prepared_statements)"
+            raise SqlError(State.PROGRAM_LIMIT_EXCEEDED, message)
+
+    def parameters(self, prepared: Prepared, check: bool = False) -> list[Parameter]:
+        if prepared.parameters is None:
+            request = prepared.request
+            if request.utility and request.utility.query:
+                request = self.parse_one(request.utility.query)
+            may_have_any = "$" in request.text or "?" in request.text
+            if not (request.utility or request.statement.pipeline) and (may_have_any or (check and request.is_query)):
+                prepared.parameters = self.runner.parameters(request, prepared.declared)
+            else:
+                prepared.parameters = signature.declared_parameters(prepared.declared, {})
+        return prepared.parameters
+
+    def decode(self, prepared: Prepared, formats: Sequence[int], data: Sequence[bytes | None]) -> Values:
+        parameters = self.parameters(prepared)
+        if len(data) != len(parameters):
+            message = f"bind message supplies {len(data)} parameters, but the statement requires {len(parameters)}"
+            raise SqlError(State.PROTOCOL_VIOLATION, message)
+        if not parameters:
+            return None
+        self.portals.free_connection()
+        connection = self.session.connection
+        values = [
+            decode_parameter(parameter.declared, format_code, value, parameter.inferred, connection)
+            for parameter, format_code, value in zip(parameters, formats, data, strict=True)
+        ]
+        return signature.values_for(parameters, values)
+
+    def columns(self, prepared: Prepared, values: Values = None) -> list[Column] | None:
+        request = prepared.request
+        self.require_usable(request)
+        if request.utility:
+            return request.utility.columns(self, prepared)
+        return None if request is EMPTY else self.runner.columns(request, self.parameters(prepared), values)
+
+    def execute(self, portal: Portal) -> Outcome:
+        request = portal.prepared.request
+        self.require_usable(request)
+        if request.utility:
+            return request.utility.run(self, portal)
+        return Outcome("") if request is EMPTY else self.runner.run(portal)
+
+    def after_rows(self, request: Request) -> None:
+        """`set_config` takes effect once its query is off the connection."""
+        if request.reads_catalog:
+            self.runner.catalog.finish()
+
+    def require_usable(self, request: Request) -> None:
+        transaction = self.session.transaction
+        if transaction and transaction.failed and not (request.utility and request.utility.ends_transaction):
+            transaction.require_usable()
+
+    def reset(self) -> None:
+        self.session.reset()
+        self.runner = Runner(self.session, self.settings, self.portals, self.transactions)
+        self.settings.chosen = Chosen({}, {})
+        self.settings.search_path.apply(None)
+        self.session.activity.application_name = ""
+        self.settings.reset_all()
+
+    def warn(self, state: State, message: str) -> None:
+        self._filter_notice(Notice(message, "WARNING", state))
+
+    def _filter_notice(self, notice: Notice) -> None:
+        least = self.settings.get("client_min_messages")
+        if MESSAGE_LEVELS.index(notice.severity.lower()) >= MESSAGE_LEVELS.index(least):
+            self._notify(notice)
+
+    def in_transaction(self) -> bool:
+        return self.session.transaction is not None
+
+    def cancel(self) -> None:
+        self.interruption.cancel()
+
+    def close(self) -> None:
+        try:
+            self.portals.close_all()
+        finally:
+            self.session.close()

@@ -1,0 +1,45 @@
+"""Where clients come from."""
+
+from collections.abc import Callable, Mapping
+
+from millpond_dialect.errors import SqlError
+from millpond_engine.engine import SERVER_USER, Engine
+from millpond_engine.results import Notice
+from millpond_proxy import pgcatalog
+from millpond_proxy.config import Settings
+from millpond_proxy.session.client import Client
+
+_DUCKDB_SETTINGS = "SELECT lower(name), coalesce(value, ''), aliases FROM duckdb_settings()"
+
+
+class Clients:
+    """One for each engine."""
+
+    def __init__(self, engine: Engine, settings: Settings) -> None:
+        self.engine = engine
+        self._settings = settings
+        pgcatalog.install(engine)
+        with engine.cursor() as cursor:
+            rows = cursor.execute(_DUCKDB_SETTINGS).fetchall()
+        self._server_values = {each: value for name, value, aliases in rows for each in (name, *aliases)}
+        self._server_values["max_connections"] = str(settings.limits.connections)
+
+    def connect(
+        self,
+        user: str = SERVER_USER,
+        database: str | None = None,
+        options: Mapping[str, str] | None = None,
+        notify: Callable[[Notice], object] = lambda notice: None,
+        terminate: Callable[[SqlError], object] | None = None,
+    ) -> Client:
+        """`user` has already proved who they are. `options` are settings to start with."""
+        account = self._settings.users.get(user)
+        read_only = account is not None and account.role == "read_only"
+        session = self.engine.connect(database, user=user, read_only=read_only, notify=notify, terminate=terminate)
+        try:
+            client = Client(session, self._server_values, self._settings.limits)
+            client.settings.start(options or {})
+        except BaseException:
+            session.close()
+            raise
+        return client

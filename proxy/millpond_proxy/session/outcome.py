@@ -1,0 +1,68 @@
+"""What a statement gives its client."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from buenavista.core import QueryResult
+
+from millpond_engine.codecs.rows import Column, RowStream
+from millpond_proxy.copy import CopyIn, CopyOut
+
+_COUNTED = {"INSERT": "INSERT 0"} | {name: name for name in ("UPDATE", "DELETE", "MERGE", "COPY", "FETCH", "MOVE")}
+_QUERIES = frozenset({"SELECT", "CALL", "EXEC", "PRAGMA", "SHOW"})
+
+
+@dataclass
+class Outcome(QueryResult):  # type: ignore[misc]
+    """Its rows, or its COPY, must be taken before `status` is asked.
+
+    FETCH reads the rows of a cursor, which it does not own: at most `quota` of them.
+    """
+
+    command: str
+    stream: RowStream | None = None
+    count: int | None = None
+    copy: CopyIn | CopyOut | None = None
+    binary_copy: bool = False
+    quota: int | None = None
+    rows_read: int = 0
+
+    @property
+    def columns(self) -> list[Column] | None:
+        return self.stream.columns if self.stream else None
+
+    def has_results(self) -> bool:
+        return self.stream is not None
+
+    def read(self, limit: int | None = None) -> Iterator[bytes | memoryview]:
+        """DataRow messages for at most `limit` more rows."""
+        self.rows_read = 0
+        if self.quota is not None:
+            limit = self.quota if limit is None else min(limit, self.quota)
+        if self.stream and limit != 0:
+            before = self.stream.count
+            yield from self.stream.read(limit)
+            self.rows_read = self.stream.count - before
+            if self.quota is not None:
+                self.quota -= self.rows_read
+
+    def status(self) -> str:
+        """The command tag."""
+        count = self.rows_read if self.count is None else self.count
+        if self.command in _COUNTED:
+            return f"{_COUNTED[self.command]} {count}"
+        if self.command == "CREATE TABLE" and self.count is not None:
+            return f"SELECT {count}"
+        return f"SELECT {self.rows_read}" if self.stream and self.command in _QUERIES else self.command
+
+    def close(self) -> None:
+        if self.stream and self.command != "FETCH":
+            self.stream.close()
+
+
+@dataclass
+class Shown(Outcome):
+    """The rows of SHOW, which PostgreSQL tags without a count."""
+
+    def status(self) -> str:
+        return self.command

@@ -1,0 +1,112 @@
+"""Prepared statements, and portals: statements with their values, whose rows may be taken a few at a time."""
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from millpond_dialect.errors import SqlError, State
+from millpond_engine.codecs.rows import Column, RowStream
+from millpond_engine.errors import translate
+from millpond_engine.results import Values
+from millpond_proxy.session.outcome import Outcome
+from millpond_proxy.session.signature import Parameter
+
+if TYPE_CHECKING:
+    from millpond_proxy.session.request import Request
+
+
+@dataclass(eq=False)
+class Prepared:
+    """`declared` are the client's parameter types. `promised` are the columns that the client was last told of."""
+
+    request: "Request"
+    declared: tuple[int, ...] = ()
+    parameters: list[Parameter] | None = None
+    promised: list[Column] | None = None
+    is_batchable: bool = False
+    batchable_in: object = None
+
+
+@dataclass(eq=False)
+class Portal:
+    """A cursor is a portal too. One WITH HOLD outlives its transaction, once that has committed."""
+
+    prepared: Prepared
+    values: Values = None
+    formats: tuple[int, ...] = ()
+    outcome: Outcome | None = None
+    hold: bool = False
+    is_committed: bool = False
+
+
+@dataclass
+class Portals:
+    """DuckDB runs one query at a time, so unread rows are buffered when another statement needs the connection."""
+
+    max_buffered_bytes: int
+    _by_name: dict[str, Portal] = field(default_factory=dict)
+    _buffered_bytes: dict[str, int] = field(default_factory=dict)
+    _streaming: tuple[str, RowStream] | None = None
+
+    def __len__(self) -> int:
+        return len(self._by_name)
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._by_name
+
+    def get(self, name: str, kind: str = "portal") -> Portal:
+        if name not in self._by_name:
+            raise SqlError(State.INVALID_CURSOR_NAME, f'{kind} "{name}" does not exist')
+        return self._by_name[name]
+
+    def add(self, name: str, portal: Portal) -> None:
+        if name in self._by_name:
+            if name:
+                raise SqlError(State.DUPLICATE_CURSOR, f'cursor "{name}" already exists')
+            self.close(name)
+        self._by_name[name] = portal
+
+    def started(self, name: str, portal: Portal, outcome: Outcome) -> Outcome:
+        portal.outcome = outcome
+        if outcome.stream and outcome.command != "FETCH":
+            self._streaming = name, outcome.stream
+        return outcome
+
+    def free_connection(self) -> None:
+        if self._streaming is None:
+            return
+        (name, stream), self._streaming = self._streaming, None
+        try:
+            if not stream.exhausted:
+                self._buffered_bytes[name] = stream.buffer(self.max_buffered_bytes - sum(self._buffered_bytes.values()))
+        except Exception as exception:
+            self.close(name)
+            error = translate(exception)
+            error.context = f'setting aside the unread rows of "{name}" (at most limits.buffered_portal_size)'
+            raise error from None
+
+    def close(self, name: str) -> None:
+        portal = self._by_name.pop(name, None)
+        self._buffered_bytes.pop(name, None)
+        if self._streaming and self._streaming[0] == name:
+            self._streaming = None
+        if portal and portal.outcome:
+            portal.outcome.close()
+
+    def open_now(self) -> frozenset[Portal]:
+        return frozenset(self._by_name.values())
+
+    def close_all(self, but: frozenset[Portal] = frozenset()) -> None:
+        for name in [name for name, portal in self._by_name.items() if portal not in but]:
+            self.close(name)
+
+    def before_commit(self) -> None:
+        if self._by_name:
+            self.close_all(but=frozenset(portal for portal in self._by_name.values() if portal.hold))
+            self.free_connection()
+
+    def after_commit(self) -> None:
+        for portal in self._by_name.values():
+            portal.is_committed = True
+
+    def before_rollback(self) -> None:
+        self.close_all(but=frozenset(portal for portal in self._by_name.values() if portal.is_committed))

@@ -1,0 +1,56 @@
+"""Text into statements, each with the way that it will take: utility, catalog query or engine."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+from millpond_dialect.classify import classify
+from millpond_dialect.errors import SqlError
+from millpond_dialect.spellings import respell
+from millpond_dialect.split import statement_spans
+from millpond_dialect.statement import Statement
+from millpond_proxy.pgcatalog import needs_catalog
+from millpond_proxy.utility import Utility, parse_utility
+
+_LONGEST_CACHED = 2048
+
+
+@dataclass(frozen=True, eq=False)
+class Request:
+    """`text` is as typed, and starts at `offset` in its message. `statement` has the drivers' spellings replaced."""
+
+    text: str
+    offset: int
+    statement: Statement
+    utility: Utility | None
+    reads_catalog: bool
+
+    @property
+    def is_query(self) -> bool:
+        """Whether PostgreSQL would look its names up when it is prepared."""
+        return self.statement.command in ("SELECT", "INSERT", "UPDATE", "DELETE", "MERGE")
+
+
+def parse_requests(message: str) -> tuple[Request, ...]:
+    return _parse_cached(message) if len(message) <= _LONGEST_CACHED else _parse(message)
+
+
+def parse_request(text: str, offset: int = 0) -> Request:
+    try:
+        statement = classify(text)
+        utility = None if statement.pipeline else parse_utility(statement)
+        reads_catalog = not statement.pipeline and needs_catalog(statement)
+        if not (utility or reads_catalog):
+            statement = respell(statement)
+    except SqlError as error:
+        error.position = error.position and error.position + offset
+        raise
+    return Request(text, offset, statement, utility, reads_catalog)
+
+
+def _parse(message: str) -> tuple[Request, ...]:
+    return tuple(parse_request(message[start:end], start) for start, end in statement_spans(message))
+
+
+_parse_cached = lru_cache(4096)(_parse)
+
+EMPTY = parse_request("")

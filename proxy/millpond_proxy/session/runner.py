@@ -1,0 +1,111 @@
+"""Statements for the engine: translated if they read the catalog, described, and run."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+
+from millpond_dialect.classify import classify
+from millpond_dialect.errors import SqlError
+from millpond_dialect.statement import Statement
+from millpond_engine.codecs.pgtypes import BY_OID
+from millpond_engine.codecs.rows import Column, RowStream
+from millpond_engine.results import Result, Values
+from millpond_engine.session import Session
+from millpond_proxy.pgcatalog import Catalog, Translation
+from millpond_proxy.session import signature
+from millpond_proxy.session.outcome import Outcome
+from millpond_proxy.session.portals import Portal, Portals
+from millpond_proxy.session.request import Request
+from millpond_proxy.session.signature import Parameter
+from millpond_proxy.session.transactions import Transactions
+from millpond_proxy.settings.store import SessionSettings
+
+_WITHOUT_ROWS = (
+    *("CREATE", "DROP", "ALTER", "COMMENT", "ATTACH", "DETACH", "CHECKPOINT", "FORCE", "VACUUM", "ANALYZE"),
+    *("SET", "RESET", "TRUNCATE", "EXPORT", "IMPORT", "INSTALL", "LOAD"),
+)
+_REPEATABLE = ("SELECT", "INSERT", "UPDATE", "DELETE", "MERGE", "TRUNCATE", "CREATE", "DROP", "ALTER", "COMMENT")
+
+
+class Runner:
+    def __init__(
+        self, session: Session, settings: SessionSettings, portals: Portals, transactions: Transactions
+    ) -> None:
+        self._session, self._settings, self._portals, self._transactions = session, settings, portals, transactions
+        self.catalog = Catalog(session, settings)
+
+    def translate(self, request: Request) -> Translation:
+        """Also makes the connection ready for the statement."""
+        self._portals.free_connection()
+        self._settings.search_path.catch_up()
+        return self.catalog.translate(request.statement) if request.reads_catalog else Translation(request.statement)
+
+    def parameters(self, request: Request, declared: Sequence[int]) -> list[Parameter]:
+        translation = self.translate(request)
+        count = max(len(declared), *translation.parameter_types, 0)
+        given = [*declared, *[0] * (count - len(declared))]
+        typed = [oid or translation.parameter_types.get(number, 0) for number, oid in enumerate(given, 1)]
+        return signature.infer_parameters(self._session, translation.statement, typed)
+
+    def columns(self, request: Request, parameters: Sequence[Parameter], values: Values = None) -> list[Column] | None:
+        if not request.statement.pipeline and request.statement.command.startswith(_WITHOUT_ROWS):
+            return None
+        translation = self.translate(request)
+        statement = translation.statement
+        if values or not parameters:
+            bound = self._session.describe(statement, values)
+        else:
+            bound = signature.sample_signature(self._session, statement, parameters)
+        if bound.deferred and statement.command == "SELECT" and not (statement.writes or bound.writes):
+            return self._columns_from_data(statement, values)
+        return _retyped(signature.result_columns(bound), translation.column_types)
+
+    def _columns_from_data(self, statement: Statement, values: Values) -> list[Column] | None:
+        """The columns of a PIVOT with no IN list are its data, which only reading it can tell."""
+        rows = self._session.execute(statement, values).rows
+        if rows is None:
+            return None
+        stream = RowStream(rows, self._session.connection)
+        stream.close()
+        return stream.columns
+
+    def origins(self, request: Request) -> list[tuple[int, int]]:
+        """Each column's table OID and attribute number, if they can be told."""
+        if request.reads_catalog or request.statement.command != "SELECT":
+            return []
+        return self.catalog.origins(self.translate(request).statement)
+
+    def run(self, portal: Portal) -> Outcome:
+        request, promised = portal.prepared.request, portal.prepared.promised
+        translation = self.translate(request)
+        try:
+            if translation.column_types and promised is None:
+                promised = self.columns(request, [], portal.values)
+            result = self._execute(translation.statement, portal.values)
+        except SqlError as error:
+            if translation.statement.text != request.text:
+                error.position = None
+            raise
+        if result.rows is None:
+            return Outcome(request.statement.command, count=result.count)
+        stream = RowStream(result.rows, self._session.connection, portal.formats, described=promised)
+        return Outcome(request.statement.command, stream, result.count)
+
+    def command(self, text: str) -> None:
+        """A statement of the proxy's own making, which passes the engine's guards like any other."""
+        self._execute(classify(text), None)
+
+    def _execute(self, statement: Statement, values: Values) -> Result:
+        if self._session.transaction is None or (statement.command == "SELECT" and not statement.writes):
+            return self._session.execute(statement, values)
+        if statement.pipeline or not statement.command.startswith(_REPEATABLE):
+            self._transactions.journal.give_up()
+        return self._transactions.journal.run(partial(self._session.execute, statement, values))
+
+
+def _retyped(columns: list[Column] | None, oids: Mapping[int, int]) -> list[Column] | None:
+    if columns is None or not oids:
+        return columns
+    return [
+        Column(column.name, oids[index], BY_OID[oids[index]].length, -1) if index in oids else column
+        for index, column in enumerate(columns)
+    ]

@@ -1,0 +1,122 @@
+"""Transaction blocks as a PostgreSQL client sees them, with the settings and portals that follow their fate."""
+
+from collections.abc import Callable, Mapping
+
+from millpond_dialect.errors import SqlError, State
+from millpond_engine.session import Session
+from millpond_engine.transaction import Isolation
+from millpond_proxy.session.journal import Journal
+from millpond_proxy.session.portals import Portal, Portals
+from millpond_proxy.settings.store import Chosen, SessionSettings
+
+
+class Transactions:
+    """An implicit block holds the statements of one message, or of one pipeline, together. BEGIN makes it explicit."""
+
+    def __init__(
+        self, session: Session, settings: SessionSettings, portals: Portals, warn: Callable[[State, str], None]
+    ) -> None:
+        self._session, self._settings, self._portals, self._warn = session, settings, portals, warn
+        self.is_explicit = False
+        self.journal = Journal()
+        self._at_begin = settings.chosen
+        self._at_savepoints: list[tuple[Chosen, frozenset[Portal]]] = []
+
+    def open(self) -> None:
+        """Starts an implicit block, unless there is a block already."""
+        if self._session.transaction is None:
+            get = self._settings.get
+            self._session.begin(Isolation(get("transaction_isolation")), get("transaction_read_only") == "on")
+            self.journal, self._at_begin, self._at_savepoints = Journal(), self._settings.chosen, []
+
+    def open_if_needed(self, is_alone: bool) -> None:
+        """A statement on its own is left to commit by itself, which is faster and lets the engine retry it."""
+        if not is_alone or self._settings.chosen.current.get("default_transaction_read_only") == "on":
+            self.open()
+
+    def finish(self) -> None:
+        """The end of a message or pipeline."""
+        if not self.is_explicit:
+            self._commit()
+
+    def fail(self) -> None:
+        if self.is_explicit:
+            self._session.fail()
+        else:
+            self._rollback()
+
+    def begin(self, modes: Mapping[str, str]) -> None:
+        if self.is_explicit:
+            self._warn(State.ACTIVE_SQL_TRANSACTION, "there is already a transaction in progress")
+        self.open()
+        for name, value in modes.items():
+            self._settings.set(name, value, local=True)
+        self.is_explicit = True
+
+    def end(self, commit: bool, chain: bool) -> bool:
+        """COMMIT or ROLLBACK. Returns whether it committed."""
+        transaction = self._session.transaction
+        if chain:
+            self.require_block(f"{'COMMIT' if commit else 'ROLLBACK'} AND CHAIN")
+        elif not self.is_explicit:
+            self._warn(State.NO_ACTIVE_SQL_TRANSACTION, "there is no transaction in progress")
+        modes = {name: self._settings.get(name) for name in ("transaction_isolation", "transaction_read_only")}
+        commit = commit and not (transaction and transaction.failed)
+        self.is_explicit = False
+        (self._commit if commit else self._rollback)()
+        if chain:
+            self.begin(modes)
+        return commit
+
+    def savepoint(self, name: str) -> None:
+        self.require_block("SAVEPOINT")
+        self._session.savepoint(name)
+        self._at_savepoints.append((self._settings.chosen, self._portals.open_now()))
+        self.journal.give_up()
+
+    def release(self, name: str) -> None:
+        self.require_block("RELEASE SAVEPOINT")
+        self._session.release(name)
+        self._forget_released()
+
+    def rollback_to(self, name: str) -> None:
+        self.require_block("ROLLBACK TO SAVEPOINT")
+        if transaction := self._session.transaction:
+            chosen, portals = self._at_savepoints[transaction.position_of(name)]
+            self._portals.close_all(but=portals)
+            self._portals.free_connection()
+            self._session.rollback_to(name)
+            self._forget_released()
+            self._settings.restore(chosen)
+
+    def require_block(self, command: str, implicit_will_do: bool = False) -> None:
+        if not (self.is_explicit or (implicit_will_do and self._session.transaction)):
+            raise SqlError(State.NO_ACTIVE_SQL_TRANSACTION, f"{command} can only be used in transaction blocks")
+
+    def forbid_block(self, command: str) -> None:
+        if self.is_explicit or (self._session.transaction and self._session.transaction.has_written):
+            raise SqlError(State.ACTIVE_SQL_TRANSACTION, f"{command} cannot run inside a transaction block")
+
+    def _forget_released(self) -> None:
+        if self._session.transaction:
+            del self._at_savepoints[len(self._session.transaction.savepoints) :]
+
+    def _commit(self) -> None:
+        had_block = self._session.transaction is not None
+        try:
+            self._portals.before_commit()
+            if had_block:
+                self._session.commit()
+                self._settings.drop_local()
+                self.journal.give_up()
+        except SqlError:
+            self._rollback(had_block)
+            raise
+        self._portals.after_commit()
+
+    def _rollback(self, had_block: bool = False) -> None:
+        self._portals.before_rollback()
+        if had_block or self._session.transaction:
+            self._session.rollback()
+            self._settings.restore(self._at_begin)
+            self.journal.give_up()

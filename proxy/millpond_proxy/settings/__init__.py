@@ -1,0 +1,1 @@
+"""The settings that a client may SET and SHOW."""

@@ -1,0 +1,90 @@
+"""Checks of a setting's value. Each returns the form that SHOW prints, or raises ValueError with a hint."""
+
+import re
+from collections.abc import Callable
+
+Check = Callable[[str], str]
+
+_TRUE, _FALSE = ("on", "true", "yes", "1", "t", "y"), ("off", "false", "no", "0", "f", "n")
+_MILLISECONDS = {"d": 86_400_000, "h": 3_600_000, "min": 60_000, "s": 1000, "ms": 1, "us": 0.001}
+_DURATION = re.compile(rf"\s*(\d{{1,15}}(?:\.\d*)?)\s*({'|'.join(_MILLISECONDS)})?\s*")
+_DATE_ORDERS = {"mdy": "MDY", "us": "MDY", "dmy": "DMY", "euro": "DMY", "european": "DMY", "ymd": "YMD"}
+_POSIX_ZONE = re.compile(r"(?:GMT|UTC|<[^>]*>)?([-+])(\d{1,2})(?::?(\d\d))?", re.IGNORECASE)
+_MAX_INTEGER = 2**31 - 1
+
+
+def boolean(value: str) -> str:
+    if value.lower() not in _TRUE + _FALSE:
+        raise ValueError("It takes on or off.")
+    return "on" if value.lower() in _TRUE else "off"
+
+
+def one_of(*choices: str) -> Check:
+    def check(value: str) -> str:
+        if value.lower() not in choices:
+            raise ValueError(f"Available values: {', '.join(choices)}.")
+        return value.lower()
+
+    return check
+
+
+def always(state: str) -> Check:
+    return lambda value: one_of(state)(boolean(value))
+
+
+def integer(low: int, high: int = _MAX_INTEGER) -> Check:
+    def check(value: str) -> str:
+        if not (re.fullmatch(r"[-+]?\d{1,10}", value) and low <= int(value) <= high):
+            raise ValueError(f"It takes a whole number from {low} to {high}.")
+        return str(int(value))
+
+    return check
+
+
+def milliseconds(value: str) -> int:
+    match = _DURATION.fullmatch(value)
+    if not match or (count := round(float(match[1]) * _MILLISECONDS[match[2] or "ms"])) > _MAX_INTEGER:
+        raise ValueError("It takes milliseconds, or a number with one of the units us, ms, s, min, h and d.")
+    return count
+
+
+def duration(value: str) -> str:
+    count = milliseconds(value)
+    return next(f"{count // size}{unit}" for unit, size in _MILLISECONDS.items() if count % size == 0) if count else "0"
+
+
+def encoding(value: str) -> str:
+    """SQL_ASCII asks for no conversion, so it gets UTF-8 too."""
+    name = re.sub("[^a-z0-9]", "", value.lower())
+    if name not in ("utf8", "unicode", "sqlascii"):
+        raise ValueError("Millpond speaks UTF8 only.")
+    return "SQL_ASCII" if name == "sqlascii" else "UTF8"
+
+
+def date_style(value: str) -> str:
+    words = [word for word in re.split(r"[\s,]+", value.strip().lower()) if word != "iso"]
+    if not set(words) <= _DATE_ORDERS.keys():
+        raise ValueError("Millpond writes dates in the ISO style only.")
+    return f"ISO, {_DATE_ORDERS[words[-1]] if words else 'MDY'}"
+
+
+def label(value: str) -> str:
+    """Printable ASCII, since it goes to logs and to other clients."""
+    return re.sub("[^ -~]", "?", value[:63])
+
+
+def time_zone(value: str) -> str:
+    """A bare number counts hours east of Greenwich. In the POSIX forms (GMT+2, +02:00), plus is west."""
+    if re.fullmatch(r"[-+]?\d{1,2}(\.\d+)?", value):
+        west = -round(float(value) * 60)
+    elif match := _POSIX_ZONE.fullmatch(value):
+        west = int(f"{match[1]}1") * (int(match[2]) * 60 + int(match[3] or 0))
+    else:
+        return value
+    sign, (hours, minutes) = "-" if west < 0 else "+", divmod(abs(west), 60)
+    return f"GMT{sign}{hours:02}:{minutes:02}" if minutes else f"Etc/GMT{sign}{hours}" if hours else "UTC"
+
+
+def icu_zone(zone: str) -> str:
+    """ICU reads GMT+05:30 as east of Greenwich."""
+    return zone.translate(str.maketrans("+-", "-+")) if _POSIX_ZONE.fullmatch(zone) else zone

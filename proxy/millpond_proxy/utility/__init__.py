@@ -1,0 +1,29 @@
+"""PostgreSQL's utility statements, which the proxy runs itself."""
+
+from millpond_dialect.cursor import Cursor
+from millpond_dialect.statement import Statement
+from millpond_proxy.utility import copying, cursors, housekeeping, prepared, settings, transactions
+from millpond_proxy.utility.base import Parser, Utility
+
+__all__ = ["Utility", "parse_utility"]
+
+_PARSERS: dict[str, Parser] = {
+    **copying.PARSERS,
+    **cursors.PARSERS,
+    **housekeeping.PARSERS,
+    **prepared.PARSERS,
+    **settings.PARSERS,
+    **transactions.PARSERS,
+}
+
+
+def parse_utility(statement: Statement) -> Utility | None:
+    """None for a statement that is the engine's."""
+    parser = _PARSERS.get(statement.command)
+    if parser is None:
+        return None
+    cursor = Cursor(statement.text, index=1)
+    utility = parser(cursor)
+    if utility:
+        cursor.expect_end()
+    return utility

@@ -1,0 +1,203 @@
+"""SET, RESET, SHOW, PRAGMA and USE."""
+
+import re
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from millpond_dialect.cursor import Cursor
+from millpond_dialect.errors import SqlError, State
+from millpond_dialect.quoting import fold, quote_name
+from millpond_dialect.tokens import TokenKind
+from millpond_engine.codecs.rows import Column, RowStream
+from millpond_engine.names import RESERVED_PREFIX
+from millpond_proxy.session.outcome import Outcome, Shown
+from millpond_proxy.session.portals import Portal, Prepared
+from millpond_proxy.settings.definitions import DEFINITIONS
+from millpond_proxy.settings.store import server_wide, unrecognized
+from millpond_proxy.utility.base import Action, Parser, Utility, rest
+from millpond_proxy.utility.transactions import parse_modes
+
+if TYPE_CHECKING:
+    from millpond_proxy.session.client import Client
+
+_PHRASES = {
+    ("time", "zone"): "timezone",
+    ("transaction", "isolation", "level"): "transaction_isolation",
+    ("session", "authorization"): "session_authorization",
+    ("names",): "client_encoding",
+}
+_PLAIN_PATH = re.compile(r'\s*(?:"[^"]*"|[\w$]+)(?:\s*[,.]\s*(?:"[^"]*"|[\w$]+))*\s*|')
+_SESSION_COMMANDS = (
+    *("set", "reset", "pragma", "use", "prepare", "deallocate", "explain"),
+    *("begin", "start", "commit", "end", "rollback", "abort"),
+)
+_READING_PRAGMAS = frozenset(
+    {
+        *("collations", "database_list", "database_size", "extension_versions", "functions", "metadata_info"),
+        *("platform", "show", "show_databases", "show_tables", "show_tables_expanded", "storage_info"),
+        *("table_info", "user_agent", "version"),
+    }
+)
+
+
+@dataclass
+class Show(Utility):
+    """SHOW of a name that is no setting of the session is DuckDB's: a table, or one of its own settings."""
+
+    name: str
+
+    def columns(self, client: "Client", prepared: Prepared) -> list[Column] | None:
+        stream = self._stream(client)
+        return stream.columns if stream else client.runner.columns(prepared.request, [])
+
+    def run(self, client: "Client", portal: Portal) -> Outcome:
+        if stream := self._stream(client):
+            stream.formats = portal.formats
+            return Shown("SHOW", stream)
+        try:
+            return client.runner.run(portal)
+        except SqlError as error:
+            raise unrecognized(self.name) if error.state is State.UNDEFINED_TABLE else error from None
+
+    def _stream(self, client: "Client") -> RowStream | None:
+        settings = client.settings
+        if self.name == "all":
+            rows = [(row.name, settings.show(row.name), row.description) for row in settings.rows()]
+            return RowStream.of_text(["name", "setting", "description"], rows)
+        if not settings.knows(self.name):
+            return None
+        heading = DEFINITIONS[self.name].name if self.name in DEFINITIONS else self.name
+        return RowStream.of_text([heading], [(settings.show(self.name),)])
+
+
+class Use(Utility):
+    def run(self, client: "Client", portal: Portal) -> Outcome:
+        outcome = client.runner.run(portal)
+        client.settings.set("search_path", client.settings.read_back("search_path"))
+        return outcome
+
+
+def _name(cursor: Cursor) -> str:
+    phrase = next((name for words, name in _PHRASES.items() if cursor.accept(*words)), None)
+    return phrase or fold(".".join(cursor.parts()))
+
+
+def _scope(cursor: Cursor) -> str | None:
+    following = cursor.peek(1)
+    if following is None or following.key in ("authorization", "characteristics", "=", "to", "."):
+        return None
+    scope = cursor.choose("session", "local", "global", "variable")
+    if scope == "global":
+        raise server_wide(_name(cursor))
+    if scope == "variable" and (name := cursor.take()).folded.startswith(RESERVED_PREFIX):
+        raise SqlError(State.INSUFFICIENT_PRIVILEGE, f'the variable "{name.value}" belongs to the server')
+    return scope
+
+
+def _set(cursor: Cursor) -> Utility | None:
+    scope = _scope(cursor)
+    if scope == "variable":
+        return None
+    if cursor.accept("session", "characteristics", "as", "transaction"):
+        return _assign({f"default_{name}": value for name, value in parse_modes(cursor).items()})
+    if cursor.accept("transaction"):
+        return _assign(dict(parse_modes(cursor)), local=True)
+    if cursor.accept("constraints"):
+        return _constraints(cursor)
+    name = _name(cursor)
+    cursor.choose("=", "to")
+    return _assign({name: _value(cursor, name)}, local=scope == "local")
+
+
+def _constraints(cursor: Cursor) -> Utility:
+    cursor.separated(cursor.parts)
+    cursor.expect(cursor.key if cursor.at("deferred") else "immediate")
+    return Action("SET CONSTRAINTS", lambda client: None)  # as in PostgreSQL, when no constraint is deferrable
+
+
+def _assign(values: dict[str, str | None], local: bool = False, tag: str = "SET") -> Utility:
+    def assign(client: "Client") -> None:
+        if local and client.session.transaction is None:
+            client.warn(State.NO_ACTIVE_SQL_TRANSACTION, "SET LOCAL and SET TRANSACTION need a transaction block")
+        for name, value in values.items():
+            client.settings.set(name, value, local)
+
+    return Action(tag, assign)
+
+
+def _value(cursor: Cursor, name: str) -> str | None:
+    if name not in DEFINITIONS and "." not in name:
+        return rest(cursor)  # DuckDB takes expressions, and it is the name that will be refused
+    if cursor.accept("default") or (name == "timezone" and cursor.accept("local")):
+        return None
+    return ", ".join(
+        cursor.separated(lambda: _path_entry(cursor) if name in ("search_path", "schema") else _item(cursor))
+    )
+
+
+def _item(cursor: Cursor) -> str:
+    sign = cursor.choose("-", "+") or ""
+    token = cursor.take(TokenKind.WORD, TokenKind.QUOTED, TokenKind.STRING, TokenKind.NUMBER, expected="a value")
+    return sign + (token.key if token.kind is TokenKind.WORD else token.value)
+
+
+def _path_entry(cursor: Cursor) -> str:
+    """A string may hold a whole list, as in DuckDB, or one name that would need quotes, as in PostgreSQL."""
+    token = cursor.peek()
+    if token and token.kind is TokenKind.STRING:
+        text = cursor.string()
+        return text if _PLAIN_PATH.fullmatch(text) else quote_name(text)
+    return ".".join(part if re.fullmatch(r"[a-z_]\w*", part) else quote_name(part) for part in cursor.parts())
+
+
+def _reset(cursor: Cursor) -> Utility | None:
+    if _scope(cursor) == "variable":
+        return None
+    if cursor.accept("all"):
+        return Action("RESET", lambda client: client.settings.reset_all())
+    return _assign({_name(cursor): None}, tag="RESET")
+
+
+def _show(cursor: Cursor) -> Utility | None:
+    token = cursor.peek()
+    if token is None or not token.is_name:
+        return None
+    name = _name(cursor)
+    return Show(name) if cursor.done else None
+
+
+def _pragma(cursor: Cursor) -> Utility | None:
+    name = fold(".".join(cursor.parts()))
+    if cursor.accept("="):
+        return _assign({name: _value(cursor, name)}, tag="PRAGMA")
+    if name not in _READING_PRAGMAS:
+        raise SqlError(
+            State.INSUFFICIENT_PRIVILEGE,
+            f"permission denied for PRAGMA {name}: server-wide settings are keys under [duckdb] in the configuration",
+            hint=f"The PRAGMAs that a client may run are {', '.join(sorted(_READING_PRAGMAS))}.",
+        )
+    return None
+
+
+def _use(cursor: Cursor) -> Utility:
+    rest(cursor)
+    return Use()
+
+
+def _explain(cursor: Cursor) -> None:
+    """EXPLAIN ANALYZE runs its statement, so it would be a way around the checks above."""
+    cursor.choose("analyze", "analyse")
+    if cursor.at("("):
+        cursor.group()
+    if command := cursor.choose(*_SESSION_COMMANDS):
+        raise SqlError(State.INSUFFICIENT_PRIVILEGE, f"permission denied for EXPLAIN of {command.upper()}")
+
+
+PARSERS: dict[str, Parser] = {
+    "SET": _set,
+    "RESET": _reset,
+    "SHOW": _show,
+    "PRAGMA": _pragma,
+    "USE": _use,
+    "EXPLAIN": _explain,
+}

@@ -1,0 +1,94 @@
+"""The messages that the server sends, other than rows. No I/O."""
+
+import struct
+from collections.abc import Sequence
+
+from buenavista.postgres import ServerResponse
+
+from millpond_dialect.errors import SqlError
+from millpond_engine.codecs.rows import Column
+from millpond_engine.results import Notice
+
+_FIELD = struct.Struct("!IhIhih")
+
+
+def _message(code: bytes, body: bytes = b"") -> bytes:
+    return code + (len(body) + 4).to_bytes(4) + body
+
+
+def _text(value: str) -> bytes:
+    """DuckDB allows NUL in names and quotes it in errors, but here it would end the string."""
+    return value.replace("\0", "\\0").encode(errors="replace") + b"\0"
+
+
+PARSE_COMPLETE = _message(ServerResponse.PARSE_COMPLETE)
+BIND_COMPLETE = _message(ServerResponse.BIND_COMPLETE)
+CLOSE_COMPLETE = _message(ServerResponse.CLOSE_COMPLETE)
+NO_DATA = _message(ServerResponse.NO_DATA)
+PORTAL_SUSPENDED = _message(ServerResponse.PORTAL_SUSPENDED)
+EMPTY_QUERY = _message(ServerResponse.EMPTY_QUERY_RESPONSE)
+COPY_DONE = _message(b"c")
+
+
+def authentication(step: int, data: bytes = b"") -> bytes:
+    return _message(ServerResponse.AUTHENTICATION_REQUEST, step.to_bytes(4) + data)
+
+
+def negotiate_protocol(version: int, unknown_options: Sequence[str]) -> bytes:
+    return _message(b"v", struct.pack("!ii", version, len(unknown_options)) + b"".join(map(_text, unknown_options)))
+
+
+def backend_key(key: bytes) -> bytes:
+    return _message(ServerResponse.BACKEND_KEY_DATA, key)
+
+
+def parameter_status(name: str, value: str) -> bytes:
+    return _message(ServerResponse.PARAMETER_STATUS, _text(name) + _text(value))
+
+
+def ready_for_query(status: bytes) -> bytes:
+    return _message(ServerResponse.READY_FOR_QUERY, status)
+
+
+def command_complete(tag: str) -> bytes:
+    return _message(ServerResponse.COMMAND_COMPLETE, _text(tag)) if tag else EMPTY_QUERY
+
+
+def parameter_description(oids: Sequence[int]) -> bytes:
+    return _message(ServerResponse.PARAMETER_DESCRIPTION, struct.pack(f"!H{len(oids)}I", len(oids), *oids))
+
+
+def row_description(
+    columns: Sequence[Column] | None, formats: Sequence[int] = (), origins: Sequence[tuple[int, int]] = ()
+) -> bytes:
+    """`formats` are as in Bind. `origins` are each column's table OID and attribute number."""
+    if columns is None:
+        return NO_DATA
+    count = len(columns)
+    formats = formats if len(formats) == count else [formats[0] if formats else 0] * count
+    origins = origins if len(origins) == count else [(0, 0)] * count
+    fields = [
+        _text(column.name) + _FIELD.pack(*origin, column.oid, column.length, column.modifier, format_code)
+        for column, origin, format_code in zip(columns, origins, formats, strict=True)
+    ]
+    return _message(ServerResponse.ROW_DESCRIPTION, count.to_bytes(2) + b"".join(fields))
+
+
+def copy_response(inward: bool, binary: bool, width: int) -> bytes:
+    return _message(b"G" if inward else b"H", struct.pack(f"!bH{width}h", binary, width, *[binary] * width))
+
+
+def error(problem: SqlError, severity: str = "ERROR") -> bytes:
+    fields = {"D": problem.detail, "H": problem.hint, "P": problem.position, "W": problem.context}
+    return _report(ServerResponse.ERROR_RESPONSE, severity, problem.state, problem.message, **fields)
+
+
+def notice(note: Notice) -> bytes:
+    return _report(ServerResponse.NOTICE_RESPONSE, note.severity, note.state, note.message, H=note.hint)
+
+
+def _report(code: bytes, severity: str, state: str, message: str, **optional: object) -> bytes:
+    fields = {"S": severity, "V": severity, "C": state, "M": message, **optional}
+    return _message(
+        code, b"".join(_text(f"{key}{value}") for key, value in fields.items() if value is not None) + b"\0"
+    )

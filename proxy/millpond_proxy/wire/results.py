@@ -1,0 +1,53 @@
+"""An outcome's rows or COPY data, on the wire."""
+
+from collections.abc import Iterable, Iterator
+
+from buenavista.postgres import ClientCommand
+
+from millpond_dialect.errors import SqlError, State
+from millpond_proxy.copy import CopyIn, CopyOut
+from millpond_proxy.session.client import Client
+from millpond_proxy.session.outcome import Outcome
+from millpond_proxy.wire import replies
+from millpond_proxy.wire.channel import Channel
+from millpond_proxy.wire.frontend import read_text
+
+COPY_DATA, COPY_DONE, COPY_FAIL = b"d", b"c", b"f"
+
+
+def send_data(channel: Channel, client: Client, outcome: Outcome, limit: int | None = None) -> None:
+    copy, outcome.copy = outcome.copy, None
+    if isinstance(copy, CopyIn):
+        channel.write(replies.copy_response(True, outcome.binary_copy, copy.width))
+        channel.flush()
+        outcome.count = copy.run(_copy_data(channel, client))
+    elif isinstance(copy, CopyOut):
+        channel.write(replies.copy_response(False, outcome.binary_copy, copy.width))
+        _send_chunks(channel, client, copy)
+        channel.write(replies.COPY_DONE)
+        outcome.count = copy.count
+    elif outcome.has_results():
+        _send_chunks(channel, client, outcome.read(limit))
+
+
+def _send_chunks(channel: Channel, client: Client, chunks: Iterable[bytes | memoryview]) -> None:
+    for chunk in chunks:
+        client.interruption.check()
+        channel.write(chunk)
+
+
+def _copy_data(channel: Channel, client: Client) -> Iterator[bytes]:
+    """What a failed COPY leaves unread, the main loop drops."""
+    while True:
+        code, body = channel.read()
+        client.interruption.check()
+        if code == COPY_DATA:
+            yield body
+        elif code == COPY_DONE:
+            return
+        elif code == COPY_FAIL:
+            raise SqlError(State.QUERY_CANCELED, f"COPY from stdin failed: {read_text(body)}")
+        elif code not in (ClientCommand.FLUSH, ClientCommand.SYNC):
+            raise channel.end(
+                State.PROTOCOL_VIOLATION, f"unexpected message type 0x{code.hex()} during COPY from stdin"
+            )

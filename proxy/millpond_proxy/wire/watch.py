@@ -1,0 +1,80 @@
+"""Ending a connection that has overstayed a limit, or whose client has gone, from the watchdog's thread."""
+
+import logging
+import socket
+import time
+from collections.abc import Callable
+
+from millpond_dialect.errors import SqlError, State
+from millpond_proxy.config import Limits
+from millpond_proxy.session.client import Client
+from millpond_proxy.wire.channel import Channel, connection_lost
+
+logger = logging.getLogger(__name__)
+
+_GRACE_SECONDS = 1.0
+
+
+class Watch:
+    def __init__(self, channel: Channel, limits: Limits) -> None:
+        self._channel, self._limits = channel, limits
+        self.client: Client | None = None
+        self._opened_at = time.monotonic()
+        self._insist_at: float | None = None
+        self._last_statement: object = None
+
+    def terminate(self, reason: SqlError) -> None:
+        """Wakes the connection's thread, wherever it waits, to send the reason and clean up."""
+        if self._insist_at is None:
+            self._insist_at = time.monotonic() + _GRACE_SECONDS
+            self._channel.end(reason.state, reason.message)
+            self._stop(socket.SHUT_RD)
+
+    def _stop(self, how: int) -> None:
+        self._channel.shut_down(how)
+        if self.client:
+            self.client.cancel()
+
+    def check(self, now: float) -> None:
+        if self._insist_at is None:
+            if reason := self._reason_to_end(now):
+                logger.info("ending a connection: %s", reason.message)
+                self.terminate(reason)
+        elif now > self._insist_at:
+            self._insist_at = now + _GRACE_SECONDS
+            self._stop(socket.SHUT_RD if self._channel.sending_since is None else socket.SHUT_RDWR)
+
+    def _reason_to_end(self, now: float) -> SqlError | None:
+        def past(since: float | None, seconds: float) -> bool:
+            return since is not None and 0 < seconds < now - since
+
+        limits, channel = self._limits, self._channel
+        if self.client is None:
+            late = past(self._opened_at, limits.login_seconds)
+            return _over(State.QUERY_CANCELED, "the login took too long", "limits.login_seconds") if late else None
+        if past(channel.sending_since, limits.stalled_client_seconds):
+            return _over(State.CONNECTION_FAILURE, "the client stopped reading", "limits.stalled_client_seconds")
+        if self._client_left_a_statement(self.client):
+            return connection_lost()
+        return self._idle_too_long(self.client, lambda seconds: past(channel.reading_since, seconds))
+
+    def _client_left_a_statement(self, client: Client) -> bool:
+        """A quick statement is left to finish: its client may have sent it, and hung up, on purpose."""
+        before, self._last_statement = self._last_statement, client.interruption.running
+        return before is not None and before is self._last_statement and self._channel.peer_has_closed()
+
+    def _idle_too_long(self, client: Client, idle_for: Callable[[float], bool]) -> SqlError | None:
+        transaction = client.session.transaction
+        in_transaction = State.IDLE_IN_TRANSACTION_SESSION_TIMEOUT
+        # COPY FROM STDIN waits for its client in the middle of a write.
+        is_writing = client.interruption.running is not None or (transaction is not None and transaction.has_written)
+        if is_writing and idle_for(self._limits.idle_write_transaction_seconds):
+            return _over(in_transaction, "idle in a write transaction", "limits.idle_write_transaction_seconds")
+        setting = "idle_in_transaction_session_timeout" if transaction else "idle_session_timeout"
+        if client.interruption.running is None and idle_for(client.settings.seconds(setting)):
+            return _over(in_transaction if transaction else State.IDLE_SESSION_TIMEOUT, "idle for too long", setting)
+        return None
+
+
+def _over(state: State, what: str, limit: str) -> SqlError:
+    return SqlError(state, f"terminating connection: {what} ({limit})")

@@ -1,0 +1,14 @@
+"""Statements that keep a session busy."""
+
+ENDLESS = "SELECT count(*) FROM range(1_000_000_000_000_000) t(i) WHERE i % 7 = 8"
+ENDLESS_ROWS = "SELECT i, repeat('x', 100) FROM range(1_000_000_000_000) t(i)"
+
+
+def state_of(observer, pid):
+    """As pg_stat_activity has it, or None once the session has gone."""
+    row = observer.execute("SELECT state FROM pg_stat_activity WHERE pid = %s", [pid]).fetchone()
+    return row and row[0]
+
+
+def is_running(observer, connection):
+    return state_of(observer, connection.pgconn.backend_pid) == "active"

@@ -1,0 +1,110 @@
+"""A pipelined batch of one INSERT does what its rows would do one at a time."""
+
+import datetime as dt
+import uuid
+from decimal import Decimal
+
+import psycopg
+import pytest
+
+from millpond_proxy.session.batch import batch_form
+from millpond_proxy.session.request import parse_request
+
+COLUMNS = {
+    "int": [1, -2, None, 30_000],
+    "bigint": [2**40, -(2**41)],
+    "double": [0.1, float("inf"), -0.0],
+    "float4": [0.1, 1e10],
+    "decimal(10, 2)": [Decimal("1.005"), Decimal("-12345678.9"), None],
+    "decimal(12, 3)": [1.0005, 2.5],
+    "smallint": ["7", " 8"],
+    "text": ["", "é'", "{a}", None],
+    "varchar": [1.5, 1e20],
+    "boolean": [True, False],
+    "date": [dt.date(2020, 2, 29), None],
+    "timestamp": ["2020-01-01 10:00:00+02", "2020-01-01"],
+    "timestamptz": [dt.datetime(2020, 1, 1, 12), dt.datetime(1969, 7, 1, microsecond=1)],
+    "interval": [dt.timedelta(days=40, seconds=1)],
+    "uuid": [uuid.UUID(int=2**127 + 5)],
+    "blob": [b"\0\xff", b""],
+    "json": ['{"a": [1]}', "null"],
+    "int[]": [[1, None], [2]],
+    "text[]": [["a b", "NULL"], []],
+}
+
+
+def assert_same_as_row_by_row(db, columns, insert, rows):
+    for table in ("batched", "single"):
+        db.execute(f"CREATE TABLE {table} ({columns})")
+    cursor = db.cursor()
+    cursor.executemany(insert.format("batched"), rows)
+    assert cursor.rowcount == sum(db.execute(insert.format("single"), row).rowcount for row in rows)
+    contents = "SELECT COLUMNS(*)::text FROM {} ORDER BY rowid"
+    assert db.execute(contents.format("batched")).fetchall() == db.execute(contents.format("single")).fetchall()
+
+
+@pytest.mark.parametrize("placeholder", ["%t", "%b"])
+@pytest.mark.parametrize("column_type", COLUMNS)
+def test_values_are_converted_alike(db, column_type, placeholder):
+    rows = [[value] for value in COLUMNS[column_type] for _ in range(10)]
+    db.execute("SET TIME ZONE 'America/New_York'")
+    assert_same_as_row_by_row(db, f"a {column_type}", f"INSERT INTO {{}} VALUES ({placeholder})", rows)
+
+
+@pytest.mark.parametrize(
+    "insert",
+    [
+        "INSERT INTO {0} (b, a) VALUES ('7', %s::text::int)",
+        "INSERT INTO {0} VALUES (%s, (SELECT count(*) FROM {0}))",
+        "INSERT INTO {0} VALUES (%s // 2, DEFAULT) ON CONFLICT DO NOTHING",
+    ],
+)
+def test_other_forms(db, insert):
+    assert_same_as_row_by_row(db, "a int PRIMARY KEY, b int DEFAULT 5", insert, [[n] for n in range(20)])
+
+
+@pytest.mark.parametrize(
+    ("insert", "combined"),
+    [
+        (
+            'insert into s."T"(a, b) values ($2::numeric(9, 2), $1);',
+            'insert into s."T"(a, b) SELECT p2::numeric(9, 2), p1',
+        ),
+        ("INSERT INTO t VALUES ($1, '$2', now(), NULL)", "INSERT INTO t SELECT p1, '$2', now(), NULL"),
+        ("INSERT INTO t VALUES ($1) RETURNING a", None),
+        ("INSERT INTO t VALUES ($1), ($2)", None),
+        ("INSERT OR IGNORE INTO t VALUES ($1)", None),
+    ],
+)
+def test_which_inserts_are_combined(insert, combined):
+    form = batch_form(parse_request(insert))
+    assert (form and form.text.partition(" FROM ")[0]) == combined
+
+
+def test_a_trigger_fires_for_every_row(db):
+    db.execute("CREATE TABLE t (a int); CREATE TABLE fired (a int)")
+    db.execute("CREATE TRIGGER note AFTER INSERT ON t FOR EACH STATEMENT INSERT INTO fired VALUES (1)")
+    db.cursor().executemany("INSERT INTO t VALUES (%s)", [[n] for n in range(30)])
+    assert db.execute("SELECT count(*) FROM fired").fetchone() == (30,)
+
+
+def test_a_row_may_refer_to_the_one_before(db):
+    db.execute("CREATE TABLE t (id int PRIMARY KEY, parent int REFERENCES t (id)); INSERT INTO t VALUES (0, NULL)")
+    db.cursor().executemany("INSERT INTO t VALUES (%s, %s)", [[n + 1, n] for n in range(30)])
+    assert db.execute("SELECT count(*) FROM t").fetchone() == (31,)
+
+
+def test_a_view_follows_a_batch(db):
+    db.execute("CREATE TABLE t (a int); CREATE MATERIALIZED VIEW v AS SELECT count(*), sum(a) FROM t")
+    db.cursor().executemany("INSERT INTO t VALUES (%s)", [[n] for n in range(5000)])
+    db.execute("REFRESH MATERIALIZED VIEW v")
+    assert db.execute("FROM v").fetchone() == (5000, sum(range(5000)))
+
+
+def test_an_error_that_cannot_be_placed_says_so(db):
+    db.execute("CREATE TABLE t (a int CHECK (a <> 15))")
+    db.execute("BEGIN; SAVEPOINT s")
+    with pytest.raises(psycopg.errors.CheckViolation, match="rows of a batch"):
+        db.cursor().executemany("INSERT INTO t VALUES (%s)", [[n] for n in range(30)])
+    db.execute("ROLLBACK TO s; COMMIT")
+    assert db.execute("FROM t").fetchall() == []
