@@ -138,6 +138,7 @@ class ViewState:
     is_replaced: bool = False
     is_paused: bool = False
     is_disabled: bool = False
+    is_complete: bool = True
     rebuild_reason: str | None = "first build"
     positions: dict[int, Position] = field(default_factory=dict)
     listings: dict[str, Any] = field(default_factory=dict)
