@@ -201,3 +201,9 @@ def test_a_run_looks_past_temporary_objects(db):
     assert db.execute(analysis.expanded).fetchall() == [(3,), (5,)]
     with pytest.raises(SqlError, match="temporary object"):
         analyze(db, "PIVOT u ON a", skip_temporary=True)
+
+
+def test_an_expression_as_deep_as_duckdb_allows(db):
+    analysis = analyze(db, f"SELECT {' + '.join(['d'] * 900)} AS total FROM u")
+    assert (used(analysis), analysis.unexpandable) == ("u(a,d,e)", "the query nests too deeply")
+    assert analyze(db, f"SELECT {' + '.join(['d'] * 75)} AS total FROM u").expanded

@@ -29,8 +29,10 @@ def analyze(connection: DuckDBPyConnection, query: str, *, skip_temporary: bool 
     found = expander.found
     root = tree.parse(connection, query) or _stand_in(connection, query, found)
     expander.visit(root, Scope(search_path(connection)))
+    if found.has_parameters:
+        raise refusal("parameters")
     mark_usage(root)
-    expanded = None if found.obstacles else tree.render(connection, root)
+    expanded = _expanded(connection, root, found)
     runnable = _require_expansion(expanded, found) if found.shadowed else query
     columns = _output_columns(connection, runnable)
     plan = Plan(connection, runnable)
@@ -63,6 +65,14 @@ def _stand_in(connection: DuckDBPyConnection, query: str, found: Findings) -> No
     return root
 
 
+def _expanded(connection: DuckDBPyConnection, root: Node, found: Findings) -> str | None:
+    try:
+        return None if found.obstacles else tree.render(connection, root)
+    except tree.TooDeep as error:
+        found.obstacles.append(error.message)
+        return None
+
+
 def _require_expansion(expanded: str | None, found: Findings) -> str:
     if expanded is None:
         raise SqlError(
@@ -76,8 +86,6 @@ def _require_expansion(expanded: str | None, found: Findings) -> str:
 
 def _output_columns(connection: DuckDBPyConnection, query: str) -> tuple[Column, ...]:
     signature = _seam.bind(connection, query)
-    if signature.parameters:
-        raise refusal("parameters")
     if signature.deferred:
         relation = connection.sql(query)
         signature = signature._replace(names=relation.columns, types=relation.types)

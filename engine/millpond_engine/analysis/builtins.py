@@ -1,6 +1,7 @@
 """What DuckDB's own functions are like. Listing them is slow, so it is done once."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from duckdb import DuckDBPyConnection
@@ -33,22 +34,28 @@ _REPEATABLE = frozenset({"error", "range", "generate_series", "make_timestamptz"
 
 @dataclass(frozen=True)
 class Builtin:
-    """A macro is an aggregate, or volatile, when something that it calls is."""
+    """A macro is what the functions that it calls are. One that `unnests` turns a row into many."""
 
     aggregate: bool = False
     volatile: bool = False
+    unnests: bool = False
 
 
-_known: dict[str, Builtin] = {}
-_SYNTAX = frozenset({"unnest", "unlist", "grouping", "grouping_id", "if", "ifnull", "coalesce", "try"})
+_known = dict.fromkeys(("unnest", "unlist"), Builtin(unnests=True))
 
 
 def builtin(connection: DuckDBPyConnection, function: str) -> Builtin:
     """`function` is folded. One that is not listed yet may belong to an extension that was loaded since."""
-    if function not in _known and function not in _SYNTAX:
+    if function not in _known:
         _known.update(_list_functions(connection))
         _known.setdefault(function, Builtin())
-    return _known.get(function, Builtin())
+    return _known[function]
+
+
+def any_aggregate(connection: DuckDBPyConnection, words: Iterable[str]) -> bool:
+    """For words that need not be functions at all."""
+    builtin(connection, "sum")
+    return any(_known[word].aggregate for word in words if word in _known)
 
 
 def _list_functions(connection: DuckDBPyConnection) -> dict[str, Builtin]:
@@ -61,6 +68,7 @@ def _list_functions(connection: DuckDBPyConnection) -> dict[str, Builtin]:
         return Builtin(
             aggregate or ("SELECT " not in body and any(other.aggregate for other in called)),
             volatile or any(other.volatile for other in called),
+            "SELECT " not in body and ("unnest(" in body or any(other.unnests for other in called)),
         )
 
     return {name: describe(name, frozenset({name})) for name in rows}

@@ -9,6 +9,7 @@ becomes
     SELECT a * 2 AS b FROM (SELECT * FROM db.main.t WHERE a > 9) AS big
 """
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from duckdb import DuckDBPyConnection
@@ -89,7 +90,8 @@ class Expander:
         typed, edits = tree.copy(expression), self.edits
         self.visit(expression, scope)
         if self.edits != edits and not _expands(typed):
-            expression["alias"] = tree.render_expression(self.connection, typed)
+            with suppress(tree.TooDeep):  # and then so is the whole query
+                expression["alias"] = tree.render_expression(self.connection, typed)
         return None
 
     def _column(self, node: Node, scope: Scope) -> None:
@@ -99,7 +101,7 @@ class Expander:
             self.found.volatile.append(name)
 
     def _parameter(self, node: Node, scope: Scope) -> None:
-        raise refusal("parameters")
+        self.found.has_parameters = True
 
     def _type(self, node: Node, scope: Scope) -> None:
         if name := self.lookup.user_type(tree.path_of(node), scope.path):
@@ -173,7 +175,7 @@ class Expander:
         inner = Scope(scope.path.inside(name), depth=scope.depth)
         if query := self._nested(tree.parse(self.connection, view.query), inner, str(name)):
             node["column_name_alias"] += view.column_names[len(node["column_name_alias"]) :]
-            _become_subquery(node, query, tree.alias_of(node))
+            tree.become_subquery(node, query, tree.alias_of(node))
         return None
 
     def _file(self, node: Node, path: str, scope: Scope) -> None:
@@ -190,14 +192,14 @@ class Expander:
         if macro := self.lookup.macro(call, scope.path, is_table=True):
             query = self._instantiate(call, *macro, scope, is_table=True)
             if query is not None and node["with_ordinality"] == "WITHOUT_ORDINALITY":
-                return _become_subquery(node, query, node["alias"])
+                return tree.become_subquery(node, query, node["alias"])
             return self.found.not_inlined(macro[0])
         volatile = len(self.found.volatile)
         self._children(call, scope)
         is_constant = volatile == len(self.found.volatile)
         if function in ("query", "query_table"):
             if query := self._nested(self._query_of(function, call), scope, f"{function}()"):
-                _become_subquery(node, query, node["alias"])
+                tree.become_subquery(node, query, node["alias"])
         elif scans.FILE_READERS.fullmatch(function) and is_constant:
             self._scan(node)
         elif function not in PURE_TABLE_FUNCTIONS:
@@ -245,8 +247,3 @@ def _expands(expression: Node) -> bool:
     if expression.get("class") == "SUBQUERY":
         return False
     return expression.get("class") == "STAR" or any(map(_expands, tree.children(expression)))
-
-
-def _become_subquery(node: Node, query: Node, alias: str) -> None:
-    kept = {key: node[key] for key in ("column_name_alias", "sample", RESOLVED) if key in node}
-    tree.become(node, {"type": "SUBQUERY", "alias": alias, "subquery": {"node": query}, **kept})

@@ -22,6 +22,7 @@ class Findings:
     opaque: list[str] = field(default_factory=list)
     volatile: list[str] = field(default_factory=list)
     obstacles: list[str] = field(default_factory=list)
+    has_parameters: bool = False
     shadowed: bool = False
     doubtful: bool = False
 

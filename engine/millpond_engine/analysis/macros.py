@@ -48,14 +48,14 @@ class Overload:
         given = self._given(call)
         arguments = {}
         for each in self.parameters:
-            value = given.get(fold(each.name)) or _expression(connection, each.default or "NULL")
-            cast = each.type and _expression(connection, f"CAST(NULL AS {each.type})")
+            value = given.get(fold(each.name)) or tree.parse_expression(connection, each.default or "NULL")
+            cast = each.type and tree.parse_expression(connection, f"CAST(NULL AS {each.type})")
             if value is None:
                 return None
             value = value | {"alias": ""}
             arguments[fold(each.name)] = cast | {"child": value} if cast else value
-        body = tree.parse(connection, self.body) if is_table else _expression(connection, self.body)
-        return body and _substitute(body, arguments)
+        body = tree.parse(connection, self.body) if is_table else tree.parse_expression(connection, self.body)
+        return body and tree.substitute(body, arguments)
 
 
 def exists(connection: DuckDBPyConnection, kind: str, name: Name) -> bool:
@@ -93,27 +93,3 @@ def _parameters(signatures: str, names: list[str], types: list[str | None]) -> t
     found = re.search(pattern, signatures, re.MULTILINE)
     defaults = found.groups() if found else [None] * len(names)
     return tuple(map(Parameter, names, types, defaults))
-
-
-def _expression(connection: DuckDBPyConnection, text: str) -> Node | None:
-    query = tree.parse(connection, f"SELECT {text}")
-    return query and query["select_list"][0]
-
-
-def _substitute(body: Node, arguments: dict[str, Node]) -> Node:
-    def replace(node: Node) -> Node | None:
-        if node["class"] == "LAMBDA" and node["syntax_type"] == "LAMBDA_KEYWORD":
-            bound = {fold(part["column_names"][0]) for part in tree.walk(node["lhs"]) if "column_names" in part}
-            free = {name: value for name, value in arguments.items() if name not in bound}
-            return node | {"expr": _substitute(node["expr"], free)}
-        if node["class"] != "COLUMN_REF" or fold(node["column_names"][0]) not in arguments:
-            return None
-        name, *fields = node["column_names"]
-        value = tree.copy(arguments[fold(name)])
-        for field in fields:
-            key = {"class": "CONSTANT", "type": "VALUE_CONSTANT", "literal": {"kind": "STRING", "text": field}}
-            value = tree.call("struct_extract", value, key)
-        return value | {"alias": node["alias"]}
-
-    substituted: Node = tree.transform(body, replace)
-    return substituted

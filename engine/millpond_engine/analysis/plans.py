@@ -21,9 +21,9 @@ class Plan:
     `tables` are those that it scans, in the case in which they were created.
     """
 
-    def __init__(self, connection: DuckDBPyConnection, query: str) -> None:
+    def __init__(self, connection: DuckDBPyConnection, query: str, *, optimize: bool = False) -> None:
         self.tables: dict[Name, Name] = {}
-        text = tree.scalar(connection, f"system.main.json_serialize_plan({quote_text(query)}, optimize := false)")
+        text = tree.scalar(connection, f"system.main.json_serialize_plan({quote_text(query)}, optimize := {optimize})")
         self.root = json.loads(text, object_hook=self._essence).get("plans")
 
     def _essence(self, node: Node) -> Node:

@@ -1,15 +1,33 @@
 """DuckDB's own syntax tree, as the dicts and lists of `json_serialize_sql`."""
 
 import json
+import re
+import sys
 from collections.abc import Callable, Iterator, Sequence
+from itertools import accumulate
 from typing import Any
 
 from duckdb import DuckDBPyConnection
 
-from millpond_dialect.quoting import quote_text
+from millpond_dialect.errors import SqlError, State
+from millpond_dialect.quoting import fold, quote_text
+
+# DuckDB lets expressions nest 1000 deep, and a walk takes several calls for each level.
+sys.setrecursionlimit(max(sys.getrecursionlimit(), 20_000))
 
 Node = dict[str, Any]
 """An expression (it has a "class"), a table reference or a query. Keys that DuckDB does not know are ignored."""
+
+
+_MAX_NESTING = 250
+_NOT_BRACKETS = re.compile(r'"(?:[^"\\]|\\.)*"|[^][{}"]+')
+
+
+class TooDeep(SqlError):
+    """DuckDB reads back a tree only so deep, and its own refusal would abort the transaction."""
+
+    def __init__(self) -> None:
+        super().__init__(State.STATEMENT_TOO_COMPLEX, "the query nests too deeply")
 
 
 def scalar(connection: DuckDBPyConnection, expression: str) -> Any:
@@ -25,9 +43,20 @@ def parse(connection: DuckDBPyConnection, query: str) -> Node | None:
     return node
 
 
+def parse_expression(connection: DuckDBPyConnection, text: str) -> Node | None:
+    query = parse(connection, f"SELECT {text}")
+    return query and query["select_list"][0]
+
+
 def render(connection: DuckDBPyConnection, query: Node) -> str:
     text = json.dumps({"statements": [{"node": query}]}, default=lambda _: None, ensure_ascii=False)
+    if text.count("{") + text.count("[") > _MAX_NESTING and _nesting(text) > _MAX_NESTING:
+        raise TooDeep
     return str(scalar(connection, f"system.main.json_deserialize_sql({quote_text(text)})"))
+
+
+def _nesting(text: str) -> int:
+    return max(accumulate(1 if bracket in "{[" else -1 for bracket in _NOT_BRACKETS.sub("", text)))
 
 
 def render_expression(connection: DuckDBPyConnection, expression: Node) -> str:
@@ -70,6 +99,28 @@ def transform(value: Any, replace: Callable[[Node], Node | None]) -> Any:
     return {key: transform(item, replace) for key, item in value.items()}
 
 
+def substitute(body: Node, arguments: dict[str, Node]) -> Node:
+    """A copy of `body` with an expression in place of each of these folded names, as in a macro's call."""
+
+    def replace(node: Node) -> Node | None:
+        if bound := lambda_parameters(node):
+            free = {name: value for name, value in arguments.items() if name not in bound}
+            return node | {"expr": substitute(node["expr"], free)}
+        if node["class"] != "COLUMN_REF" or fold(node["column_names"][0]) not in arguments:
+            return None
+        name, *fields = node["column_names"]
+        return extract(copy(arguments[fold(name)]), fields) | {"alias": node["alias"]}
+
+    substituted: Node = transform(body, replace)
+    return substituted
+
+
+def lambda_parameters(node: Node) -> set[str]:
+    if node["class"] != "LAMBDA" or node["syntax_type"] != "LAMBDA_KEYWORD":
+        return set()
+    return {fold(part["column_names"][0]) for part in walk(node["lhs"]) if "column_names" in part}
+
+
 def copy(node: Node) -> Node:
     copied: Node = transform(node, lambda _: None)
     return copied
@@ -78,6 +129,13 @@ def copy(node: Node) -> Node:
 def become(node: Node, other: Node) -> None:
     node.clear()
     node.update(other)
+
+
+def become_subquery(item: Node, query: Node, alias: str) -> None:
+    """Replaces what a FROM item reads, and keeps its column aliases and sample."""
+    for key in ("qualified_name", "at_clause", "function", "with_ordinality"):
+        item.pop(key, None)
+    item.update({"type": "SUBQUERY", "alias": alias, "subquery": {"node": query}})
 
 
 def kind_of(node: Node) -> str:
@@ -114,6 +172,17 @@ def column(*names: str) -> Node:
     return {"class": "COLUMN_REF", "type": "COLUMN_REF", "alias": "", "column_names": list(names)}
 
 
+def constant(value: str | int) -> Node:
+    literal = {"kind": "STRING" if isinstance(value, str) else "INTEGER", "text": str(value)}
+    return {"class": "CONSTANT", "type": "VALUE_CONSTANT", "alias": "", "literal": literal}
+
+
+def extract(struct: Node, fields: Sequence[str]) -> Node:
+    for field in fields:
+        struct = call("struct_extract", struct, constant(field))
+    return struct
+
+
 def call(function: str, *arguments: Node) -> Node:
     return {
         "class": "FUNCTION",
@@ -126,6 +195,10 @@ def call(function: str, *arguments: Node) -> Node:
         "filter": None,
         "distinct": False,
     }
+
+
+def renamed(function_call: Node, function: str) -> Node:
+    return function_call | {"function_name": function, "qualified_name": {"path": [function]}}
 
 
 def table(path: Sequence[str], alias: str = "") -> Node:

@@ -13,6 +13,7 @@ SOURCE = "source_usage"
 
 Reference = tuple[str, ...]
 _STAR = "\0"  # stands for `*` as the last part of a reference
+_STAR_BASICS = ("class", "type", "query_location", "query_location_length")
 
 
 @dataclass
@@ -37,18 +38,32 @@ def mark_usage(query: Node, in_exists: bool = False) -> set[Reference]:
     clauses = {key: value for key, value in query.items() if key not in ("from_table", "cte_map")}
     if in_exists and _ignores_select_list(query):
         del clauses["select_list"]
+    source = query["from_table"]
     own = _references_beneath(clauses)
-    others = _references(query["from_table"]) | _references(query["cte_map"])
-    items = [item for item in tree.from_items(query["from_table"]) if SOURCE in item]
-    joins = list(_joins(query["from_table"]))
-    shared = {(fold(name),) for join in joins for name in join["using_columns"]}
-    if any(join["ref_type"] == "NATURAL" for join in joins):
-        shared.add((_STAR,))
-    for item in items:
-        _mark(item, own | others | shared)
-    if all(join["join_type"] not in ("SEMI", "ANTI") for join in joins):
-        own = {reference for reference in own if not any(_is_column(item, reference) for item in items)}
-    return (own | others) - {(_STAR,)}
+    nested = _references(query["cte_map"]).union(*map(_references, tree.from_items(source)))
+    everything, outer = own | nested, _unclaimed(own, source) | nested
+    for join in _joins(source):
+        conditions = _references_beneath({key: value for key, value in join.items() if key not in ("left", "right")})
+        everything |= conditions | {(fold(name),) for name in join["using_columns"]}
+        outer |= _unclaimed(conditions, join["left"], join["right"])
+        if join["ref_type"] == "NATURAL":
+            everything.add((_STAR,))
+    for item in tree.from_items(source):
+        if SOURCE in item:
+            _mark(item, everything)
+    return outer - {(_STAR,)}
+
+
+def _unclaimed(references: set[Reference], *sources: Node) -> set[Reference]:
+    """Those that are not certain to be columns of these FROM clauses."""
+    if any(join["join_type"] in ("SEMI", "ANTI") for source in sources for join in _joins(source)):
+        return references
+    items = [item for source in sources for item in tree.from_items(source) if SOURCE in item]
+    return {reference for reference in references if not any(_is_column(item, reference) for item in items)}
+
+
+def outer_references(subquery: Node) -> set[Reference]:
+    return mark_usage(subquery["subquery"]["node"], in_exists=subquery["subquery_type"] == "EXISTS")
 
 
 def _joins(reference: Node) -> list[Node]:
@@ -62,9 +77,6 @@ def _ignores_select_list(query: Node) -> bool:
     plain_star = first["class"] == "STAR" and all(not value or key in _STAR_BASICS for key, value in first.items())
     standard = query["aggregate_handling"] == "STANDARD_HANDLING"
     return plain_star and standard and not (rest or query["modifiers"] or query["group_expressions"])
-
-
-_STAR_BASICS = ("class", "type", "query_location", "query_location_length")
 
 
 def _mark(item: Node, references: set[Reference]) -> None:
@@ -89,8 +101,8 @@ def _references(node: Node) -> set[Reference]:
         return {tuple(map(fold, node["column_names"]))}
     if tree.is_query(node):
         return mark_usage(node)
-    if kind == "SUBQUERY" and node["subquery_type"] == "EXISTS":
-        return mark_usage(node["subquery"]["node"], in_exists=True)
+    if kind == "SUBQUERY":
+        return outer_references(node) | (_references(node["child"]) if node["child"] else set())
     found = _references_beneath(node)
     if kind == "STAR" and node["relation_name"]:
         found.add((fold(node["relation_name"]), _STAR))

@@ -1,0 +1,205 @@
+"""Rewriting a whole query for one view. It reads the catalog and runs nothing."""
+
+import json
+from collections import Counter
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import duckdb
+from duckdb import DuckDBPyConnection, _seam
+
+from millpond_dialect.errors import SqlError
+from millpond_dialect.quoting import fold
+from millpond_engine.analysis import Analysis, table_columns, tree
+from millpond_engine.analysis.expansion import Expander, Scope
+from millpond_engine.analysis.findings import Findings
+from millpond_engine.analysis.plans import Plan
+from millpond_engine.analysis.resolution import search_path
+from millpond_engine.analysis.tree import Node
+from millpond_engine.analysis.usage import SOURCE
+from millpond_engine.names import Column, Name
+from millpond_engine.results import Values
+from millpond_engine.rewrite.answer import answer, distinct_as_grouping
+from millpond_engine.rewrite.averages import divides_sums
+from millpond_engine.rewrite.block import Block, Mismatch, OtherTables
+from millpond_engine.rewrite.reading import read_block
+from millpond_engine.rewrite.shapes import shape
+from millpond_engine.rewrite.stored import VIEW_ALIAS, reference
+
+_ONE_VALUE_PER_QUERY = frozenset(
+    {"now()", "today()", "current_date()", "get_current_timestamp()", "transaction_timestamp()", "ago()", "age()"}
+    | {"current_date", "current_timestamp", "localtimestamp", "current_localtimestamp()", "current_setting()"}
+)
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """`block` is None for a view that can answer only its own query; `narrowness` then says why."""
+
+    table: Name
+    columns: tuple[Column, ...]
+    shape: str
+    block: Block | None
+    narrowness: str
+    depends_on_zone: bool
+
+    @property
+    def needs_aggregation(self) -> bool:
+        return self.block is not None and self.block.keys is not None
+
+
+@dataclass(frozen=True)
+class Rewrite:
+    """`reads_more` says that the new query still reads other tables than the view's."""
+
+    sql: str
+    reads_more: bool
+
+
+def describe_view(connection: DuckDBPyConnection, table: Name, analysis: Analysis) -> Candidate:
+    if unseen := [*analysis.volatile, *analysis.opaque, *(scan.patterns[0] for scan in analysis.files)]:
+        raise Mismatch(f"the view uses {unseen[0]}")
+    if analysis.expanded is None:
+        raise Mismatch(analysis.unexpandable)
+    columns = table_columns(connection, table)
+    if [(each.type, each.collation) for each in columns] != [(each.type, each.collation) for each in analysis.columns]:
+        raise Mismatch("the view's columns are declared with other types than its query's")
+    if tree.scalar(connection, "system.main.current_setting('default_collation')"):
+        raise Mismatch("the server has a default collation")
+    root = _with_ctes_inlined(_expand(connection, analysis.expanded, skip_temporary=True)[0])
+    plan = Plan(connection, analysis.expanded).root
+    depends_on_zone = plan is None or "TIME ZONE" in json.dumps(plan)
+    try:
+        block = replace(_view_block(connection, root), divides_sums=divides_sums(connection, analysis.expanded))
+        return Candidate(table, columns, shape(root), block, "", depends_on_zone)
+    except Mismatch as mismatch:
+        return Candidate(table, columns, shape(root), None, str(mismatch), depends_on_zone)
+
+
+def _view_block(connection: DuckDBPyConnection, root: Node) -> Block:
+    if root["cte_map"]["map"]:
+        raise Mismatch("it has a recursive or shared CTE")
+    block = distinct_as_grouping(read_block(connection, root))
+    cuts = [each for each in block.modifiers if each["type"] != "ORDER_MODIFIER"]
+    if block.has_windows or block.has_grouping_sets:
+        raise Mismatch("it has a window function or grouping sets")
+    if len(cuts) > (block.is_distinct and block.keys == block.outputs):
+        raise Mismatch("it has LIMIT or DISTINCT")
+    return block
+
+
+class Query:
+    """A client's query, ready to be matched against views. DuckDB's error is raised if it does not bind."""
+
+    def __init__(self, connection: DuckDBPyConnection, text: str, values: Values = None) -> None:
+        self.connection, self.values = connection, values
+        self.signature = _seam.bind(connection, text, values=values)
+        self._text = text
+        self._expanded, found = _expand(connection, text)
+        if varying := [each for each in found.volatile if each not in _ONE_VALUE_PER_QUERY]:
+            raise Mismatch(f"the query uses {varying[0]}")
+        if found.obstacles:
+            raise Mismatch(found.obstacles[0])
+        self._is_doubtful = found.doubtful
+
+    @cached_property
+    def _expanded_text(self) -> str:
+        return tree.render(self.connection, self._expanded)
+
+    @cached_property
+    def _divides_sums(self) -> bool | None:
+        return divides_sums(self.connection, self._expanded_text)
+
+    @cached_property
+    def _is_faithful(self) -> bool:
+        plan = Plan(self.connection, self._text).root
+        if plan is None:
+            return not self._is_doubtful
+        return bool(plan == Plan(self.connection, self._expanded_text).root)
+
+    def rewrite(self, view: Candidate) -> Rewrite:
+        """Every SELECT within the query that the view can answer is replaced."""
+        root, mismatches = _with_ctes_inlined(self._expanded), list[Mismatch]()
+        if not self._replace_within(root, view, mismatches, self.signature.names):
+            raise next((each for each in mismatches if not isinstance(each, OtherTables)), OtherTables())
+        if not self._is_faithful:
+            raise Mismatch("the query's views and macros cannot be inlined")
+        sql = tree.render(self.connection, root)
+        try:
+            is_same = _outline(_seam.bind(self.connection, sql, values=self.values)) == _outline(self.signature)
+        except duckdb.ProgrammingError:
+            is_same = False
+        if not is_same:
+            raise Mismatch("the answer would have other columns or types")
+        return Rewrite(sql, any(SOURCE in node for node in tree.walk(root)))
+
+    def _replace_within(
+        self, node: Node, view: Candidate, mismatches: list[Mismatch], names: list[str] | None = None
+    ) -> bool:
+        if tree.is_query(node):
+            try:
+                select = self._answer(node, view, names)
+            except Mismatch as mismatch:
+                if _reads_tables(node):
+                    mismatches.append(mismatch)
+            else:
+                tree.become(node, select | {"from_table": tree.table(view.table.key, VIEW_ALIAS)})
+                for child in tree.children(node):
+                    self._replace_within(child, view, [])
+                return True
+        return sum(self._replace_within(child, view, mismatches) for child in tree.children(node)) > 0
+
+    def _answer(self, query: Node, view: Candidate, names: list[str] | None) -> Node:
+        if shape(query) == view.shape:
+            names = names or _seam.bind(self.connection, tree.render(self.connection, query)).names
+            return tree.select(
+                [reference(each) | {"alias": name} for each, name in zip(view.columns, names, strict=True)]
+            )
+        if view.block is None:
+            raise Mismatch(f"the view answers only its own query, because {view.narrowness}")
+        try:
+            block = read_block(self.connection, query)
+        except Mismatch as mismatch:
+            raise Mismatch(f"the query cannot be matched, because {mismatch}") from None
+        select = answer(self.connection, replace(block, divides_sums=self._divides_sums), view.block, view.columns)
+        for output, name in zip(select["select_list"], names or (), strict=False):
+            output["alias"] = name
+        return select | {"cte_map": query["cte_map"]}
+
+
+def _reads_tables(query: Node) -> bool:
+    return "from_table" in query and any(SOURCE in node for node in tree.walk(query["from_table"]))
+
+
+def _outline(signature: _seam.Signature) -> object:
+    types = [(str(each), _seam.collation(each)) for each in signature.types]
+    return signature.names, types, sorted(name for name, _ in signature.parameters)
+
+
+def _expand(connection: DuckDBPyConnection, text: str, *, skip_temporary: bool = False) -> tuple[Node, Findings]:
+    root = tree.parse(connection, text)
+    if root is None:
+        raise Mismatch("the query has a PIVOT without an IN list")
+    expander = Expander(connection, skip_temporary)
+    try:
+        expander.visit(root, Scope(search_path(connection)))
+    except SqlError:
+        raise Mismatch("the query uses a temporary object or a variable, or writes") from None
+    return root, expander.found
+
+
+def _with_ctes_inlined(query: Node) -> Node:
+    """A copy in which each outermost CTE that is read once is a subquery, so that it can be merged."""
+    root = tree.copy(query)
+    nodes = list(tree.walk(root))
+    defined = Counter(fold(cte["key"]) for node in nodes if tree.is_query(node) for cte in node["cte_map"]["map"])
+    tables = [node for node in nodes if node.get("type") == "BASE_TABLE" and len(tree.path_of(node)) == 1]
+    for cte in list(root["cte_map"]["map"]):
+        name, body = fold(cte["key"]), cte["value"]["query_node"]
+        readers = [node for node in tables if "qualified_name" in node and fold(tree.path_of(node)[0]) == name]
+        if len(readers) == 1 and max(defined.values()) == 1 and body["type"] != "RECURSIVE_CTE_NODE":
+            [reader] = readers
+            reader["column_name_alias"] += cte["value"]["aliases"][len(reader["column_name_alias"]) :]
+            tree.become_subquery(reader, body, tree.alias_of(reader))
+            root["cte_map"]["map"].remove(cte)
+    return root

@@ -1,0 +1,73 @@
+"""Comparing trees by what they mean rather than by how they were spelled."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from millpond_dialect.quoting import fold
+from millpond_engine.analysis import tree
+from millpond_engine.analysis.qualifiers import RESOLVED
+from millpond_engine.analysis.tree import Node
+from millpond_engine.analysis.usage import SOURCE
+from millpond_engine.names import Column
+
+_IGNORED = frozenset(
+    {"query_location", "query_location_length", "named_param_map", "is_implicit", "is_operator", SOURCE, RESOLVED}
+    | {"catalog", "schema", "function_name", "type_name", "catalog_name", "schema_name", "table_name"}
+)
+_NAMES = ("path", "column_names")
+_MIRRORED = {"COMPARE_GREATERTHAN": "COMPARE_LESSTHAN", "COMPARE_GREATERTHANOREQUALTO": "COMPARE_LESSTHANOREQUALTO"}
+_SYMMETRIC = ("COMPARE_EQUAL", "COMPARE_NOTEQUAL", "COMPARE_DISTINCT_FROM", "COMPARE_NOT_DISTINCT_FROM")
+_EXACT_TYPE = re.compile(
+    r"BOOLEAN|U?(TINY|SMALL|BIG|HUGE)INT|U?INTEGER|DECIMAL\([\d, ]+\)|VARCHAR|BLOB|UUID|ENUM\(.*\)"
+    r"|DATE|TIME|TIMESTAMP(_[MN]?S| WITH TIME ZONE)?"
+)
+
+
+@dataclass(frozen=True)
+class Sealed:
+    """A subquery that walks of the expression around it do not enter."""
+
+    query: Node
+    is_self_contained: bool
+
+
+def is_exact(column: Column) -> bool:
+    """Whether equal values are the same value. Not so for 0.0 and -0.0, a month and 30 days, or under a collation."""
+    return column.collation is None and _EXACT_TYPE.fullmatch(column.type) is not None
+
+
+def shape(value: Any, column: Callable[[Node], str] | None = None) -> str:
+    """Equal for trees that mean the same. `column` tells which column a resolved reference is; aliases then vanish."""
+    if isinstance(value, Sealed):
+        return shape(value.query)
+    if isinstance(value, list):
+        return f"[{','.join(shape(item, column) for item in value)}]"
+    if not isinstance(value, dict):
+        return repr(value)
+    if column and "slot" in value:
+        return column(value)
+    if operation := _operation(value):
+        name, operands, commutes = operation
+        shapes = [shape(operand, column) for operand in operands]
+        return f"{'' if column else value['alias']!r}{name}({','.join(sorted(shapes) if commutes else shapes)})"
+    fields = [
+        f"{key}:{shape([fold(name) for name in item] if key in _NAMES else item, column)}"
+        for key, item in sorted(value.items())
+        if item and key not in _IGNORED and not (column and key == "alias")
+    ]
+    return f"{{{','.join(fields)}}}"
+
+
+def _operation(node: Node) -> tuple[str, list[Node], bool] | None:
+    kind = node.get("class")
+    if kind == "COMPARISON" and node["type"] in _MIRRORED:
+        return _MIRRORED[node["type"]], [node["right"], node["left"]], False
+    if kind == "COMPARISON":
+        return node["type"], [node["left"], node["right"]], node["type"] in _SYMMETRIC
+    if kind == "CONJUNCTION":
+        return node["type"], node["children"], True
+    if kind == "FUNCTION" and tree.path_of(node) in (["+"], ["*"]):
+        return tree.path_of(node)[0], [argument["expression"] for argument in node["arguments"]], True
+    return None
