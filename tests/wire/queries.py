@@ -1,6 +1,6 @@
 """Statements that keep a session busy."""
 
-ENDLESS = "SELECT count(*) FROM range(1_000_000_000_000_000) t(i) WHERE i % 7 = 8"
+ENDLESS = "SELECT count(*) FROM range(1_000_000_000_000_000) t(i) WHERE hash(i) = 1"
 ENDLESS_ROWS = "SELECT i, repeat('x', 100) FROM range(1_000_000_000_000) t(i)"
 
 

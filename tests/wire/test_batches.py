@@ -78,7 +78,7 @@ def test_other_forms(db, insert):
 )
 def test_which_inserts_are_combined(insert, combined):
     form = batch_form(parse_request(insert))
-    assert (form and form.text.partition(" FROM ")[0]) == combined
+    assert (form and form.text) == combined
 
 
 def test_a_trigger_fires_for_every_row(db):

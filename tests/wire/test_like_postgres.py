@@ -135,7 +135,7 @@ CONVERSATIONS = {
     "setting functions": [
         "SELECT set_config('application_name', 'called', false)",
         "SELECT current_setting('application_name')",
-        "BEGIN; SELECT set_config('app.user', '7', true); SHOW app.user; COMMIT",
+        "BEGIN; SELECT set_config('app.who', '7', true); SHOW app.who; COMMIT",
         run("SELECT set_config('statement_timeout', $1, false)", "1min") + SYNC,
         "SHOW statement_timeout",
     ],
@@ -181,6 +181,7 @@ CONVERSATIONS = {
             "SELECT $1::int AS a, $2::text AS b, $3::timestamptz AS c",
             "SELECT id + $1 AS more, $2 * t.id AS times FROM t",
             "SELECT id FROM t WHERE id = ANY($1) AND name <> ALL($2)",
+            "SELECT $1 AS a, $2::int AS b, day + $3::int AS c FROM t WHERE id = $4",
             "UPDATE t SET price = price * $1, name = name || $2 WHERE id = $3",
         )
     ],
@@ -269,7 +270,7 @@ CONVERSATIONS = {
     ],
     "malformed messages": [
         message(b"P", b"no end") + SYNC,
-        message(b"B", b"\0\0\0") + SYNC,
+        parse(IDS) + message(b"B", b"\0\0\0") + SYNC,
         message(b"D", b"X\0") + SYNC,
         query(b"SELECT '\xff'"),
         IDS,

@@ -14,6 +14,7 @@ from duckdb import _seam
 
 from millpond_dialect.cursor import Cursor
 from millpond_dialect.errors import SqlError, State
+from millpond_dialect.quoting import quote_name
 from millpond_dialect.statement import Statement, Verb
 from millpond_dialect.tokens import TokenKind, tokenize
 from millpond_engine.codecs.parameters import decode_parameter_rows
@@ -27,7 +28,6 @@ if TYPE_CHECKING:
 
 Row = list[bytes | None]
 
-_SOURCE = f"{RESERVED_PREFIX}_batch"
 _PARAMETER = re.compile(r"\$(\d+)(\s*::[\w\s(),\[\]]+)?", re.ASCII)
 _SAME_FOR_ANY_ROW = re.compile(r"null|true|false|current_\w+|(now|uuid|gen_random_uuid)\s*\(\s*\)", re.IGNORECASE)
 
@@ -51,7 +51,7 @@ class BatchError(Exception):
 
 @lru_cache(256)
 def batch_form(request: Request) -> Statement | None:
-    """The statement over the batch, for a plain INSERT of one row of parameters and constants."""
+    """The statement short of its FROM clause, for a plain INSERT of one row of parameters and constants."""
     statement = request.statement
     if request.reads_catalog or [(write.verb, write.nested) for write in statement.writes] != [(Verb.INSERT, False)]:
         return None
@@ -69,7 +69,7 @@ def batch_form(request: Request) -> Statement | None:
         return None
     if None in items:
         return None
-    return replace(statement, text=f"{head} SELECT {', '.join(map(str, items))} FROM {_SOURCE}")
+    return replace(statement, text=f"{head} SELECT {', '.join(map(str, items))}")
 
 
 def _batch_item(item: str) -> str | None:
@@ -110,11 +110,8 @@ def insert_batch(client: "Client", prepared: Prepared, formats: Sequence[int], r
 
 
 def _insert(client: "Client", statement: Statement, table: pa.Table) -> None:
-    handle = _seam.register_source(client.session.connection, table, _SOURCE)
-    try:
-        client.session.execute(statement)
-    finally:
-        del handle
+    source = _seam.register_source(client.session.connection, table)
+    client.session.execute(replace(statement, text=f"{statement.text} FROM {quote_name(source.name)}"))
 
 
 def _find_culprit(

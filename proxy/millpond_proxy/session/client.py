@@ -13,13 +13,12 @@ from millpond_engine.errors import translate
 from millpond_engine.results import Notice, Values
 from millpond_engine.session import Session
 from millpond_proxy.config import Limits
-from millpond_proxy.session import signature
 from millpond_proxy.session.interruption import Interruption
 from millpond_proxy.session.outcome import Outcome
+from millpond_proxy.session.parameters import Parameter, parameter_list, values_for
 from millpond_proxy.session.portals import Portal, Portals, Prepared
 from millpond_proxy.session.request import EMPTY, Request, parse_requests
 from millpond_proxy.session.runner import Runner
-from millpond_proxy.session.signature import Parameter
 from millpond_proxy.session.transactions import Transactions
 from millpond_proxy.settings.definitions import MESSAGE_LEVELS
 from millpond_proxy.settings.store import Chosen, SessionSettings
@@ -142,11 +141,11 @@ class Client(BuenaVistaSession):  # type: ignore[misc]
             if not (request.utility or request.statement.pipeline) and (may_have_any or (check and request.is_query)):
                 prepared.parameters = self.runner.parameters(request, prepared.declared)
             else:
-                prepared.parameters = signature.declared_parameters(prepared.declared, {})
+                prepared.parameters = parameter_list(prepared.declared, {})
         return prepared.parameters
 
     def decode(self, prepared: Prepared, formats: Sequence[int], data: Sequence[bytes | None]) -> Values:
-        parameters = self.parameters(prepared)
+        parameters = prepared.parameters or self._parameters_to_decode(prepared, formats, data)
         if len(data) != len(parameters):
             message = f"bind message supplies {len(data)} parameters, but the statement requires {len(parameters)}"
             raise SqlError(State.PROTOCOL_VIOLATION, message)
@@ -158,7 +157,17 @@ class Client(BuenaVistaSession):  # type: ignore[misc]
             decode_parameter(parameter.declared, format_code, value, parameter.inferred, connection)
             for parameter, format_code, value in zip(parameters, formats, data, strict=True)
         ]
-        return signature.values_for(parameters, values)
+        return values_for(parameters, values)
+
+    def _parameters_to_decode(
+        self, prepared: Prepared, formats: Sequence[int], data: Sequence[bytes | None]
+    ) -> list[Parameter]:
+        """Spares a statement that runs once the cost of binding it twice."""
+        if numbers := prepared.request.parameter_numbers:
+            parameters = parameter_list(prepared.declared, dict.fromkeys(numbers))
+            if not any(map(Parameter.needs_inference, parameters, formats, data)):
+                return parameters
+        return self.parameters(prepared)
 
     def columns(self, prepared: Prepared, values: Values = None) -> list[Column] | None:
         request = prepared.request

@@ -7,15 +7,16 @@ from millpond_dialect.classify import classify
 from millpond_dialect.errors import SqlError
 from millpond_dialect.statement import Statement
 from millpond_engine.codecs.pgtypes import BY_OID
-from millpond_engine.codecs.rows import Column, RowStream
+from millpond_engine.codecs.rows import Column, RowStream, describe
 from millpond_engine.results import Result, Values
 from millpond_engine.session import Session
 from millpond_proxy.pgcatalog import Catalog, Translation
-from millpond_proxy.session import signature
+from millpond_proxy.session.inference import infer_parameters
 from millpond_proxy.session.outcome import Outcome
+from millpond_proxy.session.parameters import Parameter
 from millpond_proxy.session.portals import Portal, Portals
 from millpond_proxy.session.request import Request
-from millpond_proxy.session.signature import Parameter
+from millpond_proxy.session.signature import sample_signature
 from millpond_proxy.session.transactions import Transactions
 from millpond_proxy.settings.store import SessionSettings
 
@@ -44,7 +45,7 @@ class Runner:
         count = max(len(declared), *translation.parameter_types, 0)
         given = [*declared, *[0] * (count - len(declared))]
         typed = [oid or translation.parameter_types.get(number, 0) for number, oid in enumerate(given, 1)]
-        return signature.infer_parameters(self._session, translation.statement, typed)
+        return infer_parameters(self._session, translation.statement, typed)
 
     def columns(self, request: Request, parameters: Sequence[Parameter], values: Values = None) -> list[Column] | None:
         if not request.statement.pipeline and request.statement.command.startswith(_WITHOUT_ROWS):
@@ -54,10 +55,12 @@ class Runner:
         if values or not parameters:
             bound = self._session.describe(statement, values)
         else:
-            bound = signature.sample_signature(self._session, statement, parameters)
+            bound = sample_signature(self._session, statement, parameters)
         if bound.deferred and statement.command == "SELECT" and not (statement.writes or bound.writes):
             return self._columns_from_data(statement, values)
-        return _retyped(signature.result_columns(bound), translation.column_types)
+        if bound.return_type != "query_result":
+            return None
+        return _retyped(describe(bound.names, bound.types), translation.column_types)
 
     def _columns_from_data(self, statement: Statement, values: Values) -> list[Column] | None:
         """The columns of a PIVOT with no IN list are its data, which only reading it can tell."""
@@ -102,9 +105,7 @@ class Runner:
         return self._transactions.journal.run(partial(self._session.execute, statement, values))
 
 
-def _retyped(columns: list[Column] | None, oids: Mapping[int, int]) -> list[Column] | None:
-    if columns is None or not oids:
-        return columns
+def _retyped(columns: list[Column], oids: Mapping[int, int]) -> list[Column]:
     return [
         Column(column.name, oids[index], BY_OID[oids[index]].length, -1) if index in oids else column
         for index, column in enumerate(columns)

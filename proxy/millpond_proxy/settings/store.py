@@ -70,11 +70,11 @@ class SessionSettings:
         self._at_startup = self.chosen
 
     def knows(self, name: str) -> bool:
-        key = _key(name)
+        key = setting_key(name)
         return key in DEFINITIONS or key in self.chosen.current
 
     def show(self, name: str) -> str:
-        key = _key(name)
+        key = setting_key(name)
         if not self.knows(key):
             raise unrecognized(name)
         return self.get(key)
@@ -115,7 +115,7 @@ class SessionSettings:
 
     def set(self, name: str, value: str | None, local: bool = False) -> None:
         """None is the value that the session started with."""
-        key = _key(name)
+        key = setting_key(name)
         checked = self._check(key, name, value)
         if key in _TRANSACTION_MODES:
             self._set_transaction_mode(key, checked or self.get(f"default_{key}"))
@@ -198,7 +198,7 @@ class SessionSettings:
             yield SettingRow(definition.name, shown, unit, definition.description, vartype, context, default)
 
 
-def _key(name: str) -> str:
+def setting_key(name: str) -> str:
     return _ALIASES.get(name.lower(), name.lower())
 
 

@@ -4,13 +4,14 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from millpond_dialect.cursor import Cursor
+from millpond_dialect.edits import apply_edits
 from millpond_dialect.errors import SqlError, State
 from millpond_dialect.quoting import fold, quote_name
 from millpond_dialect.tokens import tokenize
 from millpond_engine.codecs.rows import Column
 from millpond_proxy.session.outcome import Outcome
+from millpond_proxy.session.parameters import mentions
 from millpond_proxy.session.portals import Portal, Prepared
-from millpond_proxy.session.signature import mentions
 from millpond_proxy.utility.base import Action, Parser, Utility, identifier, rest
 
 if TYPE_CHECKING:
@@ -75,11 +76,10 @@ def _prepare(cursor: Cursor) -> Utility:
 
 def _with_casts(body: str, types: list[str]) -> str:
     """DuckDB has no list of parameter types."""
-    tokens = tokenize(body) if types else []
-    for number, first, after in reversed(list(mentions(tokens))):
-        if 1 <= number <= len(types) and fold(types[number - 1]) != "unknown":
-            body = f"{body[: tokens[first].start]}CAST(${number} AS {types[number - 1]}){body[tokens[after - 1].end :]}"
-    return body
+    tokens = tokenize(body)
+    named = {number: name for number, name in enumerate(types, 1) if fold(name) != "unknown"}
+    typed = [mention for mention in mentions(tokens) if mention.number in named]
+    return apply_edits(body, [each.replaced(tokens, f"CAST(${each.number} AS {named[each.number]})") for each in typed])
 
 
 def _execute(cursor: Cursor) -> Utility:

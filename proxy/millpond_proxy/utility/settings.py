@@ -6,14 +6,15 @@ from typing import TYPE_CHECKING
 
 from millpond_dialect.cursor import Cursor
 from millpond_dialect.errors import SqlError, State
-from millpond_dialect.quoting import fold, quote_name
+from millpond_dialect.quoting import quote_name
 from millpond_dialect.tokens import TokenKind
 from millpond_engine.codecs.rows import Column, RowStream
+from millpond_engine.errors import translate
 from millpond_engine.names import RESERVED_PREFIX
 from millpond_proxy.session.outcome import Outcome, Shown
 from millpond_proxy.session.portals import Portal, Prepared
 from millpond_proxy.settings.definitions import DEFINITIONS
-from millpond_proxy.settings.store import server_wide, unrecognized
+from millpond_proxy.settings.store import server_wide, setting_key, unrecognized
 from millpond_proxy.utility.base import Action, Parser, Utility, rest
 from millpond_proxy.utility.transactions import parse_modes
 
@@ -56,7 +57,8 @@ class Show(Utility):
             return Shown("SHOW", stream)
         try:
             return client.runner.run(portal)
-        except SqlError as error:
+        except Exception as exception:
+            error = translate(exception)
             raise unrecognized(self.name) if error.state is State.UNDEFINED_TABLE else error from None
 
     def _stream(self, client: "Client") -> RowStream | None:
@@ -79,7 +81,7 @@ class Use(Utility):
 
 def _name(cursor: Cursor) -> str:
     phrase = next((name for words, name in _PHRASES.items() if cursor.accept(*words)), None)
-    return phrase or fold(".".join(cursor.parts()))
+    return phrase or setting_key(".".join(cursor.parts()))
 
 
 def _scope(cursor: Cursor) -> str | None:
@@ -130,9 +132,7 @@ def _value(cursor: Cursor, name: str) -> str | None:
         return rest(cursor)  # DuckDB takes expressions, and it is the name that will be refused
     if cursor.accept("default") or (name == "timezone" and cursor.accept("local")):
         return None
-    return ", ".join(
-        cursor.separated(lambda: _path_entry(cursor) if name in ("search_path", "schema") else _item(cursor))
-    )
+    return ", ".join(cursor.separated(lambda: _path_entry(cursor) if name == "search_path" else _item(cursor)))
 
 
 def _item(cursor: Cursor) -> str:
@@ -167,7 +167,7 @@ def _show(cursor: Cursor) -> Utility | None:
 
 
 def _pragma(cursor: Cursor) -> Utility | None:
-    name = fold(".".join(cursor.parts()))
+    name = setting_key(".".join(cursor.parts()))
     if cursor.accept("="):
         return _assign({name: _value(cursor, name)}, tag="PRAGMA")
     if name not in _READING_PRAGMAS:

@@ -16,7 +16,7 @@ LOGIN_MESSAGE_BYTES = 10_000
 
 _BUFFER_BYTES = 1 << 16
 _SEND_BYTES = 1 << 20
-_LINGER_SECONDS = 2
+_DRAIN_SECONDS, _DRAIN_GAP_SECONDS = 5, 0.25
 _TLS_HANDSHAKE = b"\x16"
 _PEER_CLOSED = getattr(select, "POLLRDHUP", select.POLLHUP)
 
@@ -154,13 +154,14 @@ class Channel:
             poller.register(self._socket, _PEER_CLOSED)
         return bool(poller.poll(0))
 
-    def close(self) -> None:
-        """Closing on unread input resets the connection, and the client may then miss the error that says why."""
-        self._input.close()
-        self.shut_down(socket.SHUT_WR)
-        deadline = time.monotonic() + _LINGER_SECONDS
+    def drain(self) -> None:
+        """Closing on a client that is still sending would reset the connection, and hide the error that says why."""
+        deadline = time.monotonic() + _DRAIN_SECONDS
         with suppress(OSError):
-            self._socket.settimeout(_LINGER_SECONDS)
+            self._socket.settimeout(_DRAIN_GAP_SECONDS)
             while socket.socket.recv(self._socket, _SEND_BYTES) and time.monotonic() < deadline:
                 pass
+
+    def close(self) -> None:
+        self._input.close()
         self._socket.close()

@@ -45,6 +45,7 @@ class Handler(BuenaVistaHandler):  # type: ignore[misc]
                 with suppress(Fatal):
                     self.channel.write(replies.error(error, "FATAL"))
                     self.channel.flush()
+                    self.channel.drain()
 
     def handle_startup(self, backend: Backend) -> None:
         if not backend.has_room_to_log_in():

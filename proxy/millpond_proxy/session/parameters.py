@@ -1,0 +1,67 @@
+"""A statement's parameters: where they are mentioned, and what is known of their types."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from duckdb.sqltypes import DuckDBPyType
+
+from millpond_dialect.edits import Edit
+from millpond_dialect.errors import SqlError, State
+from millpond_dialect.tokens import Token
+from millpond_engine.codecs.pgtypes import BY_NAME
+from millpond_engine.codecs.table import wire_type
+from millpond_engine.results import Values
+
+_MAX_PARAMETERS = 65_535
+_TEXT, _UNKNOWN = BY_NAME["text"].oid, BY_NAME["unknown"].oid
+
+
+class Parameter(NamedTuple):
+    """`declared` is the client's OID, or 0. One that the statement does not mention is not `is_used`."""
+
+    declared: int
+    inferred: DuckDBPyType | None = None
+    is_used: bool = True
+
+    @property
+    def oid(self) -> int:
+        return self.declared or (_TEXT if self.inferred is None else wire_type(self.inferred).oid)
+
+    def needs_inference(self, binary: int, data: bytes | None) -> bool:
+        """Most values are read alike whatever the statement does with them. Arrays and bytea may come as strings."""
+        return data is not None and (bool(binary and not self.declared) or data.startswith((b"{", b"\\x")))
+
+
+class Mention(NamedTuple):
+    """`first` and `last` are the indexes of its tokens."""
+
+    number: int
+    first: int
+    last: int
+
+    def replaced(self, tokens: list[Token], text: str) -> Edit:
+        return Edit.of(tokens[self.first], tokens[self.last], text)
+
+
+def mentions(tokens: list[Token]) -> Iterator[Mention]:
+    for index, token in enumerate(tokens[:-1]):
+        digits = tokens[index + 1].key
+        if token.key == "$" and digits.isascii() and digits.isdigit() and len(digits) < 10:
+            yield Mention(int(digits), index, index + 1)
+
+
+def parameter_list(declared: Sequence[int], inferred: Mapping[int, DuckDBPyType | None]) -> list[Parameter]:
+    """`inferred` has the number of every parameter that is mentioned."""
+    count = max([len(declared), *inferred])
+    if count > _MAX_PARAMETERS or 0 in inferred:
+        raise SqlError(State.UNDEFINED_PARAMETER, f"there is no parameter ${0 if 0 in inferred else count}")
+    oids = [0 if oid == _UNKNOWN else oid for oid in declared] + [0] * (count - len(declared))
+    return [Parameter(oid, inferred.get(number), number in inferred) for number, oid in enumerate(oids, 1)]
+
+
+def values_for(parameters: Sequence[Parameter], values: Sequence[Any]) -> Values:
+    """DuckDB refuses a value for a parameter that the statement skips, and then takes the others only by name."""
+    if all(parameter.is_used for parameter in parameters):
+        return list(values) or None
+    named: Any = {str(number): value for number, value in enumerate(values, 1) if parameters[number - 1].is_used}
+    return named or None
