@@ -1,0 +1,1 @@
+"""Values in PostgreSQL's text and binary forms, for results, parameters and COPY."""

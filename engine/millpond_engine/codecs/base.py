@@ -1,0 +1,141 @@
+"""What every type's codec offers.
+
+The methods on single values define a type's forms, and serve small results. The methods on columns give the same
+answers faster: they cover the usual values with Arrow and numpy, and hand the rest to the methods on single values.
+"""
+
+import struct
+from abc import ABC, abstractmethod
+from contextlib import suppress
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from duckdb import DuckDBPyConnection, Value
+from duckdb.sqltypes import DuckDBPyType
+
+from millpond_dialect.errors import SqlError, State
+from millpond_engine.codecs.cells import BINARY, Array, each, flags, patch
+from millpond_engine.codecs.pgtypes import BY_NAME
+
+BLANKS = " \t\n\r\v\f"
+_LONGEST_QUOTED_VALUE = 100
+
+
+class Codec(ABC):
+    """One DuckDB type as one PostgreSQL type."""
+
+    #: The Arrow type as which `text` and `binary` see the values, if not the one that DuckDB exports.
+    storage: Any = None
+    #: The Arrow type of what `parse` returns.
+    parsed_type: Any = pa.string()
+    #: A pattern for the text that `parse` would leave as it is.
+    canonical: str | None = None
+    #: The state of an error in the text form.
+    bad_text = State.INVALID_TEXT_REPRESENTATION
+    modifier = -1
+
+    def __init__(self, type_: DuckDBPyType, pg_name: str) -> None:
+        self.type = type_
+        self.pg = BY_NAME[pg_name]
+
+    def select(self, column: str) -> str:
+        """SQL for the column in a form that reaches Arrow without loss."""
+        return column
+
+    def values(self, array: Array) -> list[Any]:
+        found: list[Any] = (array if self.storage is None else array.view(self.storage)).to_pylist()
+        return found
+
+    @abstractmethod
+    def text(self, value: Any) -> bytes: ...
+
+    @abstractmethod
+    def binary(self, value: Any) -> bytes: ...
+
+    @abstractmethod
+    def parse(self, text: str) -> Any:
+        """PostgreSQL's text form as something that DuckDB casts to exactly the same value."""
+
+    @abstractmethod
+    def unpack(self, data: bytes) -> str:
+        """PostgreSQL's binary form as its text form."""
+
+    def bind(self, text: str, connection: DuckDBPyConnection) -> Any:
+        """The text form as the value of a parameter."""
+        return Value(self.parse(text), self.type)
+
+    def text_column(self, array: Array) -> Array:
+        return self.text_singly(array)
+
+    def binary_column(self, array: Array) -> Array:
+        return self.binary_singly(array)
+
+    def text_singly(self, array: Array) -> Array:
+        return each(self.text, self.values(array))
+
+    def binary_singly(self, array: Array) -> Array:
+        return each(self.binary, self.values(array))
+
+    def parse_column(self, texts: Array) -> Array:
+        """Arrow strings as a column that DuckDB casts to exactly the same values."""
+        with suppress(pa.ArrowInvalid):
+            if (parsed := self.parse_usual(texts)) is not None:
+                return parsed
+        if self.canonical is None:
+            return self._parse_singly(texts)
+        unusual = flags(pc.invert(pc.match_substring_regex(texts, f"^(?:{self.canonical})$")))
+        return patch(texts, unusual, texts, self._parse_singly)
+
+    def unpack_column(self, cells: Array) -> Array:
+        """Cells in binary form as a column that DuckDB casts to exactly the same values."""
+        with suppress(pa.ArrowInvalid):
+            if (unpacked := self.unpack_usual(cells)) is not None:
+                return unpacked
+        return self.parse_column(each(self.unpack_checked, cells.to_pylist(), pa.string()))
+
+    def parse_usual(self, texts: Array) -> Array | None:
+        """The whole column at once. None or ArrowInvalid means that some value needs a closer look."""
+        return None
+
+    def unpack_usual(self, cells: Array) -> Array | None:
+        """The whole column at once. None or ArrowInvalid means that some value needs a closer look."""
+        return None
+
+    def unpack_checked(self, data: bytes) -> str:
+        try:
+            return self.unpack(data)
+        except (struct.error, ValueError, IndexError):
+            message = f"incorrect binary data format for type {self.pg.sql_name}"
+            raise SqlError(State.INVALID_BINARY_REPRESENTATION, message) from None
+
+    def invalid(self, text: str, hint: str | None = None) -> SqlError:
+        return SqlError(self.bad_text, f"invalid input syntax for type {self.pg.sql_name}: {shown(text)}", hint=hint)
+
+    def out_of_range(self, text: str, state: State = State.NUMERIC_VALUE_OUT_OF_RANGE) -> SqlError:
+        return SqlError(state, f"value {shown(text)} is out of range for type {str(self.type).lower()}")
+
+    def _parse_singly(self, texts: Array) -> Array:
+        distinct = texts.dictionary_encode()
+        return each(self.parse, distinct.dictionary.to_pylist(), self.parsed_type).take(distinct.indices)
+
+
+def shown(text: str) -> str:
+    """A value as an error message quotes it."""
+    cut = text if len(text) <= _LONGEST_QUOTED_VALUE else text[:_LONGEST_QUOTED_VALUE] + "..."
+    return '"' + cut.replace("\0", "\\0") + '"'
+
+
+def decode(data: bytes) -> str:
+    try:
+        return data.decode()
+    except UnicodeDecodeError as error:
+        message = f'invalid byte sequence for encoding "UTF8": 0x{data[error.start]:02x}'
+        raise SqlError(State.CHARACTER_NOT_IN_REPERTOIRE, message) from None
+
+
+def decode_column(cells: Array) -> Array:
+    try:
+        return cells.cast(pa.string())
+    except pa.ArrowInvalid:
+        return each(decode, cells.view(BINARY).to_pylist(), pa.string())

@@ -1,0 +1,81 @@
+"""Days and clock times as text, and time zone offsets, for years far beyond those of `datetime`."""
+
+from bisect import bisect_left
+from datetime import UTC, date, datetime, timedelta, tzinfo
+from functools import lru_cache
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+DAY_SECONDS = 86_400
+MICROS = 10**6
+MAX_OFFSET = 16 * 3600 - 1
+#: PostgreSQL counts from 2000-01-01, and DuckDB from 1970-01-01.
+EPOCH_DAYS = 10_957
+
+_UNIX_ORDINAL = date(1970, 1, 1).toordinal()
+_CYCLE_DAYS = 146_097  # the calendar repeats every 400 years
+_CYCLE_SECONDS = _CYCLE_DAYS * DAY_SECONDS
+_UNIX_EPOCH = datetime(1970, 1, 1)
+
+
+def days_of(year: int, month: int, day: int) -> int:
+    """Days since 1970. Year 0 is 1 BC. Raises ValueError for a day that does not exist."""
+    cycles, year_in_cycle = divmod(year - 1, 400)
+    return date(year_in_cycle + 1, month, day).toordinal() - _UNIX_ORDINAL + cycles * _CYCLE_DAYS
+
+
+def date_text(days: int) -> tuple[str, bool]:
+    """The ISO date, and whether it is BC."""
+    cycles, ordinal = divmod(days + _UNIX_ORDINAL - 1, _CYCLE_DAYS)
+    day = date.fromordinal(ordinal + 1)
+    year = day.year + 400 * cycles
+    return f"{year if year > 0 else 1 - year:04}-{day.month:02}-{day.day:02}", year <= 0
+
+
+def clock_text(ticks: int, per_second: int = MICROS) -> str:
+    seconds, fraction = divmod(ticks, per_second)
+    clock = f"{seconds // 3600:02}:{seconds // 60 % 60:02}:{seconds % 60:02}"
+    return f"{clock}.{str(per_second + fraction)[1:].rstrip('0')}" if fraction else clock
+
+
+def offset_text(seconds: int) -> str:
+    return ("-" if seconds < 0 else "+") + clock_text(abs(seconds), 1).removesuffix(":00").removesuffix(":00")
+
+
+@lru_cache(maxsize=1024)
+def session_zone(name: str) -> tzinfo:
+    """DuckDB knows a few aliases that the zone database does not. Under those, instants are shown in UTC."""
+    try:
+        return ZoneInfo(name)
+    except (ZoneInfoNotFoundError, ValueError):
+        return UTC
+
+
+def offset_at(zone: tzinfo, seconds: int) -> int:
+    """The zone's offset at an instant."""
+    return _seconds(datetime.fromtimestamp(_within_datetime(seconds), zone).utcoffset())
+
+
+@lru_cache(maxsize=32_768)
+def offsets_during(zone: tzinfo, day: int) -> dict[int, int]:
+    """The offset from the first second of a UTC day, and from its clock change if it has one."""
+    seconds = range(day * DAY_SECONDS, (day + 1) * DAY_SECONDS)
+    first, last = offset_at(zone, seconds[0]), offset_at(zone, seconds[-1])
+    if first == last:
+        return {seconds[0]: first}
+    change = bisect_left(seconds, True, key=lambda second: offset_at(zone, second) != first)
+    return {seconds[0]: first, seconds[change]: last}
+
+
+def offset_of_local(zone: tzinfo, seconds: int) -> int:
+    """The offset of a wall-clock time. One that a clock change skips or repeats is the later instant."""
+    local = _UNIX_EPOCH + timedelta(seconds=_within_datetime(seconds))
+    return min(_seconds(local.replace(tzinfo=zone, fold=fold).utcoffset()) for fold in (0, 1))
+
+
+def _within_datetime(seconds: int) -> int:
+    """An instant with the same offset: none changed before 1570, and the rules for after 2370 repeat."""
+    return max(seconds, -_CYCLE_SECONDS) if seconds < _CYCLE_SECONDS else _CYCLE_SECONDS + seconds % _CYCLE_SECONDS
+
+
+def _seconds(offset: timedelta | None) -> int:
+    return int(offset.total_seconds()) if offset else 0

@@ -1,0 +1,96 @@
+"""real and double precision. Their text is the shortest that reads back as the same number."""
+
+import math
+import re
+import struct
+from decimal import Decimal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from duckdb.sqltypes import DuckDBPyType
+
+from millpond_engine.codecs.base import BLANKS, Codec
+from millpond_engine.codecs.cells import (
+    Array,
+    fixed_width,
+    flags,
+    from_numbers,
+    from_rows,
+    numbers,
+    patch,
+    printed,
+)
+
+DECIMAL_NUMBER = re.compile(r"[-+]?(?P<digits>[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]{1,9})?")
+NOT_FINITE = re.compile(r"[-+]?(?:inf|infinity|nan)", re.IGNORECASE)
+_NAMES = {"nan": b"NaN", "inf": b"Infinity", "-inf": b"-Infinity"}
+_SMALLEST_PLAIN = 1e-4
+# Arrow writes an exponent from here up, and pads it to PostgreSQL's two digits only from here down.
+_ARROW_EXPONENT, _ARROW_TWO_DIGITS = 1e10, 9e-10
+
+
+class Float(Codec):
+    def __init__(self, type_: DuckDBPyType, pg_name: str) -> None:
+        super().__init__(type_, pg_name)
+        self._single = pg_name == "float4"
+        self._number = np.float32 if self._single else np.float64
+        self._packing = struct.Struct(">f" if self._single else ">d")
+        self._plain_digits = np.finfo(self._number).precision
+        self._mantissa_bits = np.finfo(self._number).nmant + 1
+        self.parsed_type = pa.from_numpy_dtype(self._number)
+
+    def text(self, value: float) -> bytes:
+        if not math.isfinite(value):
+            return _NAMES[repr(value)]
+        if not self._single and _SMALLEST_PLAIN <= abs(value) < 1e15:
+            return repr(value).removesuffix(".0").encode()
+        scientific = self._shortest(value)
+        plain = -4 <= int(scientific.partition("e")[2]) < self._plain_digits
+        return (format(Decimal(scientific), "f") if plain else scientific).encode()
+
+    def _shortest(self, value: float) -> str:
+        """Unlike others, PostgreSQL rejects digits that lie exactly half way to the next number, such as 1e+23."""
+        number = self._number(value)
+        digits = np.format_float_scientific(number, trim="-")
+        if abs(value) >= 2**self._mantissa_bits:
+            half_step = 2 ** (math.frexp(value)[1] - self._mantissa_bits - 1)
+            while abs(int(Decimal(digits)) - int(value)) >= half_step:
+                digits = f"{value:.{len(Decimal(digits).as_tuple().digits)}e}"
+        return digits
+
+    def binary(self, value: float) -> bytes:
+        return self._packing.pack(value)
+
+    def text_column(self, array: Array) -> Array:
+        size = np.abs(numbers(array, self._number))
+        limit = min(_ARROW_EXPONENT, 10.0**self._plain_digits)
+        usual = (size >= _SMALLEST_PLAIN) & (size < limit) | (size < _ARROW_TWO_DIGITS)
+        return patch(printed(array), ~usual, array, self.text_singly)
+
+    def binary_column(self, array: Array) -> Array:
+        return from_rows(numbers(array, self._number).astype(self._packing.format), array)
+
+    def parse(self, text: str) -> float:
+        stripped = text.strip(BLANKS)
+        if NOT_FINITE.fullmatch(stripped):
+            return float(stripped)
+        if not (match := DECIMAL_NUMBER.fullmatch(stripped)):
+            raise self.invalid(text)
+        # Arrow rounds once to single precision, where going through a double would round twice.
+        value: float = pa.scalar(stripped).cast(self.parsed_type).as_py() if self._single else float(stripped)
+        if math.isinf(value) or (value == 0 and match["digits"].strip("0.")):
+            raise self.out_of_range(text)
+        return value
+
+    def unpack(self, data: bytes) -> str:
+        return self.text(self._packing.unpack(data)[0]).decode()
+
+    def parse_usual(self, texts: Array) -> Array:
+        parsed = texts.cast(self.parsed_type)
+        # Arrow turns what is out of range into zero or infinity.
+        suspect = flags(pc.or_(pc.equal(parsed, 0), pc.invert(pc.is_finite(parsed))))
+        return patch(parsed, suspect, texts, self._parse_singly)
+
+    def unpack_usual(self, cells: Array) -> Array:
+        return from_numbers(fixed_width(cells, self._packing.format).astype(self._number), self.parsed_type, cells)

@@ -1,0 +1,78 @@
+"""Cells put together into rows and protocol messages.
+
+A row is made of pieces. Joining costs by the piece, so neighbours of fixed width are first packed into one.
+"""
+
+import struct
+from collections.abc import Sequence
+from itertools import groupby
+from typing import TypeAlias
+
+import numpy as np
+import pyarrow.compute as pc
+
+from millpond_engine.codecs.cells import Array, Numbers, content, flags, from_rows, lengths
+
+#: The same bytes in every row, one fixed-width item for each row, or cells.
+Piece: TypeAlias = bytes | Numbers | Array
+
+_LENGTH = struct.Struct(">i").pack
+_NULL = _LENGTH(-1)
+_SKIP_NULLS = pc.JoinOptions("replace", "")
+
+
+def field(cell: bytes | None) -> bytes:
+    return _NULL if cell is None else _LENGTH(len(cell)) + cell
+
+
+def message(kind: bytes, body: bytes) -> bytes:
+    return kind + _LENGTH(len(body) + 4) + body
+
+
+def length_prefixed(cells: Array) -> list[Piece]:
+    """`field` of each cell."""
+    if cells.null_count == len(cells):
+        return [_NULL]
+    sizes = lengths(cells)
+    if cells.null_count:
+        return [np.where(flags(cells.is_null()), -1, sizes).astype(">i4"), cells]
+    width = int(sizes[0])
+    if width and (sizes == width).all():
+        return [_LENGTH(width), content(cells).view(f"V{width}")]
+    return [sizes.astype(">i4"), cells]
+
+
+def messages(kind: bytes, pieces: Sequence[Piece], count: int) -> Array:
+    """`message` of each row."""
+    sizes = np.full(count, 4 + sum(_width(piece) for piece in pieces), np.int32)
+    for piece in pieces:
+        if not _width(piece) and not isinstance(piece, bytes):
+            sizes += lengths(piece) * flags(piece.is_valid()) if piece.null_count else lengths(piece)
+    return join([kind, sizes.astype(">i4"), *pieces], count)
+
+
+def join(pieces: Sequence[Piece], count: int) -> Array:
+    """Each row's pieces end to end. A NULL cell adds nothing."""
+    parts = []
+    for fixed, run in groupby(pieces, lambda piece: isinstance(piece, bytes | np.ndarray)):
+        neighbours = list(run)
+        parts += [_packed(neighbours, count)] if fixed else neighbours
+    return parts[0] if len(parts) == 1 else pc.binary_join_element_wise(*parts, b"", options=_SKIP_NULLS)
+
+
+def _width(piece: Piece) -> int:
+    return len(piece) if isinstance(piece, bytes) else piece.itemsize if isinstance(piece, np.ndarray) else 0
+
+
+def _packed(pieces: list[Piece], count: int) -> Array:
+    if len(pieces) == 1 and isinstance(pieces[0], np.ndarray):
+        return from_rows(pieces[0])
+    template = b"".join(piece if isinstance(piece, bytes) else bytes(piece.itemsize) for piece in pieces)
+    rows = np.frombuffer(bytearray(template) * count, np.uint8).reshape(count, len(template))
+    start = 0
+    for piece in pieces:
+        width = _width(piece)
+        if not isinstance(piece, bytes):
+            rows[:, start : start + width].view(f"V{width}")[:, 0] = piece.view(f"V{width}")
+        start += width
+    return from_rows(rows)

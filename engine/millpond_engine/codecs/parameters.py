@@ -1,0 +1,77 @@
+"""The parameters of a Bind message as values for DuckDB."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import pyarrow as pa
+from duckdb import DuckDBPyConnection, _seam
+from duckdb.sqltypes import VARCHAR, DuckDBPyType
+
+from millpond_dialect.errors import SqlError, State
+from millpond_engine.codecs.arrays import List, NestedList
+from millpond_engine.codecs.base import Codec, decode, decode_column
+from millpond_engine.codecs.binaries import Bytes
+from millpond_engine.codecs.cells import BINARY, Array
+from millpond_engine.codecs.numerics import FixedPoint
+from millpond_engine.codecs.pgtypes import BY_NAME, BY_OID
+from millpond_engine.codecs.strings import Text
+from millpond_engine.codecs.table import codec_for, codec_for_oid
+
+_UNDECLARED = (0, BY_NAME["unknown"].oid)
+
+
+def decode_parameter(
+    oid: int, binary: int, data: bytes | None, inferred: DuckDBPyType | None, connection: DuckDBPyConnection
+) -> Any:
+    """`oid` is the type that the client declared, or 0; `inferred` is the type that the statement gives it."""
+    if data is None:
+        return None
+    codec = _codec(oid, binary, inferred)
+    text = codec.unpack_checked(data) if binary else decode(data)
+    return _reader(codec, text, inferred).bind(text, connection)
+
+
+def decode_parameter_rows(
+    oids: Sequence[int],
+    formats: Sequence[int],
+    rows: Sequence[Sequence[bytes | None]],
+    inferred: Sequence[DuckDBPyType | None],
+    connection: DuckDBPyConnection,
+) -> Any:
+    """An Arrow table with the columns p1, p2, ... Inserting it does what inserting each row would."""
+    columns = zip(oids, formats, zip(*rows, strict=True), inferred, strict=True)
+    arrays = [_column(oid, binary, pa.array(cells, BINARY), type_, connection) for oid, binary, cells, type_ in columns]
+    return pa.table(arrays, names=[f"p{number}" for number in range(1, len(arrays) + 1)])
+
+
+def _codec(oid: int, binary: int, inferred: DuckDBPyType | None) -> Codec:
+    if oid in BY_OID and oid not in _UNDECLARED:
+        return codec_for_oid(oid)
+    if binary and oid not in _UNDECLARED:
+        raise SqlError(State.FEATURE_NOT_SUPPORTED, f"parameters of the type with OID {oid} are not supported")
+    return codec_for(VARCHAR if inferred is None else inferred)
+
+
+def _reader(codec: Codec, text: str, inferred: DuckDBPyType | None) -> Codec:
+    """DuckDB would misread PostgreSQL's text for arrays and bytea, so a string for either is read here."""
+    if type(codec) is Text and inferred is not None and text.startswith(("{", "\\x")):
+        wanted = codec_for(inferred)
+        if isinstance(wanted, List | NestedList | Bytes):
+            return wanted
+    return codec
+
+
+def _column(oid: int, binary: int, cells: Array, inferred: DuckDBPyType | None, connection: DuckDBPyConnection) -> Any:
+    codec = _codec(oid, binary, inferred)
+    if cells.null_count == len(cells):
+        return pa.nulls(len(cells))
+    wanted = codec if inferred is None else codec_for(inferred)
+    if isinstance(codec, FixedPoint) and isinstance(wanted, FixedPoint):
+        codec = wanted
+    if codec.type == wanted.type or (type(codec) is Text and not isinstance(wanted, List | NestedList | Bytes)):
+        return codec.unpack_column(cells) if binary else codec.parse_column(decode_column(cells))
+    if not isinstance(codec, Text | FixedPoint | List):
+        parsed = codec.unpack_column(cells) if binary else codec.parse_column(decode_column(cells))
+        if parsed.type == _seam.arrow_schema(connection, ["p"], [codec.type]).types[0]:
+            return parsed
+    raise SqlError(State.FEATURE_NOT_SUPPORTED, "these parameters cannot be read by column")

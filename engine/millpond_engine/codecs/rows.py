@@ -1,0 +1,149 @@
+"""A result as DataRow messages."""
+
+import struct
+import tempfile
+from collections.abc import Iterator, Sequence
+from typing import IO, Any, NamedTuple, Self
+
+import pyarrow as pa
+from duckdb import DuckDBPyConnection, DuckDBPyRelation
+from duckdb.sqltypes import VARCHAR, DuckDBPyType
+
+from millpond_dialect.errors import SqlError, State
+from millpond_engine.codecs.base import Codec
+from millpond_engine.codecs.batches import Batches, open_batches
+from millpond_engine.codecs.cells import content
+from millpond_engine.codecs.framing import Piece, field, length_prefixed, message, messages
+from millpond_engine.codecs.table import codec_for, wire_type
+from millpond_engine.results import PendingQuery
+
+Chunk = bytes | memoryview
+
+# Up to here, encoding value by value costs less than starting Arrow's kernels.
+_FEW_ROWS = 48
+_CHUNK_BYTES = 8 << 20
+_SPILL_BYTES = 8 << 20
+
+
+class Column(NamedTuple):
+    name: str
+    oid: int
+    length: int
+    modifier: int
+
+
+def describe(names: Sequence[str], types: Sequence[DuckDBPyType]) -> list[Column]:
+    return [Column(name, *wire_type(type_)) for name, type_ in zip(names, types, strict=True)]
+
+
+class RowStream:
+    """A running query, read in parts. `formats` is as in Bind: none for text, one for all, or one for each column."""
+
+    def __init__(
+        self,
+        rows: PendingQuery | DuckDBPyRelation | Batches,
+        connection: DuckDBPyConnection | None,
+        formats: Sequence[int] = (),
+        described: Sequence[Column] | None = None,
+    ) -> None:
+        if not isinstance(rows, Batches):
+            assert connection is not None
+            rows = open_batches(rows, connection, None if described is None else [column.oid for column in described])
+        self._names, self._codecs, self._reader = rows
+        self._described = described
+        self._unread: Any = None
+        self._spill: IO[bytes] | None = None
+        self.formats = formats
+        self.count = 0
+        self.exhausted = False
+
+    @classmethod
+    def of_text(cls, names: Sequence[str], rows: Sequence[Sequence[str | None]]) -> Self:
+        columns = [pa.array([row[index] for row in rows], pa.string()) for index in range(len(names))]
+        reader = pa.table(columns, names=list(names)).to_reader()
+        return cls(Batches(list(names), [codec_for(VARCHAR)] * len(names), reader), None)
+
+    @property
+    def columns(self) -> list[Column]:
+        if self._described is not None:
+            return list(self._described)
+        pairs = zip(self._names, self._codecs, strict=True)
+        return [Column(name, codec.pg.oid, codec.pg.length, codec.modifier) for name, codec in pairs]
+
+    def read(self, limit: int | None = None) -> Iterator[Chunk]:
+        """Whole messages for the next `limit` rows, or for all the rest."""
+        binary = self._binary_columns()
+        for batch in self._take(limit):
+            if len(batch) <= _FEW_ROWS:
+                yield _few_rows(batch, self._codecs, binary)
+                continue
+            for part in bounded(batch):
+                yield content(messages(b"D", row_pieces(part, self._codecs, binary), len(part))).data
+
+    def skip(self, limit: int | None = None) -> int:
+        return sum(len(batch) for batch in self._take(limit))
+
+    def buffer(self) -> None:
+        """Takes the rest of the rows off the connection, which is then free for other statements."""
+        if self.exhausted or self._spill is not None:
+            return
+        self._spill = tempfile.SpooledTemporaryFile(_SPILL_BYTES)  # noqa: SIM115
+        with pa.ipc.new_stream(self._spill, self._reader.schema) as writer:
+            for batch in self._reader:
+                writer.write_batch(batch)
+        self._reader.close()
+        self._spill.seek(0)
+        self._reader = pa.ipc.open_stream(self._spill)
+
+    def close(self) -> None:
+        if not self.exhausted:
+            self.exhausted, self._unread = True, None
+            self._reader.close()
+            if self._spill is not None:
+                self._spill.close()
+
+    def _binary_columns(self) -> Sequence[int]:
+        if len(self.formats) <= 1:
+            return (self.formats[0] if self.formats else 0,) * len(self._codecs)
+        if len(self.formats) != len(self._codecs):
+            counts = f"{len(self.formats)} result formats but query has {len(self._codecs)} columns"
+            raise SqlError(State.PROTOCOL_VIOLATION, f"bind message has {counts}")
+        return self.formats
+
+    def _take(self, limit: int | None) -> Iterator[Any]:
+        while not self.exhausted and limit != 0:
+            batch, self._unread = self._unread, None
+            if batch is None:
+                try:
+                    batch = self._reader.read_next_batch()
+                except StopIteration:
+                    self.close()
+                    return
+            if limit is not None:
+                if len(batch) > limit:
+                    batch, self._unread = batch.slice(0, limit), batch.slice(limit)
+                limit -= len(batch)
+            self.count += len(batch)
+            yield batch
+
+
+def bounded(batch: Any) -> Iterator[Any]:
+    """The batch in parts that keep memory small, however long its values are."""
+    step = max(len(batch) * _CHUNK_BYTES // max(batch.get_total_buffer_size(), _CHUNK_BYTES), 1)
+    return (batch.slice(start, step) for start in range(0, len(batch), step))
+
+
+def row_pieces(batch: Any, codecs: Sequence[Codec], binary: Sequence[int]) -> list[Piece]:
+    """The body of a DataRow, which is also a row of binary COPY."""
+    pieces: list[Piece] = [struct.pack(">H", len(codecs))]
+    for array, codec, is_binary in zip(batch.columns, codecs, binary, strict=True):
+        pieces += length_prefixed(codec.binary_column(array) if is_binary else codec.text_column(array))
+    return pieces
+
+
+def _few_rows(batch: Any, codecs: Sequence[Codec], binary: Sequence[int]) -> bytes:
+    columns = [[struct.pack(">H", len(codecs))] * len(batch)]
+    for array, codec, is_binary in zip(batch.columns, codecs, binary, strict=True):
+        encode = codec.binary if is_binary else codec.text
+        columns.append([field(None if value is None else encode(value)) for value in codec.values(array)])
+    return b"".join([message(b"D", b"".join(row)) for row in zip(*columns, strict=True)])

@@ -1,0 +1,114 @@
+"""text and json, whose two forms are the same bytes."""
+
+import json
+import re
+from typing import Any
+
+import pyarrow as pa
+from duckdb import DuckDBPyConnection, Value
+from duckdb.sqltypes import DuckDBPyType
+
+from millpond_engine.codecs.base import Codec, decode, decode_column
+from millpond_engine.codecs.cells import BINARY, Array, holding, patch
+
+_STRING_OR_NOT_FINITE = re.compile(rb'("(?:[^"\\]|\\.)*")|-?Infinity|NaN')
+_JSON = DuckDBPyType("JSON")
+
+
+class Text(Codec):
+    storage = BINARY
+
+    def __init__(self, type_: DuckDBPyType, pg_name: str = "text") -> None:
+        super().__init__(type_, pg_name)
+
+    def text(self, value: bytes) -> bytes:
+        return value
+
+    def binary(self, value: bytes) -> bytes:
+        return self.text(value)
+
+    def text_column(self, array: Array) -> Array:
+        return array.view(BINARY)
+
+    def binary_column(self, array: Array) -> Array:
+        return self.text_column(array)
+
+    def parse(self, text: str) -> str:
+        return text
+
+    def bind(self, text: str, connection: DuckDBPyConnection) -> Any:
+        """Without a type, a string adapts to its context as a literal does."""
+        return text
+
+    def unpack(self, data: bytes) -> str:
+        return decode(data)
+
+    def parse_usual(self, texts: Array) -> Array:
+        return texts
+
+    def unpack_usual(self, cells: Array) -> Array:
+        return self.parse_column(decode_column(cells))
+
+
+class Label(Text):
+    """An enum, or an untyped NULL."""
+
+    def values(self, array: Array) -> list[Any]:
+        return super().values(self.text_column(array))
+
+    def text_column(self, array: Array) -> Array:
+        return array.cast(pa.string()).view(BINARY)
+
+
+class Printed(Text):
+    """A type with no counterpart, in DuckDB's own words."""
+
+    def select(self, column: str) -> str:
+        return f"CAST({column} AS VARCHAR)"
+
+
+class Json(Text):
+    def __init__(self, type_: DuckDBPyType, pg_name: str = "json") -> None:
+        super().__init__(type_, pg_name)
+
+    def bind(self, text: str, connection: DuckDBPyConnection) -> Any:
+        try:
+            json.loads(text)
+        except ValueError:
+            raise self.invalid(text) from None
+        return Value(text, _JSON)
+
+
+class Jsonb(Json):
+    """Taken, never sent. The binary form starts with a version."""
+
+    def __init__(self) -> None:
+        super().__init__(_JSON, "jsonb")
+
+    def unpack(self, data: bytes) -> str:
+        if data[0] != 1:
+            raise ValueError
+        return decode(data[1:])
+
+    def unpack_usual(self, cells: Array) -> None:
+        return None
+
+
+class Nested(Json):
+    """A struct, map, union or variant, or a list of anything but scalars. DuckDB converts it to JSON and back."""
+
+    def select(self, column: str) -> str:
+        return f"to_json({column})"
+
+    def text(self, value: bytes) -> bytes:
+        """JSON has no NaN or Infinity, so they become strings, as in PostgreSQL."""
+        if b"NaN" not in value and b"Infinity" not in value:
+            return value
+        return _STRING_OR_NOT_FINITE.sub(lambda match: match[1] or b'"%b"' % match[0], value)
+
+    def text_column(self, array: Array) -> Array:
+        cells = array.view(BINARY)
+        return patch(cells, holding(cells, b"NI"), cells, self.text_singly)
+
+    def parse_usual(self, texts: Array) -> Array:
+        return pa.ExtensionArray.from_storage(pa.json_(), texts)

@@ -1,0 +1,128 @@
+"""Which codec serves each DuckDB type, and each PostgreSQL type."""
+
+from collections.abc import Callable
+from functools import cache, partial
+from typing import Any, NamedTuple
+
+import duckdb
+from duckdb.sqltypes import DuckDBPyType
+
+from millpond_engine.codecs.arrays import List, NestedList, Vector
+from millpond_engine.codecs.base import Codec
+from millpond_engine.codecs.binaries import Bits, Bytes, Uuid
+from millpond_engine.codecs.calendar import MICROS
+from millpond_engine.codecs.dates import Date, Timestamp, ZonedTimestamp
+from millpond_engine.codecs.floats import Float
+from millpond_engine.codecs.integers import Boolean, Integer
+from millpond_engine.codecs.intervals import Interval
+from millpond_engine.codecs.numerics import BigNumber, FixedPoint, Numeric, Unsigned64
+from millpond_engine.codecs.pgtypes import BY_OID
+from millpond_engine.codecs.strings import Json, Jsonb, Label, Nested, Printed, Text
+from millpond_engine.codecs.times import Time, ZonedTime
+
+_NANOS = 10**9
+
+
+class WireType(NamedTuple):
+    oid: int
+    length: int
+    modifier: int
+
+
+def _list(type_: DuckDBPyType) -> Codec:
+    element = codec_for(_child(type_))
+    if not isinstance(element, List | Nested):
+        return List(type_, element)
+    while element.type.id in ("list", "array"):
+        element = codec_for(_child(element.type))
+    return NestedList(type_, element)
+
+
+def _child(type_: DuckDBPyType) -> Any:
+    return type_.children[0][1]
+
+
+_BY_TYPE_ID: dict[str, Callable[[DuckDBPyType], Codec]] = {
+    "boolean": Boolean,
+    "tinyint": partial(Integer, pg_name="int2", dtype="i1"),
+    "utinyint": partial(Integer, pg_name="int2", dtype="u1"),
+    "smallint": partial(Integer, pg_name="int2", dtype="i2"),
+    "usmallint": partial(Integer, pg_name="int4", dtype="u2"),
+    "integer": partial(Integer, pg_name="int4", dtype="i4"),
+    "uinteger": partial(Integer, pg_name="int8", dtype="u4"),
+    "bigint": partial(Integer, pg_name="int8", dtype="i8"),
+    "ubigint": Unsigned64,
+    "hugeint": partial(Numeric, low=-(2**127), high=2**127 - 1),
+    "uhugeint": partial(Numeric, low=0, high=2**128 - 1),
+    "bignum": BigNumber,
+    "decimal": FixedPoint,
+    "float": partial(Float, pg_name="float4"),
+    "double": partial(Float, pg_name="float8"),
+    "varchar": Text,
+    **dict.fromkeys(("enum", "null", "unknown"), Label),
+    **dict.fromkeys(("blob", "geometry"), Bytes),
+    "bit": Bits,
+    "uuid": Uuid,
+    "date": Date,
+    "time": partial(Time, per_second=MICROS),
+    "time_ns": partial(Time, per_second=_NANOS),
+    "time with time zone": ZonedTime,
+    "timestamp_s": partial(Timestamp, per_second=1),
+    "timestamp_ms": partial(Timestamp, per_second=1000),
+    "timestamp": partial(Timestamp, per_second=MICROS),
+    "timestamp_ns": partial(Timestamp, per_second=_NANOS),
+    "timestamp with time zone": partial(ZonedTimestamp, per_second=MICROS),
+    "timestamptz_ns": partial(ZonedTimestamp, per_second=_NANOS),
+    "interval": Interval,
+    **dict.fromkeys(("list", "array"), _list),
+    **dict.fromkeys(("struct", "tuple", "map", "union", "variant"), Nested),
+}
+# These are told by name, because they share an id with another type.
+_BY_TYPE_NAME: dict[str, Callable[[DuckDBPyType], Codec]] = {"JSON": Json, "AGGREGATE_STATE": Printed}
+
+# The DuckDB type that holds each PostgreSQL type, where DuckDB does not know it by the same name.
+_HOLDERS = {"numeric": "DECIMAL(38, 0)", "varbit": "BIT"}
+_STRINGS = ("char", "name", "xml", "pg_node_tree", "unknown", "bpchar", "varchar")
+_OBJECT_NAMES = ("regproc", "regclass", "regtype")
+
+
+class _ObjectName(Text):
+    """A name in text form, and an OID in binary form."""
+
+    def unpack(self, data: bytes) -> str:
+        return Integer(self.type, "oid", "u4").unpack(data)
+
+    def unpack_usual(self, cells: Any) -> None:
+        return None
+
+
+_codecs: dict[str, Codec] = {}
+_MOST_CODECS = 4096
+
+
+def codec_for(type_: DuckDBPyType) -> Codec:
+    name = str(type_)
+    if (codec := _codecs.get(name)) is None:
+        if len(_codecs) >= _MOST_CODECS:
+            _codecs.clear()
+        codec = _codecs[name] = (_BY_TYPE_NAME.get(name) or _BY_TYPE_ID.get(type_.id, Printed))(type_)
+    return codec
+
+
+def wire_type(type_: DuckDBPyType) -> WireType:
+    codec = codec_for(type_)
+    return WireType(codec.pg.oid, codec.pg.length, codec.modifier)
+
+
+@cache
+def codec_for_oid(oid: int) -> Codec:
+    """The codec of a type in `BY_OID`."""
+    pg = BY_OID[oid]
+    if pg.element_oid:
+        element = codec_for_oid(pg.element_oid)
+        return (List if pg.name.startswith("_") else Vector)(duckdb.list_type(element.type), element, pg.name)
+    if pg.name in _STRINGS or pg.name in _OBJECT_NAMES:
+        return (Text if pg.name in _STRINGS else _ObjectName)(duckdb.sqltypes.VARCHAR, pg.name)
+    if pg.name == "oid":
+        return Integer(duckdb.sqltypes.BIGINT, "oid", "i8")
+    return Jsonb() if pg.name == "jsonb" else codec_for(DuckDBPyType(_HOLDERS.get(pg.name, pg.name)))
