@@ -12,6 +12,7 @@ from millpond_dialect.quoting import quote_name
 from millpond_dialect.statement import Statement
 from millpond_engine.monitoring.macros import provide_functions
 from millpond_engine.results import PendingQuery, Result, Values
+from millpond_engine.rewrite.routing import route
 from millpond_engine.serials import touches_serials, with_serials
 from millpond_engine.statements.table import describe_pipeline, run_pipeline
 from millpond_engine.writes.guards import check_binding, check_statement
@@ -37,6 +38,9 @@ def execute(session: Session, statement: Statement, values: Values, *, repeatabl
         session.take_snapshot()
     statement = provide_functions(session, statement, effective, executing=True)
     check_binding(session, statement, values)
+    may_be_rewritten = session.catalog.structure.rewriting and statement.command in ("SELECT", "EXPLAIN")
+    if may_be_rewritten and not effective.writes and (answered := route(session, statement, values)):
+        return answered
     if effective.writes:
         result = run_write(session, statement, effective, values, repeatable=repeatable)
     elif statement.command in _QUERIES:

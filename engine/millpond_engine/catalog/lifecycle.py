@@ -36,7 +36,7 @@ def drop_view(unit: Unit, view: View) -> None:
     unit.touch([view.name])
     unit.redefine([view.name.name])
     end_log(unit, view.name, "was dropped")
-    for table in (view.name, view.quarantine, *map(view.stage_prefix.sibling, state.stages)):
+    for table in (view.name, view.quarantine, view.ledger, *map(view.stage_prefix.sibling, state.stages)):
         unit.write(f"DROP TABLE IF EXISTS {table.sql}")
     store.remove_view(unit, view)
     history.forget(unit, view)

@@ -89,6 +89,11 @@ class View:
         return Name(self.name.database, STATE_SCHEMA, f"stage_{self.id}")
 
     @property
+    def ledger(self) -> Name:
+        """Where a partitioned view keeps a row for each partition."""
+        return Name(self.name.database, STATE_SCHEMA, f"partitions_{self.id}")
+
+    @property
     def quarantine(self) -> Name:
         return Name(self.name.database, STATE_SCHEMA, f"quarantine_{self.id}")
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TypeVar
 
+from millpond_dialect.properties import Properties
 from millpond_dialect.quoting import fold
 from millpond_engine.catalog.graph import Graph
 from millpond_engine.catalog.model import Database, Key, Log, View, ViewState
@@ -75,7 +76,7 @@ class Structure:
         return [
             view
             for view in self.in_creation_order
-            if view.definition.properties.get("enable_query_rewrite", "").lower() == "true"
+            if view.definition.properties and Properties.of(view.definition.properties).enable_query_rewrite
         ]
 
     def database_of(self, name: Name) -> Database:

@@ -20,6 +20,7 @@ from millpond_engine.expectations import Checks
 from millpond_engine.incremental import Plan, Target, Unsupported, compile_plan
 from millpond_engine.monitoring.macros import provide_for_runs
 from millpond_engine.names import Column, Name
+from millpond_engine.partitions.scheme import Scheme, partitioned, with_logged_columns
 from millpond_engine.slices import quote_slice_boundaries
 
 if TYPE_CHECKING:
@@ -36,6 +37,7 @@ class Bound:
     names: frozenset[str]
     plan: Plan | None = None
     is_planned: bool = False
+    scheme: Scheme | None = None
 
     @property
     def shape_follows_data(self) -> bool:
@@ -98,6 +100,7 @@ def bind(session: Session, view: View, *, planned: bool, fresh: bool = False, de
         bound = known if isinstance(known, Bound) else _analyzed(session.connection, view, defining=defining)
         if planned:
             bound = _planned(session, view, bound)
+            bound = replace(bound, binding=with_logged_columns(bound.scheme, bound.binding))
     bindings.remember(session, view, bound, tick)
     return bound
 
@@ -191,7 +194,8 @@ def _analyzed(connection: DuckDBPyConnection, view: View, *, defining: bool) -> 
         tuple(name for part in parts for name in part.volatile),
         "a subquery in an expectation" if any(part.tables for part in parts[1:]) else None,
     )
-    return Bound(analysis, binding, checks, _names(view, binding))
+    scheme = partitioned(connection, view.definition, analysis, binding)
+    return Bound(analysis, binding, checks, _names(view, binding), scheme=scheme)
 
 
 def _declared(connection: DuckDBPyConnection, definition: Definition, given: tuple[Column, ...]) -> tuple[Column, ...]:

@@ -141,6 +141,7 @@ class Job:
         bindings = [view.binding for view in (*self.driven, self.view)] if self.is_on_update else []
         has_files = any(binding.files for binding in bindings)
         is_opaque = any(binding.opaque or binding.volatile for binding in bindings)
+        is_opaque |= self.is_on_update and Properties.of(self.view.definition.properties).partition_ttl is not None
         self.file_poll = (self.file_poll or now + timedelta(seconds=settings.file_poll_seconds)) if has_files else None
         self.opaque_poll = (
             (self.opaque_poll or now + timedelta(seconds=settings.opaque_poll_seconds)) if is_opaque else None

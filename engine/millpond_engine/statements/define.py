@@ -7,12 +7,13 @@ from typing import TYPE_CHECKING
 
 from millpond_dialect.errors import SqlError, State
 from millpond_dialect.nodes import Definition, Policy, ScheduleKind
-from millpond_dialect.properties import check_properties
+from millpond_dialect.properties import Properties, check_properties
 from millpond_dialect.quoting import fold, quote_name, quote_text
 from millpond_engine.catalog import store
 from millpond_engine.catalog.lifecycle import trim_sources
 from millpond_engine.catalog.model import Binding, Costs, View, ViewState
 from millpond_engine.names import METADATA_SCHEMA, RESERVED_PREFIX, STATE_SCHEMA, TEMP_DATABASE, Name
+from millpond_engine.partitions.scheme import check_ttl
 from millpond_engine.refresh.binding import Bound, bind
 from millpond_engine.results import Notice
 from millpond_engine.schedule.timing import check_schedule
@@ -60,9 +61,8 @@ def check_clauses(session: Session, view: View) -> None:
     names = [fold(each.name) for each in definition.expectations]
     if repeated := next((name for name in names if names.count(name) > 1), None):
         raise SqlError(State.DUPLICATE_OBJECT, f"Constraint '{repeated}' of '{view.name.name}' already exists")
-    for clause, is_used in (("PARTITION BY", definition.partition_by), ("OPTIONS", definition.options)):
-        if is_used:
-            raise SqlError(State.FEATURE_NOT_SUPPORTED, f"{clause} is not supported")
+    if Properties.of(definition.properties).partition_ttl:
+        check_ttl(bind(session, view, planned=False, defining=True).scheme)
 
 
 def changes_rows(old: View, new: View) -> bool:

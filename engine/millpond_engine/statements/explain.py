@@ -51,6 +51,8 @@ def _summary(session: Session, view: View, bound: Bound) -> Iterator[str]:
     yield from (f"  {render_expectation(each)}" for each in definition.expectations)
     if definition.schedule:
         yield f"Schedule: {describe_schedule(definition.schedule)}"
+    if bound.scheme:
+        yield from bound.scheme.describe()
     if bound.plan:
         yield "Refresh: incremental"
         yield from (f"  {step}" for step in bound.plan.steps)
