@@ -21,6 +21,8 @@ def _plain_errors() -> Iterator[None]:
         yield
     except SqlError as error:
         raise click.ClickException("\n".join(filter(None, (error.message, error.detail, error.hint)))) from None
+    except OSError as error:
+        raise click.ClickException(str(error)) from None
 
 
 @click.group()

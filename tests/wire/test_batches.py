@@ -51,6 +51,14 @@ def test_values_are_converted_alike(db, column_type, placeholder):
     assert_same_as_row_by_row(db, f"a {column_type}", f"INSERT INTO {{}} VALUES ({placeholder})", rows)
 
 
+@pytest.mark.parametrize("prepare_threshold", [5, None])
+@pytest.mark.parametrize("odd_one", [7, 7.5])
+def test_rows_may_declare_different_types(db, prepare_threshold, odd_one):
+    db.prepare_threshold = prepare_threshold
+    rows = [[[-1, None, 70_000, -(2**40), odd_one][n % 5], ["a", None][n % 2]] for n in range(100)]
+    assert_same_as_row_by_row(db, "a double, b text", "INSERT INTO {} VALUES (%s, %s)", rows)
+
+
 @pytest.mark.parametrize(
     "insert",
     [

@@ -80,6 +80,7 @@ def test_reset_returns_to_the_start_up_options(database, db):
         ("SET TIME ZONE -7", "SELECT hour(to_timestamp(0))", 17),
         ("SET TimeZone = 'GMT-09:00'", "SELECT hour(to_timestamp(0))", 9),
         ("SET TimeZone = 'GMT-05:30'", "SELECT strftime(to_timestamp(0), '%H:%M')", "05:30"),
+        ("SET TIME ZONE INTERVAL '+03:00' HOUR TO MINUTE", "SELECT hour(to_timestamp(0))", 3),
         ("SET VARIABLE v = 5", "SELECT getvariable('v')", 5),
         ("USE millpond", "SELECT current_database()", "millpond"),
         ("SET search_path = millpond", "SELECT current_database()", "millpond"),
@@ -142,6 +143,19 @@ def test_rollback_to_never_pretends(db):
         db.execute("ROLLBACK TO s")
     assert db.execute("COMMIT").statusmessage == "ROLLBACK"
     assert one(db, "SELECT count(*) FROM t") == 0
+
+
+def test_a_cursor_that_failed_is_gone(db):
+    db.execute("BEGIN; DECLARE c CURSOR FOR FROM range(5); SAVEPOINT s")
+    with pytest.raises(errors.ObjectNotInPrerequisiteState):
+        db.execute("FETCH PRIOR c")
+    with pytest.raises(errors.InvalidCursorName):
+        db.execute("ROLLBACK TO s; FETCH c")
+
+
+def test_a_named_cursor_streams(db):
+    with db.transaction(), db.cursor("endless") as cursor:
+        assert [row[0] for row in cursor.execute(ENDLESS_ROWS).fetchmany(3)] == [0, 1, 2]
 
 
 @pytest.mark.parametrize(("level", "seen"), [("READ COMMITTED", 1), ("REPEATABLE READ", 0)])

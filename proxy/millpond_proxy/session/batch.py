@@ -4,7 +4,6 @@ INSERT INTO t VALUES ($1, $2::date, 7)   becomes   INSERT INTO t SELECT p1, p2::
 """
 
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from typing import TYPE_CHECKING
@@ -20,13 +19,12 @@ from millpond_dialect.tokens import TokenKind, tokenize
 from millpond_engine.codecs.parameters import decode_parameter_rows
 from millpond_engine.errors import translate
 from millpond_engine.names import RESERVED_PREFIX
-from millpond_proxy.session.portals import Prepared
+from millpond_proxy.session.batch_rows import Row, common_types
 from millpond_proxy.session.request import Request
 
 if TYPE_CHECKING:
     from millpond_proxy.session.client import Client
 
-Row = list[bytes | None]
 
 _PARAMETER = re.compile(r"\$(\d+)(\s*::[\w\s(),\[\]]+)?", re.ASCII)
 _SAME_FOR_ANY_ROW = re.compile(r"null|true|false|current_\w+|(now|uuid|gen_random_uuid)\s*\(\s*\)", re.IGNORECASE)
@@ -49,11 +47,11 @@ class BatchError(Exception):
     error: SqlError
 
 
-@lru_cache(256)
+@lru_cache(64)
 def batch_form(request: Request) -> Statement | None:
     """The statement short of its FROM clause, for a plain INSERT of one row of parameters and constants."""
     statement = request.statement
-    if request.reads_catalog or [(write.verb, write.nested) for write in statement.writes] != [(Verb.INSERT, False)]:
+    if [(write.verb, write.nested) for write in statement.writes] != [(Verb.INSERT, False)]:
         return None
     cursor = Cursor(statement.text)
     try:
@@ -80,33 +78,32 @@ def _batch_item(item: str) -> str | None:
     return item if is_literal or _SAME_FOR_ANY_ROW.fullmatch(item) else None
 
 
-def can_batch(client: "Client", prepared: Prepared) -> bool:
-    if batch_form(prepared.request) is None:
-        return False
-    session = client.session
-    if prepared.batchable_in != session.schema_version:
-        client.portals.free_connection()
-        table = prepared.request.statement.writes[0].name[-1]
-        prepared.is_batchable = not session.connection.execute(_SEES_STATEMENTS, [table, RESERVED_PREFIX]).fetchall()
-        prepared.batchable_in = session.schema_version
-    return prepared.is_batchable
-
-
-def insert_batch(client: "Client", prepared: Prepared, formats: Sequence[int], rows: list[Row]) -> bool:
+def insert_batch(client: "Client", rows: list[Row]) -> bool:
     """In an open transaction. Returns False, having done nothing, if the rows must be taken one at a time."""
-    statement, parameters = batch_form(prepared.request), client.parameters(prepared)
-    assert statement is not None
+    prepared = rows[0].prepared
+    statement = batch_form(prepared.request)
     client.runner.translate(prepared.request)
+    if statement is None or _table_sees_statements(client, prepared.request):
+        return False
+    inferred = [each.inferred for each in client.parameters(prepared)]
     try:
-        oids, inferred = [each.declared for each in parameters], [each.inferred for each in parameters]
-        table = decode_parameter_rows(oids, formats, rows, inferred, client.session.connection)
+        oids, formats, values = common_types(rows)
+        table = decode_parameter_rows(oids, formats, values, inferred, client.session.connection)
     except SqlError:
         return False
     try:
         client.transactions.journal.run(partial(_insert, client, statement, table))
     except SqlError as error:
-        raise _find_culprit(client, prepared, formats, rows, error) from None
+        raise _find_culprit(client, rows, error) from None
     return True
+
+
+def _table_sees_statements(client: "Client", request: Request) -> bool:
+    key = request.statement.writes[0].name[-1], client.session.schema_version
+    if client.last_batched is None or client.last_batched[0] != key:
+        found = client.session.connection.execute(_SEES_STATEMENTS, [key[0], RESERVED_PREFIX]).fetchall()
+        client.last_batched = key, bool(found)
+    return client.last_batched[1]
 
 
 def _insert(client: "Client", statement: Statement, table: pa.Table) -> None:
@@ -114,9 +111,7 @@ def _insert(client: "Client", statement: Statement, table: pa.Table) -> None:
     client.session.execute(replace(statement, text=f"{statement.text} FROM {quote_name(source.name)}"))
 
 
-def _find_culprit(
-    client: "Client", prepared: Prepared, formats: Sequence[int], rows: list[Row], error: SqlError
-) -> BatchError:
+def _find_culprit(client: "Client", rows: list[Row], error: SqlError) -> BatchError:
     """The transaction is lost already, so it is run again to meet the row at fault, and then left failed."""
     session, writes = client.session, client.transactions.journal.writes
     transaction, done = session.transaction, None
@@ -130,7 +125,7 @@ def _find_culprit(
                 write()
             for done, row in enumerate(rows):  # noqa: B007
                 client.interruption.check()
-                session.execute(prepared.request.statement, client.decode(prepared, formats, row))
+                session.execute(row.prepared.request.statement, client.decode(*row))
         except Exception as exception:
             if done is not None:
                 return BatchError(done, translate(exception))

@@ -41,6 +41,7 @@ class Client(BuenaVistaSession):  # type: ignore[misc]
         self.interruption = Interruption(session)
         self.prepared: dict[str, Prepared] = {}
         self.prepared_in_sql: dict[str, Request] = {}
+        self.last_batched: tuple[object, bool] | None = None
 
     def execute_sql(self, sql: str, deliver: Callable[[Outcome], object], complete: Callable[[str], object]) -> None:
         """Runs a message's statements in one transaction, and raises SqlError at the first that fails.
@@ -48,8 +49,10 @@ class Client(BuenaVistaSession):  # type: ignore[misc]
         For each, `deliver` takes the rows or carries out the COPY, and then `complete` is given the command tag.
         The last tag comes after the commit.
         """
-        with self.failing():
+        try:
             requests = parse_requests(sql) or (EMPTY,)
+        except Exception as exception:
+            raise self._fail(exception, None) from None
         for request in requests:
             with self.running(request):
                 self.transactions.open_if_needed(is_alone=len(requests) == 1)
@@ -64,16 +67,11 @@ class Client(BuenaVistaSession):  # type: ignore[misc]
             complete(outcome.status())
 
     @contextmanager
-    def failing(self, request: Request | None = None) -> Iterator[None]:
-        """Whatever goes wrong within fails the transaction, and comes out as a SqlError."""
-        try:
-            yield
-        except Exception as exception:
-            raise self._fail(exception, request) from None
-
-    @contextmanager
     def running(self, request: Request) -> Iterator[None]:
-        """Like `failing`; what runs within can also be cancelled, times out, and shows in pg_stat_activity."""
+        """What runs within can be cancelled, times out, and shows in pg_stat_activity.
+
+        Whatever goes wrong fails the transaction, and comes out as a SqlError.
+        """
         activity = self.session.activity
         activity.state, activity.query = "active", request.text[:_LONGEST_SHOWN_QUERY]
         activity.query_start = activity.state_change = datetime.now(UTC)
@@ -84,7 +82,10 @@ class Client(BuenaVistaSession):  # type: ignore[misc]
             finally:
                 self.interruption.disarm()
         except Exception as exception:
+            self.portals.close_in_use()
             raise self._fail(exception, request) from None
+        finally:
+            self.portals.in_use = None
 
     def _fail(self, exception: Exception, request: Request | None) -> SqlError:
         is_as_typed = request is not None and request.statement.text == request.text and not request.reads_catalog
@@ -138,7 +139,7 @@ class Client(BuenaVistaSession):  # type: ignore[misc]
             if request.utility and request.utility.query:
                 request = self.parse_one(request.utility.query)
             may_have_any = "$" in request.text or "?" in request.text
-            if not (request.utility or request.statement.pipeline) and (may_have_any or (check and request.is_query)):
+            if request.takes_parameters and (may_have_any or (check and request.is_query)):
                 prepared.parameters = self.runner.parameters(request, prepared.declared)
             else:
                 prepared.parameters = parameter_list(prepared.declared, {})

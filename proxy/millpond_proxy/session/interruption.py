@@ -5,6 +5,8 @@ import threading
 from millpond_dialect.errors import SqlError, State
 from millpond_engine.session import Session
 
+_INSIST_SECONDS = 0.5
+
 
 class Interruption:
     """The lock keeps a request that comes late from stopping the next statement."""
@@ -19,9 +21,7 @@ class Interruption:
     def arm(self, timeout: float) -> None:
         self.running, self._cause = object(), None
         if timeout:
-            self._timer = threading.Timer(timeout, self._stop, (self.running, "statement timeout"))
-            self._timer.daemon = True
-            self._timer.start()
+            self._stop_after(timeout, "statement timeout")
 
     def disarm(self) -> None:
         with self._lock:
@@ -36,8 +36,17 @@ class Interruption:
     def _stop(self, statement: object, cause: str) -> None:
         with self._lock:
             if statement is not None and statement is self.running:
-                self._cause = cause
+                self._cause = self._cause or cause
                 self._session.cancel()
+                # DuckDB forgets an interrupt that comes just before its query starts.
+                self._stop_after(_INSIST_SECONDS, cause)
+
+    def _stop_after(self, seconds: float, cause: str) -> None:
+        if self._timer:
+            self._timer.cancel()
+        self._timer = threading.Timer(seconds, self._stop, (self.running, cause))
+        self._timer.daemon = True
+        self._timer.start()
 
     def check(self) -> None:
         """For loops that do not pass through DuckDB."""

@@ -1,5 +1,6 @@
 """Prepared statements, and portals: statements with their values, whose rows may be taken a few at a time."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -22,8 +23,6 @@ class Prepared:
     declared: tuple[int, ...] = ()
     parameters: list[Parameter] | None = None
     promised: list[Column] | None = None
-    is_batchable: bool = False
-    batchable_in: object = None
 
 
 @dataclass(eq=False)
@@ -43,6 +42,7 @@ class Portals:
     """DuckDB runs one query at a time, so unread rows are buffered when another statement needs the connection."""
 
     max_buffered_bytes: int
+    in_use: str | None = None
     _by_name: dict[str, Portal] = field(default_factory=dict)
     _buffered_bytes: dict[str, int] = field(default_factory=dict)
     _streaming: tuple[str, RowStream] | None = None
@@ -92,21 +92,25 @@ class Portals:
         if portal and portal.outcome:
             portal.outcome.close()
 
+    def close_in_use(self) -> None:
+        """A portal that failed while it was read has lost rows, so ROLLBACK TO must not bring it back."""
+        if self.in_use is not None:
+            self.close(self.in_use)
+
     def open_now(self) -> frozenset[Portal]:
         return frozenset(self._by_name.values())
 
-    def close_all(self, but: frozenset[Portal] = frozenset()) -> None:
-        for name in [name for name, portal in self._by_name.items() if portal not in but]:
+    def close_all(self, keep: Callable[[Portal], bool] = lambda portal: False) -> None:
+        for name in [name for name, portal in self._by_name.items() if not keep(portal)]:
             self.close(name)
 
     def before_commit(self) -> None:
-        if self._by_name:
-            self.close_all(but=frozenset(portal for portal in self._by_name.values() if portal.hold))
-            self.free_connection()
+        self.close_all(keep=lambda portal: portal.hold)
+        self.free_connection()
 
     def after_commit(self) -> None:
         for portal in self._by_name.values():
             portal.is_committed = True
 
     def before_rollback(self) -> None:
-        self.close_all(but=frozenset(portal for portal in self._by_name.values() if portal.is_committed))
+        self.close_all(keep=lambda portal: portal.is_committed)

@@ -5,8 +5,9 @@ from functools import cached_property, lru_cache
 
 from millpond_dialect.classify import classify
 from millpond_dialect.errors import SqlError
+from millpond_dialect.nodes import CallProcedure, NoCache
 from millpond_dialect.spellings import respell
-from millpond_dialect.split import statement_spans
+from millpond_dialect.split import split_statements
 from millpond_dialect.statement import Statement
 from millpond_dialect.tokens import tokenize
 from millpond_proxy.pgcatalog import needs_catalog
@@ -14,6 +15,7 @@ from millpond_proxy.session.parameters import mentions
 from millpond_proxy.utility import Utility, parse_utility
 
 _LONGEST_CACHED = 2048
+_LONGEST_READ = 32_768
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +31,7 @@ class Request:
     @cached_property
     def parameter_numbers(self) -> frozenset[int]:
         """Of a short, ordinary query. For the others, it is the binder that tells."""
-        if self.is_query and not self.reads_catalog and "$" in self.text and len(self.text) <= _LONGEST_CACHED:
+        if self.is_query and not self.reads_catalog and "$" in self.text and len(self.text) <= _LONGEST_READ:
             return frozenset(mention.number for mention in mentions(tokenize(self.text)))
         return frozenset()
 
@@ -37,6 +39,11 @@ class Request:
     def is_query(self) -> bool:
         """Whether PostgreSQL would look its names up when it is prepared."""
         return self.statement.command in ("SELECT", "INSERT", "UPDATE", "DELETE", "MERGE")
+
+    @property
+    def takes_parameters(self) -> bool:
+        pipeline = self.statement.pipeline
+        return isinstance(pipeline, NoCache | CallProcedure) if pipeline else self.utility is None
 
 
 def parse_requests(message: str) -> tuple[Request, ...]:
@@ -57,7 +64,12 @@ def parse_request(text: str, offset: int = 0) -> Request:
 
 
 def _parse(message: str) -> tuple[Request, ...]:
-    return tuple(parse_request(message[start:end], start) for start, end in statement_spans(message))
+    requests, end = [], 0
+    for text in split_statements(message):
+        start = message.index(text, end)
+        requests.append(parse_request(text, start))
+        end = start + len(text)
+    return tuple(requests)
 
 
 _parse_cached = lru_cache(4096)(_parse)

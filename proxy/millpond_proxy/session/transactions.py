@@ -83,7 +83,7 @@ class Transactions:
         self.require_block("ROLLBACK TO SAVEPOINT")
         if transaction := self._session.transaction:
             chosen, portals = self._at_savepoints[transaction.position_of(name)]
-            self._portals.close_all(but=portals)
+            self._portals.close_all(keep=lambda portal: portal in portals)
             self._portals.free_connection()
             self._session.rollback_to(name)
             self._forget_released()

@@ -4,12 +4,15 @@ from millpond_dialect.cursor import Cursor
 from millpond_dialect.errors import SqlError, State
 from millpond_dialect.nodes import Parts
 from millpond_dialect.quoting import fold, quote_name
+from millpond_engine.database import DEFAULT_SCHEMA
+from millpond_engine.results import Notice
 from millpond_engine.session import Session
 
+_SCHEMAS = "SELECT database_name, schema_name FROM system.main.duckdb_schemas()"
 _ALWAYS_SEARCHED = frozenset({"pg_catalog", "pg_temp", "information_schema"})
 
 
-def entries(path: str) -> list[Parts]:
+def _entries(path: str) -> list[Parts]:
     cursor = Cursor(path.replace('"$user"', "$user").replace("$user", '"$user"'))
     found = [] if cursor.done or path == '""' else cursor.separated(cursor.parts)
     cursor.expect_end()
@@ -30,11 +33,15 @@ class SearchPath:
             self._session.configure("search_path", None)
             self._incomplete = None
             return
-        wanted = self._wanted(path)
-        self._checked_in = self._session.schema_version
-        existing = [found for entry in wanted if (found := next(filter(self._exists, self._readings(entry)), None))]
+        wanted, version = self._wanted(path), self._session.schema_version
+        rows = self._session.connection.execute(_SCHEMAS).fetchall()
+        schemas = {tuple(map(fold, row)): quote_name(*row) for row in rows}
+        found = (next(filter(None, map(schemas.get, self._readings(entry))), None) for entry in wanted)
+        existing = list(filter(None, found))
         self._session.configure("search_path", ",".join(existing) or quote_name(self._database, "main"))
-        self._incomplete = path if len(existing) < len(wanted) else None
+        if wanted and not existing and path != self._incomplete:
+            self._session.notify(Notice(f"no schema of the search path exists yet: {path}", "WARNING", State.WARNING))
+        self._incomplete, self._checked_in = path if len(existing) < len(wanted) else None, version
 
     def catch_up(self) -> None:
         if self._incomplete and self._checked_in != self._session.schema_version:
@@ -42,7 +49,7 @@ class SearchPath:
 
     def _wanted(self, path: str) -> list[Parts]:
         try:
-            listed = entries(path)
+            listed = _entries(path)
         except SqlError:
             raise SqlError(
                 State.INVALID_PARAMETER_VALUE, f'invalid value for parameter "search_path": "{path}"'
@@ -50,17 +57,7 @@ class SearchPath:
         named = [(self._session.user,) if entry == ("$user",) else entry for entry in listed]
         return [entry for entry in named if fold(entry[-1]) not in _ALWAYS_SEARCHED]
 
-    def _readings(self, entry: Parts) -> list[str]:
+    def _readings(self, entry: Parts) -> list[Parts]:
         """A bare name is a schema of the client's database, or else a database."""
-        if len(entry) > 1:
-            return [quote_name(*entry)]
-        return [quote_name(self._database, *entry), quote_name(*entry, "public"), quote_name(*entry, "main")]
-
-    def _exists(self, entry: str) -> bool:
-        try:
-            self._session.configure("search_path", entry)
-        except SqlError as error:
-            if error.state not in (State.INVALID_SCHEMA_NAME, State.INVALID_CATALOG_NAME):
-                raise
-            return False
-        return True
+        name = tuple(map(fold, entry))
+        return [name] if len(name) > 1 else [(fold(self._database), *name), (*name, DEFAULT_SCHEMA), (*name, "main")]

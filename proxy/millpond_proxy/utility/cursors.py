@@ -56,6 +56,7 @@ class Fetch(Utility):
 
     def run(self, client: "Client", portal: Portal) -> Outcome:
         cursor, stream = self._open(client)
+        client.portals.in_use = self.name
         skipped, taken = self._distances(stream)
         if skipped:
             stream.skip(skipped)

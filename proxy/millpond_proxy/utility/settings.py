@@ -132,6 +132,10 @@ def _value(cursor: Cursor, name: str) -> str | None:
         return rest(cursor)  # DuckDB takes expressions, and it is the name that will be refused
     if cursor.accept("default") or (name == "timezone" and cursor.accept("local")):
         return None
+    if name == "timezone" and cursor.accept("interval"):
+        east = cursor.string()
+        cursor.accept("hour", "to", "minute")
+        return f"GMT+{east[1:]}" if east.startswith("-") else f"GMT-{east.removeprefix('+')}"
     return ", ".join(cursor.separated(lambda: _path_entry(cursor) if name == "search_path" else _item(cursor)))
 
 

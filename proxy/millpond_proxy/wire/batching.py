@@ -5,7 +5,8 @@ from typing import NamedTuple
 from buenavista.postgres import ClientCommand
 
 from millpond_dialect.errors import SqlError
-from millpond_proxy.session.batch import BatchError, Row, batch_form, can_batch, insert_batch
+from millpond_proxy.session.batch import BatchError, batch_form, insert_batch
+from millpond_proxy.session.batch_rows import Row
 from millpond_proxy.session.client import Client
 from millpond_proxy.session.portals import Prepared
 from millpond_proxy.wire import frontend, replies
@@ -16,86 +17,97 @@ _MIN_ROWS = 8
 _MAX_ROWS = 2048
 _MAX_BYTES = 16 << 20
 _DESCRIBE_UNNAMED = (ClientCommand.DESCRIBE, b"P\0")
+_PARSED_AND_BOUND = replies.PARSE_COMPLETE + replies.BIND_COMPLETE
 _INSERTED = replies.command_complete("INSERT 0 1")
 
 
 class _Execution(NamedTuple):
-    """One row: its values, the messages that carried it, and their replies short of the command tag."""
+    """One row, the messages that carried it, and their replies short of the command tag."""
 
-    values: Row
+    row: Row
     messages: list[Message]
     replies: bytes
 
 
 class Batcher:
+    """`declined` counts the coming Binds that were found to be no batch."""
+
     def __init__(self, channel: Channel, client: Client) -> None:
         self._channel, self._client = channel, client
-        self._unnamed_parse: Message | None = None
-        self._declined = 0
-
-    def note_parse(self, body: bytes) -> None:
-        """Some drivers parse the unnamed statement again for every row."""
-        if body.startswith(b"\0"):
-            self._unnamed_parse = ClientCommand.PARSE, body
+        self._unnamed: Prepared | None = None
+        self.declined = 0
 
     def take(self, prepared: Prepared, bind: Bind) -> bool:
         """Given a Bind, runs the batch that it starts. Returns False, with nothing consumed, if it starts none."""
-        if self._declined:
-            self._declined -= 1
+        if self.declined:
+            self.declined -= 1
             return False
-        if bind.portal or not bind.values or prepared.request.statement.command != "INSERT":
+        request = prepared.request
+        if bind.portal or request.statement.command != "INSERT" or not request.parameter_numbers:
             return False
-        if not batch_form(prepared.request) or len(bind.values) != len(self._client.parameters(prepared)):
+        if not batch_form(request) or len(bind.values) != max(len(prepared.declared), *request.parameter_numbers):
             return False
-        executions = self._gather(bind)
-        if len(executions) >= _MIN_ROWS and self._insert(prepared, bind, executions):
+        executions = self._gather(Row(prepared, bind.formats, bind.values))
+        if len(executions) >= _MIN_ROWS and self._insert(executions):
             return True
         self._channel.unread([message for execution in executions for message in execution.messages])
-        self._declined = max(len(executions) - 1, 0)
+        self.declined = max(len(executions) - 1, 0)
         return False
 
-    def _gather(self, first: Bind) -> list[_Execution]:
+    def _gather(self, first: Row) -> list[_Execution]:
         executions: list[_Execution] = []
         messages: list[Message] = []
-        values: Row | None = first.values
-        size = 0
-        while values is not None and (execution := self._read_execute(values, messages)):
+        row: Row | None = first
+        self._unnamed, size = self._client.prepared.get(""), 0
+        while row is not None and (execution := self._read_execute(row, messages)):
             executions.append(execution)
-            size += len(messages[0][1])
             messages = []
-            values = self._read_bind(first, messages) if len(executions) < _MAX_ROWS and size < _MAX_BYTES else None
+            if len(executions) == _MAX_ROWS or size > _MAX_BYTES:
+                break
+            row = self._read_row(first, messages)
+            size += len(messages[-1][1])
         self._channel.unread(messages)
         return executions
 
-    def _read_bind(self, first: Bind, messages: list[Message]) -> Row | None:
+    def _read_row(self, first: Row, messages: list[Message]) -> Row | None:
+        """A Bind of the same text. Some drivers parse the unnamed statement again for every row."""
+        request = first.prepared.request
         messages.append(self._channel.read())
-        if not first.statement and messages[0] == self._unnamed_parse:
-            messages.append(self._channel.read())
-        code, body = messages[-1]
         try:
-            bind = frontend.read_bind(body) if code == ClientCommand.BIND else None
+            if messages[0][0] == ClientCommand.PARSE:
+                name, text, declared = frontend.read_parse(messages[0][1])
+                if name or text != request.text or len(declared) > len(first.values):
+                    return None
+                self._unnamed = Prepared(request, declared)
+                messages.append(self._channel.read())
+            if messages[-1][0] != ClientCommand.BIND:
+                return None
+            bind = frontend.read_bind(messages[-1][1])
         except SqlError:
             return None
-        return bind.values if bind and _continues(first, bind) else None
+        if bind.portal or len(bind.values) != len(first.values) or (bind.statement and len(messages) > 1):
+            return None
+        prepared = self._client.prepared.get(bind.statement) if bind.statement else self._unnamed
+        is_same = prepared and prepared.request.text == request.text and len(prepared.declared) <= len(bind.values)
+        return Row(prepared, bind.formats, bind.values) if prepared and is_same else None
 
-    def _read_execute(self, values: Row, messages: list[Message]) -> _Execution | None:
-        answer = replies.PARSE_COMPLETE + replies.BIND_COMPLETE if len(messages) == 2 else replies.BIND_COMPLETE
+    def _read_execute(self, row: Row, messages: list[Message]) -> _Execution | None:
+        answer = _PARSED_AND_BOUND if len(messages) == 2 else replies.BIND_COMPLETE
         messages.append(self._channel.read())
         if messages[-1] == _DESCRIBE_UNNAMED:
             answer += replies.NO_DATA
             messages.append(self._channel.read())
         code, body = messages[-1]
         is_execute = code == ClientCommand.EXECUTE and len(body) == 5 and body[0] == 0
-        return _Execution(values, messages, answer) if is_execute else None
+        return _Execution(row, messages, answer) if is_execute else None
 
-    def _insert(self, prepared: Prepared, bind: Bind, executions: list[_Execution]) -> bool:
-        client = self._client
-        with client.running(prepared.request):
+    def _insert(self, executions: list[_Execution]) -> bool:
+        client, rows = self._client, [execution.row for execution in executions]
+        with client.running(rows[0].prepared.request):
             client.transactions.open()
             client.portals.close("")
             try:
-                rows = [execution.values for execution in executions]
-                if not (can_batch(client, prepared) and insert_batch(client, prepared, bind.formats, rows)):
+                if not insert_batch(client, rows):
                     return False
             except BatchError as failure:
                 self._answer(executions[: failure.done])
@@ -106,13 +118,5 @@ class Batcher:
 
     def _answer(self, executions: list[_Execution]) -> None:
         self._channel.write(b"".join(execution.replies + _INSERTED for execution in executions))
-
-
-def _continues(first: Bind, bind: Bind) -> bool:
-    """Drivers give NULL any format, so only the formats of values count."""
-    if bind[:2] != first[:2] or len(bind.values) != len(first.values):
-        return False
-    return bind.formats == first.formats or all(
-        value is None or own == expected
-        for value, own, expected in zip(bind.values, bind.formats, first.formats, strict=True)
-    )
+        if parsed := [each.row.prepared for each in executions if each.replies.startswith(_PARSED_AND_BOUND)]:
+            self._client.prepared[""] = parsed[-1]

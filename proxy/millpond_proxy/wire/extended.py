@@ -20,7 +20,6 @@ class ExtendedQueries:
 
     def parse(self, body: bytes) -> None:
         self._client.prepare(*frontend.read_parse(body))
-        self._batcher.note_parse(body)
         self._channel.write(replies.PARSE_COMPLETE)
 
     def bind(self, body: bytes) -> None:
@@ -57,10 +56,14 @@ class ExtendedQueries:
         self._promise(prepared, columns, (), origins)
 
     def _describe_portal(self, portal: Portal) -> None:
-        with self._client.running(portal.prepared.request):
-            columns = portal.outcome.columns if portal.outcome else self._client.columns(portal.prepared, portal.values)
-            origins = self._client.runner.origins(portal.prepared.request)
-        self._promise(portal.prepared, columns, portal.formats, origins)
+        prepared, origins = portal.prepared, []
+        if portal.outcome:
+            columns = portal.outcome.columns
+        else:
+            with self._client.running(prepared.request):
+                columns = self._client.columns(prepared, portal.values)
+                origins = self._client.runner.origins(prepared.request)
+        self._promise(prepared, columns, portal.formats, origins)
 
     def _promise(
         self, prepared: Prepared, columns: list[Column] | None, formats: tuple[int, ...], origins: list[tuple[int, int]]
@@ -79,6 +82,7 @@ class ExtendedQueries:
         is_alone = self._is_alone(portal)
         with client.running(request):
             client.require_usable(request)
+            client.portals.in_use = name
             if portal.outcome is None:
                 client.transactions.open_if_needed(is_alone)
                 self._start(name, portal, describe)
@@ -118,6 +122,7 @@ class ExtendedQueries:
         self._channel.write(replies.CLOSE_COMPLETE)
 
     def sync(self, body: bytes) -> None:
+        self._batcher.declined = 0
         self._client.transactions.finish()
 
     def _prepared(self, name: str) -> Prepared:

@@ -2,6 +2,7 @@
 
 import struct
 from collections.abc import Sequence
+from functools import lru_cache
 
 from buenavista.postgres import ServerResponse
 
@@ -64,6 +65,11 @@ def row_description(
     """`formats` are as in Bind. `origins` are each column's table OID and attribute number."""
     if columns is None:
         return NO_DATA
+    return _row_description(tuple(columns), tuple(formats), tuple(origins))
+
+
+@lru_cache(256)
+def _row_description(columns: Sequence[Column], formats: Sequence[int], origins: Sequence[tuple[int, int]]) -> bytes:
     count = len(columns)
     formats = formats if len(formats) == count else [formats[0] if formats else 0] * count
     origins = origins if len(origins) == count else [(0, 0)] * count
@@ -80,6 +86,8 @@ def copy_response(inward: bool, binary: bool, width: int) -> bytes:
 
 def error(problem: SqlError, severity: str = "ERROR") -> bytes:
     fields = {"D": problem.detail, "H": problem.hint, "P": problem.position, "W": problem.context}
+    if problem.message == "cached plan must not change result type":
+        fields["R"] = "RevalidateCachedQuery"  # drivers know by this to prepare the statement again
     return _report(ServerResponse.ERROR_RESPONSE, severity, problem.state, problem.message, **fields)
 
 

@@ -1,0 +1,128 @@
+"""What a statement pays for going through the server: point queries, batches, many clients, connecting and TPC-H."""
+
+import selectors
+import subprocess
+import time
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+import psycopg
+
+from benchmarks.harness import TPCH_TABLES, Bench, Figure, race, slowdown
+from tests.support.endpoint import Endpoint
+from tests.support.programs import require_program
+
+HERE = Path(__file__).parent
+JDBC_DRIVER = "/usr/share/java/postgresql.jar"
+
+POINT = "SELECT o_orderkey, o_totalprice, o_orderdate FROM orders WHERE o_orderkey = {}"
+POINTS = 50
+CLIENTS, CLIENT_SECONDS = 32, 3
+BATCH_ROWS = 20_000
+BATCH_TABLE = "CREATE TABLE batch (id int, name text, amount float8)"
+
+
+def run(bench: Bench) -> Iterator[Figure]:
+    with bench.server(tables=TPCH_TABLES) as server, bench.embedded(TPCH_TABLES) as duck, server.connect() as ours:
+        yield from _points(ours, duck)
+        yield _many_clients(server.endpoint)
+        yield _tpch(ours, duck)
+        times = race(*(partial(_connect, each.endpoint) for each in (server, bench.postgres)), rounds=50)
+        yield slowdown("Connecting, against PostgreSQL", *times, at_most=3)
+        yield from _batches(server.endpoint, bench.postgres.endpoint)
+
+
+def _points(ours: psycopg.Connection[Any], duck: Any) -> Iterator[Figure]:
+    """No key comes twice, so nothing is gained by remembering a statement's text."""
+
+    def repeated(query: Callable[[int], Any]) -> Callable[[], object]:
+        keys = iter(range(1, 10**9, 32))
+        return lambda: [query(next(keys)).fetchall() for _ in range(POINTS)]
+
+    forms = {
+        "simple": (lambda key: ours.execute(POINT.format(key)), lambda key: duck.execute(POINT.format(key))),
+        "prepared": (
+            lambda key: ours.execute(POINT.format("%s"), [key], prepare=True),
+            lambda key: duck.execute(POINT.format("$1"), [key]),
+        ),
+    }
+    for form, queries in forms.items():
+        times = [each / POINTS for each in race(*map(repeated, queries), rounds=40)]
+        yield slowdown(f"Point query, {form}, against embedded DuckDB", *times, at_most=2)
+
+
+def _ask_for_a_while(url: str, clients: int) -> float:
+    """Queries a second. One process drives all the connections, so the clients cost the same however many there are."""
+    selector, done = selectors.DefaultSelector(), 0
+    connections = [psycopg.connect(url) for _ in range(clients)]
+    for connection in connections:
+        selector.register(connection.fileno(), selectors.EVENT_READ, connection.pgconn)
+        connection.pgconn.send_query(POINT.format(1).encode())
+    deadline = time.monotonic() + CLIENT_SECONDS
+    while time.monotonic() < deadline:
+        for key, _ in selector.select():
+            key.data.consume_input()
+            if not key.data.is_busy():
+                for result in iter(key.data.get_result, None):
+                    assert result.status == psycopg.pq.ExecStatus.TUPLES_OK
+                done += 1
+                key.data.send_query(POINT.format(done).encode())
+    for connection in connections:
+        connection.close()
+    return done / CLIENT_SECONDS
+
+
+def _many_clients(endpoint: Endpoint) -> Figure:
+    rounds = [[_ask_for_a_while(endpoint.url(), clients) for clients in (CLIENTS, 1)] for _ in range(3)]
+    many, one = map(median, zip(*rounds, strict=True))
+    detail = f"{many:.0f} against {one:.0f} queries a second"
+    return Figure(f"Point queries from {CLIENTS} clients, against one", many / one, "x the rate", detail, at_least=1)
+
+
+def _tpch(ours: psycopg.Connection[Any], duck: Any) -> Figure:
+    def fetch(connection: Any, sql: str) -> object:
+        return connection.execute(sql).fetchall()
+
+    queries = [path.read_text() for path in sorted((HERE / "tpch" / "queries").glob("*.sql"))]
+    times = [race(partial(fetch, ours, sql), partial(fetch, duck, sql)) for sql in queries]
+    name = f"The {len(queries)} TPC-H queries, against embedded DuckDB"
+    return slowdown(name, *map(sum, zip(*times, strict=True)), at_most=1.05)
+
+
+def _connect(endpoint: Endpoint) -> None:
+    endpoint.connect().close()
+
+
+def _executemany(endpoint: Endpoint) -> float:
+    rows = [(number, f"name {number}", number / 7) for number in range(BATCH_ROWS)]
+    with endpoint.connect(autocommit=False) as connection:
+
+        def insert() -> None:
+            connection.cursor().executemany("INSERT INTO batch VALUES (%s, %s, %s)", rows)
+            connection.commit()
+
+        return race(insert, rounds=3)[0]
+
+
+def _jdbc_batch(endpoint: Endpoint) -> float:
+    url = f"jdbc:postgresql://{endpoint.host}:{endpoint.port}/{endpoint.dbname}?user={endpoint.user}"
+    command = [require_program("java"), "-cp", JDBC_DRIVER, HERE / "Batch.java", url, str(BATCH_ROWS)]
+    timings = subprocess.run(command, capture_output=True, text=True, check=True).stdout.split()
+    return median(map(float, timings[2:]))
+
+
+def _batches(ours: Endpoint, theirs: Endpoint) -> Iterator[Figure]:
+    for endpoint in (ours, theirs):
+        with endpoint.connect() as connection:
+            connection.execute(BATCH_TABLE)
+    for table in ("a plain", "a watched"):
+        for driver, insert in (("psycopg executemany", _executemany), ("a JDBC batch", _jdbc_batch)):
+            name = f"{BATCH_ROWS:,} inserts into {table} table by {driver}, against PostgreSQL"
+            yield slowdown(name, insert(ours), insert(theirs), at_most=3)
+        with ours.connect() as connection:
+            connection.execute(
+                "CREATE OR REFRESH MATERIALIZED VIEW totals AS SELECT name, sum(amount) FROM batch GROUP BY 1"
+            )
