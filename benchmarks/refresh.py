@@ -26,7 +26,8 @@ def turnover(share: float) -> str:
     """Delete the oldest orders with their line items, and insert as many new ones."""
     return f"""
         BEGIN;
-        CREATE TEMP TABLE old_orders AS FROM orders ORDER BY o_orderkey LIMIT (SELECT (count(*) * {share})::INT FROM orders);
+        CREATE TEMP TABLE old_orders AS FROM orders
+            ORDER BY o_orderkey LIMIT (SELECT (count(*) * {share})::INT FROM orders);
         CREATE TEMP TABLE old_items AS FROM lineitem WHERE l_orderkey <= (SELECT max(o_orderkey) FROM old_orders);
         CREATE TEMP TABLE shift AS SELECT max(o_orderkey) - min(o_orderkey) + 1 AS step FROM orders;
         DELETE FROM lineitem WHERE l_orderkey <= (SELECT max(o_orderkey) FROM old_orders);

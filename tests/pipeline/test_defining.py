@@ -83,7 +83,7 @@ def test_with_no_data_waits_for_a_refresh(sacks):
         ("CREATE MATERIALIZED VIEW v AS SELECT getvariable('x')", "0A000", "variable"),
         ("CREATE MATERIALIZED VIEW v AS FROM pipeline_fires()", "0A000", "pipeline_fires"),
         ("CREATE MATERIALIZED VIEW v REFRESH POLICY INCREMENTAL AS SELECT now() FROM sacks", "0A000", "now"),
-        ("CREATE MATERIALIZED VIEW __pipeline__.v AS SELECT 1", "42501", "kept by the server"),
+        ("CREATE MATERIALIZED VIEW __millpond_v AS SELECT 1", "42501", "kept by the server"),
         ("REFRESH MATERIALIZED VIEW v", "42P01", "Materialized view 'v' not found"),
         ("DROP MATERIALIZED VIEW v", "42P01", "Materialized view 'v' not found"),
         ("ALTER MATERIALIZED VIEW v PAUSE SCHEDULE", "42P01", "not found"),
@@ -159,7 +159,8 @@ def test_a_query_means_the_same_whoever_refreshes_it(db, other):
         SET search_path = a; SET TimeZone = 'Asia/Tokyo';
         CREATE MATERIALIZED VIEW public.v AS SELECT n / 2 AS half, moment::DATE::TEXT AS day FROM t""")
     other.execute("""
-        SET search_path = b; SET TimeZone = 'America/Lima'; SET integer_division = true; CREATE TEMP TABLE t AS FROM b.t;
+        SET search_path = b; SET TimeZone = 'America/Lima'; SET integer_division = true;
+        CREATE TEMP TABLE t AS FROM b.t;
         INSERT INTO t VALUES (0, now())""")
     for count, mode in enumerate(("", "FULL"), 1):
         other.execute("INSERT INTO a.t VALUES (7, '2030-01-01 20:00Z')")

@@ -20,7 +20,7 @@ def server(start_server):
 @pytest.mark.parametrize("end", ["stop", "kill"])
 def test_everything_resumes(server, end):
     with server.connect() as db:
-        db.execute("USE side")
+        db.execute("USE side.public")
         db.execute(f"{GRAIN}; CREATE MATERIALIZED VIEW live TRIGGER ON UPDATE AS SELECT count(*) FROM sacks")
     with server.connect() as db:
         db.execute("DELETE FROM sacks WHERE id = 1")

@@ -139,8 +139,8 @@ def test_one_schedule_drives_a_chain_but_not_a_manual_view(rig):
 def test_continuous_mode_runs_a_diamond_once(make_rig):
     rig = make_rig(mode="continuous")
     rig.sql("""
-        CREATE MATERIALIZED VIEW a AS FROM t; CREATE MATERIALIZED VIEW b AS FROM a; CREATE MATERIALIZED VIEW c AS FROM t;
-        CREATE MATERIALIZED VIEW v AS FROM b UNION ALL FROM c""")
+        CREATE MATERIALIZED VIEW a AS FROM t; CREATE MATERIALIZED VIEW b AS FROM a;
+        CREATE MATERIALIZED VIEW c AS FROM t; CREATE MATERIALIZED VIEW v AS FROM b UNION ALL FROM c""")
     rig.sql("UPDATE t SET n = 2")
     assert (rig.sql("FROM v"), rig.runs()) == ([(2,), (2,)], 1)
 
