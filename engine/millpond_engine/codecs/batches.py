@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import duckdb
 from duckdb import DuckDBPyConnection, DuckDBPyRelation, _seam
 from duckdb.sqltypes import DuckDBPyType
 
@@ -45,10 +46,8 @@ def open_batches(
     if isinstance(rows, DuckDBPyRelation):
         return _converted(rows, oids)
     shape = _LITERALS.sub("", rows.sql) if len(rows.sql) <= _LONGEST_SHAPE else None
-    if shape not in _plain_shapes:
-        signature = _seam.bind(connection, rows.sql, values=rows.values)
-        if not signature.deferred and _plan(signature.types, oids)[1]:
-            return _converted(rows.relation(connection), oids)
+    if shape not in _plain_shapes and _needs_conversion(rows, connection, oids):
+        return _converted(rows.relation(connection), oids)
     result = _seam.submit(connection, rows.sql, rows.values, "stream", BATCH_ROWS)
     description = result.description
     codecs, conversions = _plan([column[1] for column in description], oids)
@@ -61,6 +60,14 @@ def open_batches(
             _plain_shapes.clear()
         _plain_shapes.add(shape)
     return Batches([column[0] for column in description], codecs, result.arrow_reader())
+
+
+def _needs_conversion(query: PendingQuery, connection: DuckDBPyConnection, oids: Sequence[int] | None) -> bool:
+    try:
+        signature = _seam.bind(connection, query.sql, values=query.values)
+    except duckdb.Error:
+        return False  # running it gives the same error, with its position
+    return not signature.deferred and _plan(signature.types, oids)[1] is not None
 
 
 def _converted(relation: DuckDBPyRelation, oids: Sequence[int] | None) -> Batches:

@@ -1,7 +1,7 @@
 """date, timestamp and timestamp with time zone."""
 
 import struct
-from datetime import UTC, tzinfo
+from datetime import UTC, datetime, tzinfo
 from typing import Any
 
 import numpy as np
@@ -30,6 +30,7 @@ from millpond_engine.codecs.cells import (
     with_nulls,
 )
 from millpond_engine.codecs.spellings import Moment, read_moment
+from millpond_engine.codecs.strings import Text
 
 _INFINITIES = {"infinity": "infinity", "+infinity": "infinity", "-infinity": "-infinity"}
 _UNITS = {1: "s", 10**3: "ms", MICROS: "us", 10**9: "ns"}
@@ -219,6 +220,25 @@ class ZonedTimestamp(Timestamp):
 
     def unpack_usual(self, cells: Array) -> Array | None:
         return self._unpack_ticks(cells, pa.timestamp("us", "UTC")) if self._per_second == MICROS else None
+
+
+class Patterned(Text):
+    """Dates or timestamps that are read by a `strptime` pattern."""
+
+    bad_text = State.INVALID_DATETIME_FORMAT
+
+    def __init__(self, codec: Codec, pattern: str) -> None:
+        super().__init__(codec.type, codec.pg.name)
+        self._codec, self._pattern = codec, pattern
+
+    def parse(self, text: str) -> str:
+        try:
+            return str(self._codec.parse(datetime.strptime(text.strip(BLANKS), self._pattern).isoformat()))
+        except ValueError:
+            raise self.invalid(text, f"It does not match the format '{self._pattern}'.") from None
+
+    def parse_usual(self, texts: Array) -> None:
+        return None
 
 
 def zone_name(connection: DuckDBPyConnection) -> str:

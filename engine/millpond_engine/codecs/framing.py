@@ -6,7 +6,7 @@ A row is made of pieces. Joining costs by the piece, so neighbours of fixed widt
 import struct
 from collections.abc import Sequence
 from itertools import groupby
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow.compute as pc
@@ -36,10 +36,15 @@ def length_prefixed(cells: Array) -> list[Piece]:
     sizes = lengths(cells)
     if cells.null_count:
         return [np.where(flags(cells.is_null()), -1, sizes).astype(">i4"), cells]
+    piece = cell_piece(cells)
+    return [sizes.astype(">i4") if piece is cells else _LENGTH(piece.itemsize), piece]
+
+
+def cell_piece(cells: Array) -> Any:
+    """Cells without NULLs as a piece, of fixed width if they happen to have one."""
+    sizes = lengths(cells)
     width = int(sizes[0])
-    if width and (sizes == width).all():
-        return [_LENGTH(width), content(cells).view(f"V{width}")]
-    return [sizes.astype(">i4"), cells]
+    return content(cells).view(f"V{width}") if width and (sizes == width).all() else cells
 
 
 def messages(kind: bytes, pieces: Sequence[Piece], count: int) -> Array:

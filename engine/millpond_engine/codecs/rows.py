@@ -1,8 +1,11 @@
 """A result as DataRow messages."""
 
+import math
 import struct
 import tempfile
 from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import chain
 from typing import IO, Any, NamedTuple, Self
 
 import pyarrow as pa
@@ -15,9 +18,12 @@ from millpond_engine.codecs.batches import Batches, open_batches
 from millpond_engine.codecs.cells import content
 from millpond_engine.codecs.framing import Piece, field, length_prefixed, message, messages
 from millpond_engine.codecs.table import codec_for, wire_type
+from millpond_engine.codecs.workers import in_order
 from millpond_engine.results import PendingQuery
 
 Chunk = bytes | memoryview
+
+BATCHES_AHEAD = 2
 
 # Up to here, encoding value by value costs less than starting Arrow's kernels.
 _FEW_ROWS = 48
@@ -53,6 +59,7 @@ class RowStream:
         self._described = described
         self._unread: Any = None
         self._spill: IO[bytes] | None = None
+        self._spilled = 0
         self.formats = formats
         self.count = 0
         self.exhausted = False
@@ -73,27 +80,36 @@ class RowStream:
     def read(self, limit: int | None = None) -> Iterator[Chunk]:
         """Whole messages for the next `limit` rows, or for all the rest."""
         binary = self._binary_columns()
-        for batch in self._take(limit):
+        batches = self._take(limit)
+        for batch in batches:
             if len(batch) <= _FEW_ROWS:
                 yield _few_rows(batch, self._codecs, binary)
-                continue
-            for part in bounded(batch):
-                yield content(messages(b"D", row_pieces(part, self._codecs, binary), len(part))).data
+            else:
+                parts = chain.from_iterable(map(bounded, chain([batch], batches)))
+                yield from in_order(partial(_many_rows, self._codecs, binary), parts, BATCHES_AHEAD)
 
     def skip(self, limit: int | None = None) -> int:
         return sum(len(batch) for batch in self._take(limit))
 
-    def buffer(self) -> None:
-        """Takes the rest of the rows off the connection, which is then free for other statements."""
+    def buffer(self, max_bytes: float = math.inf) -> int:
+        """Takes the rest of the rows off the connection, which is then free. Returns the bytes that they take."""
         if self.exhausted or self._spill is not None:
-            return
+            return 0 if self.exhausted else self._spilled
         self._spill = tempfile.SpooledTemporaryFile(_SPILL_BYTES)  # noqa: SIM115
         with pa.ipc.new_stream(self._spill, self._reader.schema) as writer:
             for batch in self._reader:
                 writer.write_batch(batch)
+                if self._spill.tell() > max_bytes:
+                    break
+        self._spilled = self._spill.tell()
+        if self._spilled > max_bytes:
+            self.close()
+            cause = "the unread rows of this session's cursors and portals are too large to keep"
+            raise SqlError(State.PROGRAM_LIMIT_EXCEEDED, cause, hint="Read or close them before running more.")
         self._reader.close()
         self._spill.seek(0)
         self._reader = pa.ipc.open_stream(self._spill)
+        return self._spilled
 
     def close(self) -> None:
         if not self.exhausted:
@@ -139,6 +155,10 @@ def row_pieces(batch: Any, codecs: Sequence[Codec], binary: Sequence[int]) -> li
     for array, codec, is_binary in zip(batch.columns, codecs, binary, strict=True):
         pieces += length_prefixed(codec.binary_column(array) if is_binary else codec.text_column(array))
     return pieces
+
+
+def _many_rows(codecs: Sequence[Codec], binary: Sequence[int], batch: Any) -> Chunk:
+    return content(messages(b"D", row_pieces(batch, codecs, binary), len(batch))).data
 
 
 def _few_rows(batch: Any, codecs: Sequence[Codec], binary: Sequence[int]) -> bytes:

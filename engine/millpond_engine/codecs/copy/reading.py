@@ -1,0 +1,68 @@
+"""The data of COPY as Arrow tables, whose columns DuckDB casts to exactly the values that were written."""
+
+from bisect import bisect_left
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+
+from millpond_dialect.errors import SqlError
+from millpond_engine.codecs.base import Codec, decode_column
+from millpond_engine.codecs.cells import Array
+from millpond_engine.codecs.copy.binary import BinaryReader
+from millpond_engine.codecs.copy.delimited import DelimitedReader
+from millpond_engine.codecs.copy.format import BadRow, CopyFormat
+from millpond_engine.codecs.workers import in_order
+
+_BLOCKS_AHEAD = 8
+
+
+class Loaded(NamedTuple):
+    """`table` has the columns c0, c1, ... `line_of` gives the line of one of its rows."""
+
+    table: Any
+    line_of: Callable[[int], int]
+
+
+class CopyReader:
+    def __init__(
+        self, format_: CopyFormat, names: Sequence[str], codecs: Sequence[Codec], newline: bytes = b"\n"
+    ) -> None:
+        self._names, self._codecs, self._binary = names, codecs, format_.kind == "binary"
+        self._reader: Any = BinaryReader(len(names)) if self._binary else DelimitedReader(format_, names, newline)
+
+    def read(self, payloads: Iterable[bytes], line: int = 1) -> Iterator[Loaded]:
+        """Raises BadRow. The tables' Arrow types may differ from one to the next."""
+        loaded = in_order(self._load, self._reader.blocks(payloads, line), _BLOCKS_AHEAD)
+        return (part for part in loaded if part is not None)
+
+    def _load(self, block: Any) -> Loaded | None:
+        columns = self._reader.columns(block)
+        if not len(columns[0]):
+            return None
+        try:
+            arrays = [self._convert(index, cells) for index, cells in enumerate(columns)]
+        except SqlError:
+            raise self._first_bad_value(block, columns) from None
+        fields = [codec.field(f"c{index}", arrays[index].type) for index, codec in enumerate(self._codecs)]
+        return Loaded(pa.table(arrays, pa.schema(fields)), lambda row: int(self._reader.line_of(block, row)))
+
+    def _convert(self, index: int, cells: Array) -> Array:
+        codec = self._codecs[index]
+        return codec.unpack_column(cells) if self._binary else codec.parse_column(decode_column(cells))
+
+    def _first_bad_value(self, block: Any, columns: list[Array]) -> BadRow:
+        def failure(start: int, stop: int) -> tuple[int, SqlError] | None:
+            for index, cells in enumerate(columns):
+                try:
+                    self._convert(index, cells[start:stop])
+                except SqlError as error:
+                    return index, error
+            return None
+
+        row = bisect_left(range(len(columns[0])), True, key=lambda last: failure(0, last + 1) is not None)
+        found = failure(row, row + 1)
+        assert found is not None
+        index, error = found
+        value = None if self._binary else columns[index][row].as_py()
+        return BadRow(error, self._reader.line_of(block, row), self._names[index], value)

@@ -1,0 +1,81 @@
+"""Rows as the data of COPY."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from millpond_engine.codecs.base import Codec
+from millpond_engine.codecs.batches import Batches
+from millpond_engine.codecs.cells import BINARY, Array, concatenate, content, flags, holding, lengths, patch
+from millpond_engine.codecs.copy.format import ESCAPES, SIGNATURE, CopyFormat
+from millpond_engine.codecs.framing import Piece, cell_piece, join
+from millpond_engine.codecs.rows import bounded, row_pieces
+
+BINARY_HEADER = SIGNATURE + bytes(8)
+BINARY_TRAILER = b"\xff\xff"
+
+
+def copy_data(batches: Batches, format_: CopyFormat) -> Iterator[bytes | memoryview]:
+    """All that COPY FROM STDIN needs in order to load the rows, in chunks."""
+    if format_.kind == "binary":
+        yield BINARY_HEADER
+    for batch in batches.reader:
+        for part in bounded(batch):
+            yield content(join(copy_pieces(part, batches.codecs, format_), len(part))).data
+    if format_.kind == "binary":
+        yield BINARY_TRAILER
+
+
+def copy_pieces(batch: Any, codecs: Sequence[Codec], format_: CopyFormat) -> list[Piece]:
+    if format_.kind == "binary":
+        return row_pieces(batch, codecs, [1] * len(codecs))
+    columns = [codec.text_column(array) for codec, array in zip(codecs, batch.columns, strict=True)]
+    return _lines(columns, format_, format_.force_quote)
+
+
+def header_line(names: Sequence[str], format_: CopyFormat) -> bytes:
+    columns = [pa.array([name.encode()], BINARY) for name in names]
+    return content(join(_lines(columns, format_, frozenset()), 1)).tobytes()
+
+
+def _lines(columns: list[Array], format_: CopyFormat, force_quote: frozenset[int]) -> list[Piece]:
+    pieces: list[Piece] = []
+    for index, cells in enumerate(columns):
+        if format_.kind == "csv":
+            cells = _quoted(cells, format_, always=index in force_quote, alone=len(columns) == 1)
+        else:
+            cells = _escaped(cells, format_.delimiter)
+        pieces += [cell_piece(cells.fill_null(format_.null) if cells.null_count else cells), format_.delimiter]
+    return [*pieces[:-1], b"\n"]
+
+
+def _escaped(cells: Array, delimiter: bytes) -> Array:
+    letters = {b"\\": b"\\", delimiter: delimiter, **ESCAPES, b"\0": b"000"}
+    whole = content(cells).tobytes()
+    for character, letter in letters.items():
+        if character in whole:
+            cells = pc.replace_substring(cells, character, b"\\" + letter)
+    return cells
+
+
+def _quoted(cells: Array, format_: CopyFormat, *, always: bool, alone: bool) -> Array:
+    """A value is also quoted if it could be taken for NULL, or for the line that ends the data."""
+
+    def quote(chosen: Array) -> Array:
+        whole = content(chosen).tobytes()
+        for character in dict.fromkeys((format_.escape, format_.quote)):
+            if character in whole:
+                chosen = pc.replace_substring(chosen, character, format_.escape + character)
+        return concatenate(format_.quote, chosen, format_.quote)
+
+    if always:
+        return quote(cells)
+    needed = holding(cells, format_.delimiter + format_.quote + b"\r\n")
+    for lookalike in (format_.null, b"\\.") if alone else (format_.null,):
+        if (lengths(cells) == len(lookalike)).any():
+            same = flags(pc.equal(cells, lookalike))
+            needed = same if needed is None else np.logical_or(needed, same)
+    return patch(cells, needed, cells, quote)

@@ -1,0 +1,33 @@
+"""Threads that encode and decode large batches. Arrow and numpy work outside Python's lock."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import chain, islice
+from typing import TypeVar
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+_POOL = ThreadPoolExecutor(min(os.cpu_count() or 1, 8), "millpond-codec")
+
+
+def in_order(function: Callable[[T], R], items: Iterable[T], ahead: int) -> Iterator[R]:
+    """`map`, working on up to `ahead` items while the caller deals with earlier ones. Only the caller pulls `items`."""
+    items = iter(items)
+    first = list(islice(items, 2))
+    if len(first) < 2:
+        yield from map(function, first)
+        return
+    pending: deque[Future[R]] = deque()
+    try:
+        for item in chain(first, items):
+            pending.append(_POOL.submit(function, item))
+            if len(pending) > ahead:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        for future in pending:
+            future.cancel()

@@ -1,0 +1,57 @@
+"""Which columns of a table a COPY covers."""
+
+from collections.abc import Sequence
+
+import duckdb
+from duckdb import _seam
+from duckdb.sqltypes import DuckDBPyType
+
+from millpond_dialect.classify import classify
+from millpond_dialect.errors import SqlError, State
+from millpond_dialect.nodes import Parts
+from millpond_dialect.quoting import fold, quote_name
+from millpond_engine.session import Session
+
+
+def table_columns(session: Session, table: Parts, listed: Sequence[str]) -> dict[str, DuckDBPyType]:
+    """The listed columns, or else all but the generated ones."""
+    try:
+        signature = session.describe(classify(f"SELECT * FROM {quote_name(*table)}"))
+    except SqlError as error:
+        error.position = None
+        raise
+    names = signature.names
+    if listed:
+        chosen = positions(listed, names, f'in relation "{table[-1]}"')
+    elif _can_insert(session, table, names):
+        chosen = list(range(len(names)))
+    else:
+        stored = [index for index, name in enumerate(names) if _can_insert(session, table, [name])]
+        chosen = stored or list(range(len(names)))
+    return {names[index]: signature.types[index] for index in chosen}
+
+
+def positions(listed: Sequence[str], names: Sequence[str], where: str) -> list[int]:
+    known = {fold(name): index for index, name in enumerate(names)}
+    found: list[int] = []
+    for name in listed:
+        if fold(name) not in known:
+            raise SqlError(State.UNDEFINED_COLUMN, f'column "{name}" does not exist {where}')
+        if known[fold(name)] in found:
+            raise SqlError(State.DUPLICATE_COLUMN, f'column "{name}" specified more than once')
+        found.append(known[fold(name)])
+    return found
+
+
+def name_list(names: Sequence[str]) -> str:
+    return ", ".join(map(quote_name, names))
+
+
+def _can_insert(session: Session, table: Parts, names: Sequence[str]) -> bool:
+    """The binder knows which columns are generated, and answers sooner than DuckDB's catalog functions."""
+    insert = f"INSERT INTO {quote_name(*table)} ({name_list(names)}) VALUES ({', '.join(['NULL'] * len(names))})"
+    try:
+        _seam.bind(session.connection, insert)
+    except duckdb.Error:
+        return False
+    return True

@@ -1,0 +1,128 @@
+"""COPY FROM STDIN: the rows reach DuckDB as Arrow tables, in INSERT statements of one transaction.
+
+A single INSERT over a stream would keep DuckDB's threads waiting on the client's socket.
+"""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import pyarrow as pa
+from duckdb import _seam
+
+from millpond_dialect.classify import classify
+from millpond_dialect.errors import SqlError
+from millpond_dialect.quoting import quote_name
+from millpond_engine.codecs.base import Codec, shown
+from millpond_engine.codecs.copy.format import BadRow
+from millpond_engine.codecs.copy.reading import CopyReader, Loaded
+from millpond_engine.codecs.dates import Patterned
+from millpond_engine.codecs.table import codec_for
+from millpond_engine.names import RESERVED_PREFIX
+from millpond_engine.results import Notice
+from millpond_engine.session import Session
+from millpond_proxy.copy.blame import refused_row
+from millpond_proxy.copy.columns import name_list, table_columns
+from millpond_proxy.copy.preamble import Layout, read_preamble
+from millpond_proxy.copy.syntax import Copy
+
+_SOURCE = f"{RESERVED_PREFIX}_copy"
+_INSERT_BYTES = 16 << 20
+_PATTERN_OPTIONS = {"date": "dateformat", "timestamp": "timestampformat", "timestamptz": "timestampformat"}
+
+
+class CopyIn:
+    """Checks the table and its columns. `run` then loads all the rows or none."""
+
+    def __init__(self, session: Session, copy: Copy) -> None:
+        self._session, self._copy = session, copy
+        self._types = table_columns(session, copy.table, copy.columns)
+        self._names = list(self._types)
+        self._format = copy.options.format(self._names)
+        self.width = len(self._names)
+
+    def run(self, payloads: Iterable[bytes]) -> int:
+        """The number of rows loaded."""
+        session = self._session
+        is_own_transaction = session.transaction is None
+        try:
+            count = self._load(payloads)
+            if is_own_transaction:
+                session.commit()
+        except BaseException as error:
+            session.rollback() if is_own_transaction else session.fail()
+            if isinstance(error, BadRow):
+                error.context = self._context(error)
+            raise
+        return count
+
+    def _load(self, payloads: Iterable[bytes]) -> int:
+        if self._copy.binary:
+            layout = Layout(self._format, self._names, b"", payloads, 1)
+        else:
+            layout = read_preamble(payloads, self._copy, self._names, lambda text: self._session.notify(Notice(text)))
+        self._names = layout.names
+        reader = CopyReader(layout.format, self._names, [self._codec(name) for name in self._names], layout.newline)
+        count = 0
+        for parts, is_last in _groups(reader.read(layout.payloads, layout.line)):
+            if not is_last:
+                self._session.begin()
+            count += self._insert(parts)
+        return count
+
+    def _codec(self, name: str) -> Codec:
+        codec = codec_for(self._types[name])
+        pattern = self._copy.options.given.get(_PATTERN_OPTIONS.get(codec.pg.name, ""))
+        return codec if pattern is None else Patterned(codec, pattern)
+
+    def _insert(self, parts: list[Loaded]) -> int:
+        """With no rows it still runs, so that a table which may not be written says so."""
+        table = pa.concat_tables(part.table for part in parts) if parts else _no_rows(self.width)
+        source = _seam.register_source(self._session.connection, table, _SOURCE)
+        rows = f"FROM {quote_name(source.name)}"
+        if self._copy.where:
+            typed = [f"CAST(c{n} AS {self._types[name]}) AS {quote_name(name)}" for n, name in enumerate(self._names)]
+            rows = (
+                f"FROM (SELECT {', '.join(typed)} {rows}) {quote_name(self._copy.table[-1])} WHERE {self._copy.where}"
+            )
+        insert = f"INSERT INTO {quote_name(*self._copy.table)} ({name_list(self._names)}) SELECT * {rows}"
+        try:
+            return self._session.execute(classify(insert)).count or 0
+        except SqlError as error:
+            error.position = None
+            types = {name: self._types[name] for name in self._names}
+            if self._copy.where or (row := refused_row(self._session, error, table, types)) is None:
+                raise
+            raise BadRow(error, _line_of(parts, row)) from error
+        finally:
+            del source
+
+    def _context(self, error: BadRow) -> str:
+        context = f"COPY {self._copy.table[-1]}, line {error.line}"
+        if error.column is not None:
+            context += f", column {error.column}"
+        return context if error.value is None else f"{context}: {shown(error.value.decode(errors='replace'))}"
+
+
+def _groups(parts: Iterator[Loaded]) -> Iterator[tuple[list[Loaded], bool]]:
+    """The parts for each INSERT, and whether it is the last."""
+    group: list[Loaded] = []
+    size = 0
+    for part in parts:
+        if group and (size >= _INSERT_BYTES or part.table.schema != group[0].table.schema):
+            yield group, False
+            group, size = [], 0
+        group.append(part)
+        size += part.table.get_total_buffer_size()
+    yield group, True
+
+
+def _no_rows(width: int) -> Any:
+    return pa.table({f"c{index}": pa.nulls(0) for index in range(width)})
+
+
+def _line_of(parts: list[Loaded], row: int) -> int:
+    for part in parts:
+        if row < len(part.table):
+            break
+        row -= len(part.table)
+    return part.line_of(row)

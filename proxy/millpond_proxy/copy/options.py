@@ -1,0 +1,130 @@
+"""The options of COPY, checked as PostgreSQL checks them."""
+
+import codecs
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from millpond_dialect.errors import SqlError, State
+from millpond_dialect.quoting import fold
+from millpond_engine.codecs.copy.format import CopyFormat
+from millpond_proxy.copy.columns import positions
+
+#: A word or string, or a list of columns.
+Argument = str | tuple[str, ...]
+
+_TEXTUAL, _CSV, _ANY = ("text", "csv"), ("csv",), ("text", "csv", "binary")
+# The formats that take each option, and its direction if it has one.
+_OPTIONS: dict[str, tuple[tuple[str, ...], str | None]] = {
+    **dict.fromkeys(("format", "encoding"), (_ANY, None)),
+    **dict.fromkeys(("delimiter", "null", "header"), (_TEXTUAL, None)),
+    **dict.fromkeys(("quote", "escape"), (_CSV, None)),
+    **dict.fromkeys(("force_not_null", "force_null"), (_CSV, "FROM")),
+    **dict.fromkeys(("dateformat", "timestampformat"), (_TEXTUAL, "FROM")),
+    "force_quote": (_CSV, "TO"),
+    "freeze": (_ANY, None),
+}
+_SWITCHES = {"true": True, "on": True, "1": True, "false": False, "off": False, "0": False}
+_ENCODINGS = {"sql_ascii": "utf-8", "unicode": "utf-8", "koi8r": "koi8-r", "koi8u": "koi8-u"}
+
+
+@dataclass(frozen=True)
+class Options:
+    """`given` holds the options as typed. `encoding` is Python's name for it."""
+
+    kind: Literal["text", "csv", "binary"]
+    header: bool
+    match_header: bool
+    encoding: str
+    given: dict[str, Any]
+
+    def format(self, names: Sequence[str]) -> CopyFormat:
+        delimiter, null = (",", "") if self.kind == "csv" else ("\t", "\\N")
+        quote = self.given.get("quote", '"')
+        return CopyFormat(
+            self.kind,
+            self.given.get("delimiter", delimiter).encode(),
+            self.given.get("null", null).encode(),
+            quote.encode(),
+            self.given.get("escape", quote).encode(),
+            *(self._chosen(option, names) for option in ("force_quote", "force_not_null", "force_null")),
+        )
+
+    def _chosen(self, option: str, names: Sequence[str]) -> frozenset[int]:
+        columns = self.given.get(option, ())
+        chosen = range(len(names)) if columns == "*" else positions(columns, names, "among the columns of this COPY")
+        return frozenset(chosen)
+
+
+def checked_options(pairs: list[tuple[str, Argument]], is_from: bool) -> Options:
+    given: dict[str, Any] = dict(pairs)
+    if len(given) < len(pairs):
+        raise SqlError(State.SYNTAX_ERROR, "conflicting or redundant options")
+    for name, argument in pairs:
+        if name not in _OPTIONS:
+            raise SqlError(State.SYNTAX_ERROR, f'option "{name}" not recognized')
+        if name.startswith("force_") != (
+            isinstance(argument, tuple) or (name.startswith("force_") and argument == "*")
+        ):
+            wanted = "a list of column names" if name.startswith("force_") else "a single value"
+            raise _invalid(f'argument to option "{name}" must be {wanted}')
+    kind: Any = fold(given.get("format", "text"))
+    if kind not in _ANY:
+        raise _invalid(f'COPY format "{kind}" not recognized')
+    match_header = fold(given.get("header", "")) == "match"
+    header = match_header or _switch(given, "header")
+    _switch(given, "freeze")
+    _check_applicable([name for name in given if header or name != "header"], kind, is_from)
+    if match_header and not is_from:
+        raise _unsupported('cannot use "match" with HEADER in COPY TO')
+    options = Options(kind, header, match_header, _encoding(given.get("encoding", "utf8")), given)
+    _check_characters(Options(kind, header, match_header, "", {n: v for n, v in pairs if "_" not in n}).format(()))
+    return options
+
+
+def _check_applicable(names: list[str], kind: str, is_from: bool) -> None:
+    for name in names:
+        kinds, direction = _OPTIONS[name]
+        if kind not in kinds:
+            raise _unsupported(f"COPY option {name.upper()} is not available in {kind} format")
+        if direction not in (None, "FROM" if is_from else "TO"):
+            raise _unsupported(f"COPY option {name.upper()} is available only with COPY {direction}")
+
+
+def _check_characters(format_: CopyFormat) -> None:
+    for name in "delimiter", "quote", "escape":
+        if len(character := getattr(format_, name)) != 1:
+            raise _unsupported(f"COPY {name} must be a single one-byte character")
+        if character in b"\r\n":
+            raise _invalid(f"COPY {name} cannot be newline or carriage return")
+    if format_.kind == "text" and re.match(rb"[\\.a-z0-9]", format_.delimiter):
+        raise _invalid(f'COPY delimiter cannot be "{format_.delimiter.decode()}"')
+    if format_.kind == "csv" and format_.delimiter == format_.quote:
+        raise _invalid("COPY delimiter and quote must be different")
+    if set(format_.null) & set(format_.delimiter + b"\r\n" + (format_.quote if format_.kind == "csv" else b"")):
+        raise _unsupported("COPY null representation cannot hold the delimiter, the quote or a line break")
+
+
+def _switch(given: dict[str, Any], name: str) -> bool:
+    value = _SWITCHES.get(fold(given.get(name, "false")))
+    if value is None:
+        raise SqlError(State.SYNTAX_ERROR, f"{name} requires a Boolean value")
+    return value
+
+
+def _encoding(name: str) -> str:
+    try:
+        python_name = codecs.lookup(_ENCODINGS.get(fold(name)) or re.sub(r"^win(?=\d)", "cp", fold(name))).name
+        "".encode(python_name)  # Python also calls zlib and hex encodings
+    except (LookupError, ValueError):
+        raise _invalid(f'"{name}" is not a valid encoding name') from None
+    return python_name
+
+
+def _invalid(message: str) -> SqlError:
+    return SqlError(State.INVALID_PARAMETER_VALUE, message)
+
+
+def _unsupported(message: str) -> SqlError:
+    return SqlError(State.FEATURE_NOT_SUPPORTED, message)
