@@ -87,6 +87,7 @@ READS = {
     "FROM rows_of(u)": "u(a,d,e)",
     "FROM query_table(['s.t', 's.t'])": "s.t(a,z)",
     "FROM query('SELECT d ' || 'FROM u')": "u(d)",
+    "SELECT b'01', 'nan'::DOUBLE IS NULL FROM u": "u()",
     "SELECT b::mood FROM t": "T(b)",
     "FROM u PIVOT (sum(d) FOR a IN (1, 3))": "u(a,d,e)",
     "FROM range(3), unnest([1]), (VALUES (1))": "",

@@ -93,6 +93,7 @@ CASES = {
         "SELECT max(id) FROM (SELECT id, rank() OVER (ORDER BY price) FROM sales ORDER BY id DESC LIMIT 9)": None,
         "SELECT id FROM sales": "only its own query",
     },
+    "SELECT [id] + [shop] FROM sales": {"SELECT [shop] + [id] FROM sales": "not a column"},
     "SELECT id, unnest([1, 2]) FROM sales": {"SELECT id FROM sales": "only its own query"},
     "SELECT id, generate_subscripts([1, 2], 1) FROM sales": {"SELECT id FROM sales": "only its own query"},
 }

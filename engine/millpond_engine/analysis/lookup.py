@@ -29,6 +29,10 @@ class Lookup:
         query = "SELECT database_name FROM system.main.duckdb_databases() WHERE type = 'duckdb'"
         return {fold(name) for (name,) in self.connection.execute(query).fetchall()}
 
+    @cached_property
+    def _macros(self) -> list[macros.Listed]:
+        return macros.list_macros(self.connection)
+
     def is_native(self, name: Name) -> bool:
         return name.key[0] in self._native_databases
 
@@ -78,5 +82,5 @@ class Lookup:
 
     def _read(self, name: Name, is_table: bool) -> list[macros.Overload]:
         if (name, is_table) not in self._overloads:
-            self._overloads[name, is_table] = macros.overloads(self.connection, name, is_table)
+            self._overloads[name, is_table] = macros.overloads(self.connection, self._macros, name, is_table)
         return self._overloads[name, is_table]

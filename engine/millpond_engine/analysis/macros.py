@@ -6,10 +6,12 @@ from dataclasses import dataclass
 import duckdb
 from duckdb import DuckDBPyConnection, _seam
 
-from millpond_dialect.quoting import fold, quote_name, quote_text
+from millpond_dialect.quoting import fold, quote_name
 from millpond_engine.analysis import tree
 from millpond_engine.analysis.tree import Node
 from millpond_engine.names import RESERVED_PREFIX, Name
+
+Listed = tuple[str, str, str, bool, list[str], list[str | None], str]
 
 
 @dataclass(frozen=True)
@@ -66,14 +68,18 @@ def exists(connection: DuckDBPyConnection, kind: str, name: Name) -> bool:
         return False  # it is built in
 
 
-def overloads(connection: DuckDBPyConnection, name: Name, is_table: bool) -> list[Overload]:
-    """Empty when `name` is a macro of the other kind."""
-    listed = connection.execute(f"""
-        SELECT database_name, schema_name, function_name, parameters, parameter_types, macro_definition
-        FROM system.main.duckdb_functions()
-        WHERE NOT internal AND function_type = {quote_text("table_macro" if is_table else "macro")}
+def list_macros(connection: DuckDBPyConnection) -> list[Listed]:
+    """Slow: DuckDB goes through all its own functions too."""
+    return connection.execute("""
+        SELECT database_name, schema_name, function_name, function_type = 'table_macro',
+               parameters, parameter_types, macro_definition
+        FROM system.main.duckdb_functions() WHERE NOT internal AND macro_definition IS NOT NULL
     """).fetchall()
-    rows = [row[3:] for row in listed if Name(*row[:3]) == name]
+
+
+def overloads(connection: DuckDBPyConnection, listed: list[Listed], name: Name, is_table: bool) -> list[Overload]:
+    """Empty when `name` is a macro of the other kind."""
+    rows = [row[4:] for row in listed if Name(*row[:3]) == name and row[3] == is_table]
     signatures = _signatures(connection, name, is_table) if rows else ""
     return [Overload(_parameters(signatures, names, types), body) for names, types, body in rows]
 

@@ -24,7 +24,10 @@ class Plan:
     def __init__(self, connection: DuckDBPyConnection, query: str, *, optimize: bool = False) -> None:
         self.tables: dict[Name, Name] = {}
         text = tree.scalar(connection, f"system.main.json_serialize_plan({quote_text(query)}, optimize := {optimize})")
-        self.root = json.loads(text, object_hook=self._essence).get("plans")
+        try:
+            self.root = json.loads(text, object_hook=self._essence).get("plans")
+        except json.JSONDecodeError:  # what DuckDB writes for a NaN or a bit string is not JSON
+            self.root = None
 
     def _essence(self, node: Node) -> Node:
         for key in _SPELLING.intersection(node):

@@ -8,6 +8,8 @@ from millpond_dialect.quoting import quote_text
 from millpond_dialect.tokens import tokenize
 from millpond_engine.names import Name
 
+_VIEWS = "SELECT database_name, schema_name, view_name, sql, internal FROM system.main.duckdb_views()"
+
 
 @dataclass(frozen=True)
 class PlainView:
@@ -19,11 +21,14 @@ class PlainView:
 
 def read_view(connection: DuckDBPyConnection, name: Name) -> PlainView | None:
     """None for DuckDB's own views."""
-    rows = connection.execute(f"""
-        SELECT database_name, schema_name, view_name, sql FROM system.main.duckdb_views()
-        WHERE lower(view_name) = lower({quote_text(name.name)}) AND NOT internal
-    """).fetchall()
-    return next((_split(Name(*parts), sql) for *parts, sql in rows if sql and Name(*parts) == name), None)
+    text = quote_text(name.name)
+    # DuckDB looks up an exact name without going through every view.
+    for condition in (f"view_name = {text}", f"lower(view_name) = lower({text})"):
+        query = f"{_VIEWS} WHERE {condition}"
+        for *parts, sql, is_internal in connection.execute(query).fetchall():
+            if Name(*parts) == name:
+                return None if is_internal or not sql else _split(Name(*parts), sql)
+    return None
 
 
 def _split(name: Name, statement: str) -> PlainView:

@@ -69,7 +69,7 @@ def plain_view_names(session: Session) -> frozenset[str]:
     known = _plain_views.get(session.engine)
     if known is None or known[0] != version:
         with session.engine.cursor() as connection:
-            rows = connection.execute("SELECT view_name FROM duckdb_views() WHERE NOT internal").fetchall()
+            rows = connection.execute("SELECT view_name FROM system.main.duckdb_views() WHERE NOT internal").fetchall()
         known = _plain_views[session.engine] = version, frozenset(fold(name) for (name,) in rows)
     return known[1]
 

@@ -68,6 +68,6 @@ def _operation(node: Node) -> tuple[str, list[Node], bool] | None:
         return node["type"], [node["left"], node["right"]], node["type"] in _SYMMETRIC
     if kind == "CONJUNCTION":
         return node["type"], node["children"], True
-    if kind == "FUNCTION" and tree.path_of(node) in (["+"], ["*"]):
-        return tree.path_of(node)[0], [argument["expression"] for argument in node["arguments"]], True
+    if kind == "FUNCTION" and tree.path_of(node) == ["*"]:  # not +, which also joins lists
+        return "*", [argument["expression"] for argument in node["arguments"]], True
     return None
