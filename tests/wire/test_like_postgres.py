@@ -182,6 +182,7 @@ CONVERSATIONS = {
             "SELECT id + $1 AS more, $2 * t.id AS times FROM t",
             "SELECT id FROM t WHERE id = ANY($1) AND name <> ALL($2)",
             "SELECT $1 AS a, $2::int AS b, day + $3::int AS c FROM t WHERE id = $4",
+            "INSERT INTO t (day, id) SELECT $1, $2 WHERE NOT EXISTS (SELECT 1 FROM t WHERE name = $3)",
             "UPDATE t SET price = price * $1, name = name || $2 WHERE id = $3",
         )
     ],

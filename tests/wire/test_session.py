@@ -121,11 +121,21 @@ def test_the_server_s_settings_are_refused_by_name(db, sql, named):
 
 def test_duckdb_s_own_show_and_pragma_pass(db):
     db.execute("CREATE TABLE t (a int)")
+    db.execute("SELECT * FROM pg_class")
     assert db.execute("SHOW TABLES").fetchall() == [("t",)]
     assert one(db, "SHOW t") == "a"
     assert db.execute("PRAGMA table_info('t')").fetchone()[1] == "a"
     assert int(one(db, "SHOW threads")) >= 1
     assert ("server_encoding", "UTF8") in [row[:2] for row in db.execute("SHOW ALL")]
+
+
+def test_use_keeps_public_in_sight(database, db):
+    db.execute("CREATE TABLE t AS SELECT 1")
+    with database.connect(dbname="millpond") as other:
+        other.execute(f"USE {database.dbname}")
+        assert one(other, "FROM t") == 1
+        other.execute("USE millpond")
+        assert one(other, "SELECT current_schema()") == "public"
 
 
 def test_client_min_messages_silences_warnings(db):

@@ -25,7 +25,8 @@ from millpond_proxy.session.parameters import Mention, Parameter, mentions, para
 Types = dict[int, DuckDBPyType | None]
 
 _MAX_ROUNDS = 32
-_GUESSES = ("VARCHAR", "BIGINT", "INTERVAL", "TIMESTAMP", "VARCHAR[]")
+_GUESSES = {"VARCHAR": "1", "BIGINT": "1", "INTERVAL": "1 day", "TIMESTAMP": "2000-01-01", "VARCHAR[]": "[1]"}
+_AFTER_SELECT_ITEM = (",", "from", "where", "on", "returning")
 _ARITHMETIC = frozenset({"+", "-", "*", "/", "//", "%"})
 
 
@@ -80,6 +81,18 @@ class _Inference:
             yield element and duckdb.list_type(element)
         elif operand := self._other_operand(mention):
             yield self._bind(number, mention.replaced(tokens, f"coalesce(${number}, {operand})"), *others)
+        elif self._statement.command == "INSERT":
+            with suppress(SqlError):
+                yield _parameter_types(self._session.describe(self._as_values(number))).get(number)
+
+    def _as_values(self, number: int) -> Statement:
+        """`INSERT INTO t SELECT a, $1 FROM ...` as `INSERT INTO t VALUES (NULL, $1)`."""
+        cursor = Cursor(self._statement.text, self._tokens)
+        head = cursor.until("select")
+        cursor.expect("select")
+        items = cursor.separated(lambda: cursor.until(*_AFTER_SELECT_ITEM))
+        values = ", ".join(item if item == f"${number}" else "NULL" for item in items)
+        return replace(self._statement, text=f"{head} VALUES ({values})")
 
     def _other_operand(self, mention: Mention) -> str | None:
         """The column or number on the far side of an arithmetic operator that is next to the parameter."""
@@ -99,10 +112,10 @@ class _Inference:
 
     def _guess(self, mention: Mention) -> DuckDBPyType | None:
         """The first of the likely types with which the statement binds."""
-        for guess in map(duckdb.sqltype, _GUESSES):
+        for guess, sample in _GUESSES.items():
             with suppress(SqlError):
-                self._describe(self._cast(mention, guess))
-                return guess
+                self._describe(mention.replaced(self._tokens, f"CAST('{sample}' AS {guess})"))
+                return duckdb.sqltype(guess)
         return None
 
     def _cast(self, mention: Mention, type_: DuckDBPyType) -> Edit:

@@ -156,12 +156,12 @@ class SessionSettings:
             self._session.configure(key, zone)
         elif key in SESSION_SETTINGS:
             self._session.configure(key, value)
-            return None if value is None else self.read_back(key)
+            return None if value is None else self._read_back(key)
         elif key == "application_name":
             self._session.activity.application_name = value or ""
         return value
 
-    def read_back(self, key: str) -> str:
+    def _read_back(self, key: str) -> str:
         query = f"SELECT system.main.current_setting({quote_text(key)})::VARCHAR"
         return str(self._session.connection.execute(query).fetchall()[0][0])
 

@@ -2,7 +2,7 @@
 
 from millpond_dialect.cursor import Cursor
 from millpond_dialect.statement import Statement
-from millpond_proxy.utility import copying, cursors, housekeeping, prepared, settings, transactions
+from millpond_proxy.utility import copying, cursors, housekeeping, prepared, settings, show, transactions
 from millpond_proxy.utility.base import Parser, Utility
 
 __all__ = ["Utility", "parse_utility"]
@@ -13,6 +13,7 @@ _PARSERS: dict[str, Parser] = {
     **housekeeping.PARSERS,
     **prepared.PARSERS,
     **settings.PARSERS,
+    **show.PARSERS,
     **transactions.PARSERS,
 }
 

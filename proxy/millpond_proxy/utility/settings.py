@@ -1,4 +1,4 @@
-"""SET, RESET, SHOW, PRAGMA and USE."""
+"""SET, RESET, PRAGMA and USE."""
 
 import re
 from dataclasses import dataclass
@@ -6,15 +6,15 @@ from typing import TYPE_CHECKING
 
 from millpond_dialect.cursor import Cursor
 from millpond_dialect.errors import SqlError, State
-from millpond_dialect.quoting import quote_name
+from millpond_dialect.nodes import Parts
+from millpond_dialect.quoting import fold, quote_name
 from millpond_dialect.tokens import TokenKind
-from millpond_engine.codecs.rows import Column, RowStream
-from millpond_engine.errors import translate
+from millpond_engine.database import DEFAULT_SCHEMA
 from millpond_engine.names import RESERVED_PREFIX
-from millpond_proxy.session.outcome import Outcome, Shown
-from millpond_proxy.session.portals import Portal, Prepared
+from millpond_proxy.session.outcome import Outcome
+from millpond_proxy.session.portals import Portal
 from millpond_proxy.settings.definitions import DEFINITIONS
-from millpond_proxy.settings.store import server_wide, setting_key, unrecognized
+from millpond_proxy.settings.store import server_wide, setting_key
 from millpond_proxy.utility.base import Action, Parser, Utility, rest
 from millpond_proxy.utility.transactions import parse_modes
 
@@ -42,44 +42,23 @@ _READING_PRAGMAS = frozenset(
 
 
 @dataclass
-class Show(Utility):
-    """SHOW of a name that is no setting of the session is DuckDB's: a table, or one of its own settings."""
-
-    name: str
-
-    def columns(self, client: "Client", prepared: Prepared) -> list[Column] | None:
-        stream = self._stream(client)
-        return stream.columns if stream else client.runner.columns(prepared.request, [])
-
-    def run(self, client: "Client", portal: Portal) -> Outcome:
-        if stream := self._stream(client):
-            stream.formats = portal.formats
-            return Shown("SHOW", stream)
-        try:
-            return client.runner.run(portal)
-        except Exception as exception:
-            error = translate(exception)
-            raise unrecognized(self.name) if error.state is State.UNDEFINED_TABLE else error from None
-
-    def _stream(self, client: "Client") -> RowStream | None:
-        settings = client.settings
-        if self.name == "all":
-            rows = [(row.name, settings.show(row.name), row.description) for row in settings.rows()]
-            return RowStream.of_text(["name", "setting", "description"], rows)
-        if not settings.knows(self.name):
-            return None
-        heading = DEFINITIONS[self.name].name if self.name in DEFINITIONS else self.name
-        return RowStream.of_text([heading], [(settings.show(self.name),)])
-
-
 class Use(Utility):
+    """DuckDB takes a database to mean its schema `main`, which would hide the tables in `public`."""
+
+    name: Parts
+
     def run(self, client: "Client", portal: Portal) -> Outcome:
         outcome = client.runner.run(portal)
-        client.settings.set("search_path", client.settings.read_back("search_path"))
+        (database, schema), *_ = client.session.configuration.context.search_path
+        schemas = [schema]
+        if [fold(part) for part in self.name] == [fold(database)] and schema == "main":
+            home, default = client.session.home
+            schemas = [default] if database == home else [schema, DEFAULT_SCHEMA]
+        client.settings.set("search_path", ", ".join(quote_name(database, each) for each in schemas))
         return outcome
 
 
-def _name(cursor: Cursor) -> str:
+def setting_name(cursor: Cursor) -> str:
     phrase = next((name for words, name in _PHRASES.items() if cursor.accept(*words)), None)
     return phrase or setting_key(".".join(cursor.parts()))
 
@@ -90,7 +69,7 @@ def _scope(cursor: Cursor) -> str | None:
         return None
     scope = cursor.choose("session", "local", "global", "variable")
     if scope == "global":
-        raise server_wide(_name(cursor))
+        raise server_wide(setting_name(cursor))
     if scope == "variable" and (name := cursor.take()).folded.startswith(RESERVED_PREFIX):
         raise SqlError(State.INSUFFICIENT_PRIVILEGE, f'the variable "{name.value}" belongs to the server')
     return scope
@@ -106,7 +85,7 @@ def _set(cursor: Cursor) -> Utility | None:
         return _assign(dict(parse_modes(cursor)), local=True)
     if cursor.accept("constraints"):
         return _constraints(cursor)
-    name = _name(cursor)
+    name = setting_name(cursor)
     cursor.choose("=", "to")
     return _assign({name: _value(cursor, name)}, local=scope == "local")
 
@@ -159,15 +138,7 @@ def _reset(cursor: Cursor) -> Utility | None:
         return None
     if cursor.accept("all"):
         return Action("RESET", lambda client: client.settings.reset_all())
-    return _assign({_name(cursor): None}, tag="RESET")
-
-
-def _show(cursor: Cursor) -> Utility | None:
-    token = cursor.peek()
-    if token is None or not token.is_name:
-        return None
-    name = _name(cursor)
-    return Show(name) if cursor.done else None
+    return _assign({setting_name(cursor): None}, tag="RESET")
 
 
 def _pragma(cursor: Cursor) -> Utility | None:
@@ -184,8 +155,8 @@ def _pragma(cursor: Cursor) -> Utility | None:
 
 
 def _use(cursor: Cursor) -> Utility:
-    rest(cursor)
-    return Use()
+    name = (cursor.string(),) if cursor.key.startswith("'") else cursor.parts()
+    return Use(name)
 
 
 def _explain(cursor: Cursor) -> None:
@@ -200,7 +171,6 @@ def _explain(cursor: Cursor) -> None:
 PARSERS: dict[str, Parser] = {
     "SET": _set,
     "RESET": _reset,
-    "SHOW": _show,
     "PRAGMA": _pragma,
     "USE": _use,
     "EXPLAIN": _explain,
