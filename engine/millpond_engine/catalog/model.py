@@ -127,12 +127,26 @@ class Costs:
 
 
 @dataclass(frozen=True)
+class PartitionState:
+    """What the last run left in a view's ledger of partitions.
+
+    `retention` spells the TTL properties that it applied, and `ignored` are the tables whose changes were left out.
+    """
+
+    has_stale: bool = False
+    has_expired: bool = False
+    expires_at: datetime | None = None
+    retention: str = ""
+    ignored: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
 class ViewState:
     """Everything that a run changes.
 
     `is_redefined` holds from a change of definition to the run that applies it, and `is_replaced` too if the
     query itself changed. `rebuild_reason` says why the next run must be full.
-    `positions` are by log id, and `listings` by file scan.
+    `positions` are by log id, and `listings` by file scan. It `is_complete` unless a limit on partitions left some out.
     `stage_fingerprint` is that of the plan whose stages are up to date. `total` counts the query's rows, and
     `row_count` those that expectations kept. `seen` is the last run's snapshot and `read` when it read the logs.
     """
@@ -147,6 +161,7 @@ class ViewState:
     rebuild_reason: str | None = "first build"
     positions: dict[int, Position] = field(default_factory=dict)
     listings: dict[str, Any] = field(default_factory=dict)
+    partitions: PartitionState | None = None
     stages: tuple[str, ...] = ()
     stage_fingerprint: str | None = None
     total: int = 0

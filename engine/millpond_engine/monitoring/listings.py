@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from millpond_dialect.render import describe_schedule
 from millpond_engine.catalog.model import View
+from millpond_engine.partitions.staleness import list_partitions
 from millpond_engine.refresh.batch import committing_view_by_view, refresh_in_order
 from millpond_engine.refresh.binding import checks_of
 from millpond_engine.refresh.health import Health
@@ -78,6 +79,12 @@ def views(session: Session) -> Rows:
             *(full_reason is None, full_reason, state.refreshed_at, engine.scheduler.next_refresh(view)),
             *(state.row_count, engine.running.is_running(view), view.definition.policy, _schedule_text(session, view)),
         )
+
+
+def partitions(session: Session) -> Rows:
+    for view in session.views():
+        if session.catalog.states[view.key].partitions:
+            yield from ((shown(session, view.name), *row) for row in list_partitions(session, view))
 
 
 def fire(session: Session) -> Rows:

@@ -1,6 +1,8 @@
 """The middle of a run: bringing a claimed view's rows up to date by the cheapest correct method."""
 
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 
 import duckdb
@@ -11,6 +13,7 @@ from millpond_engine.capture.files import naming_bad_files
 from millpond_engine.catalog.model import View, ViewState
 from millpond_engine.errors import translate
 from millpond_engine.incremental import Plan, Unsupported, apply_changes, build_stages
+from millpond_engine.partitions.limits import excluded_tables
 from millpond_engine.refresh import choice, sources
 from millpond_engine.refresh.binding import Bound, bind, in_context, rows_sql, runnable_query
 from millpond_engine.refresh.full import Counts, replace_table
@@ -19,6 +22,8 @@ from millpond_engine.refresh.record import Method, Record
 from millpond_engine.refresh.violations import refuse_violations
 from millpond_engine.unit import Restart, Unit
 
+FULL_WAS_ASKED_FOR = "FULL was asked for"
+ONLY_EXCLUDED_CHANGED = "only tables in excluded_refresh_tables changed"
 UNVERIFIED = "a write may have been missed while it was last built"
 
 # Recomputing would meet these as well.
@@ -47,7 +52,7 @@ class Attempt:
                 self._look_at_sources()
                 self._bring_up_to_date()
         self.unit.drop_scratch()
-        return replace(self.state, seen=self.unit.tick, read=self.read_tick)
+        return replace(self.state, seen=self.seen_tick, read=self.read_tick)
 
     def _bind(self, problem: str | None, *, fresh: bool = False) -> Bound:
         bound = bind(self.session, self.view, planned=True, fresh=fresh or problem is not None)
@@ -59,18 +64,17 @@ class Attempt:
     def _look_at_sources(self) -> None:
         self.is_verified = sources.ensure_capture(self.unit, self.view, self.state)
         self.changes = sources.ask_sources(self.unit, self.view, self.state, self.bound)
-        self.read_tick = self.unit.commits.tick()
+        self.seen_tick, self.read_tick = self.unit.tick, self.unit.commits.tick()
 
     def _bring_up_to_date(self) -> None:
         binding, request, plan = self.view.binding, self.record.request, self.bound.plan
         if request.full:
-            return self._recompute("FULL was asked for", is_excused=True)
+            return self._recompute(FULL_WAS_ASKED_FOR, is_excused=True)
         if self.state.rebuild_reason:
             return self._recompute(self.state.rebuild_reason, is_excused=self.state.is_redefined)
-        if not self.changes and (request.only_if_changed or not (binding.volatile or binding.opaque)):
-            self.record.method = Method.NONE
-            self.state = replace(self.state, positions=self.changes.positions)
-            return None
+        may_skip = request.only_if_changed or not (binding.volatile or binding.opaque)
+        if may_skip and not self.changes.without(excluded_tables(self.view)):
+            return self._skip()
         if plan is None:
             return self._recompute(f"not incremental because of {binding.full_reason}")
         if reason := self.changes.unknown or self.record.fallback:
@@ -83,22 +87,37 @@ class Attempt:
             return self._recompute("rebuilding hidden state for incremental runs")
         return self._try_incrementally(plan)
 
+    def _skip(self) -> None:
+        """Changes to excluded tables wait in their logs for a run that has other work."""
+        self.record.method = Method.NONE
+        if self.changes:
+            self.record.reason = ONLY_EXCLUDED_CHANGED
+            self.seen_tick, self.read_tick = self.state.seen, self.state.read
+        else:
+            self.state = replace(self.state, positions=self.changes.positions)
+
     def _try_incrementally(self, plan: Plan) -> None:
         try:
-            counts = self._apply_changes(plan)
+            with self._falling_back("the incremental run"):
+                counts = self._apply_changes(plan)
         except Unsupported as unsupported:
             return self._recompute(f"not incremental in this transaction because of {unsupported.reason}")
+        if reasons := sources.unseen_changes(self.unit, self.view, self.state):
+            return self._recompute(min(reasons.values()))
+        self.state = replace(self.state, positions=self.changes.positions)
+        return self._settle(counts)
+
+    @contextmanager
+    def _falling_back(self, what: str) -> Iterator[None]:
+        try:
+            yield
         except duckdb.Error as error:
             failure = translate(error)
             if failure.state in _NOT_THE_METHODS_FAULT or not self.unit.is_replayable:
                 raise
             # A deleted row can meet a new one in a join, and raise where the query itself would not.
-            self.record.fallback = f"the incremental run failed: {failure.message}"
+            self.record.fallback = f"{what} failed: {failure.message}"
             raise Restart from error
-        if reason := sources.unseen_change(self.unit, self.view, self.state):
-            return self._recompute(reason)
-        self.state = replace(self.state, positions=self.changes.positions)
-        return self._settle(counts, through_placeholder=True)
 
     def _apply_changes(self, plan: Plan) -> Counts:
         unit, record, state, deltas = self.unit, self.record, self.state, self.changes.deltas
@@ -115,22 +134,24 @@ class Attempt:
             tuple(tally.failed + change for tally, change in zip(state.tallies, applied.failed_changes, strict=True)),
         )
 
-    def _recompute(self, reason: str, *, with_stages: bool = True, is_excused: bool = False) -> None:
-        record = self.record
-        record.method, record.reason = Method.FULL, reason
+    def _allow_recomputing(self, reason: str, *, is_excused: bool) -> None:
+        self.record.method, self.record.reason = Method.FULL, reason
         if self.view.definition.policy is Policy.INCREMENTAL_STRICT and self.state.is_materialized and not is_excused:
             raise SqlError(
                 State.FEATURE_NOT_SUPPORTED,
                 f"Materialized view '{self.view.name.name}' is INCREMENTAL STRICT, but needs a full refresh: {reason}",
                 hint="REFRESH MATERIALIZED VIEW ... FULL allows it.",
             )
-        if self.bound.shape_follows_data and self.state.is_materialized:
-            self._follow_shape()
+
+    def _recompute(
+        self, reason: str, *, with_stages: bool = True, is_excused: bool = False, is_empty: bool = False
+    ) -> None:
+        self._allow_recomputing(reason, is_excused=is_excused)
+        self._follow_shape()
         started, plan = time.monotonic(), self.bound.plan if with_stages else None
-        through_placeholder = bool(self.changes.files) and self.bound.analysis.incremental_form is not None
-        rows = rows_sql(self.view, self.bound, self._query(plan, through_placeholder=through_placeholder))
-        counts = replace_table(self.unit, self.view, self.state, self.bound.checks, rows)
-        record.rows_added, record.rows_removed = counts.kept, self.state.row_count
+        self._drop_hidden_tables()
+        counts = self._replace_rows(rows_sql(self.view, self.bound, self._query(plan)) + " LIMIT 0" * is_empty)
+        self.record.rows_added, self.record.rows_removed = counts.kept, self.state.row_count
         milliseconds = _milliseconds_since(started)
         self.state = replace(
             self.state,
@@ -145,25 +166,40 @@ class Attempt:
                 self.state.costs, self._source_rows(), milliseconds, built_stages=bool(plan and plan.stages)
             ),
         )
-        self._settle(counts, through_placeholder=through_placeholder)
+        self._settle(counts)
+
+    def _replace_rows(self, query: str) -> Counts:
+        return replace_table(self.unit, self.view, self.state, self.bound.checks, query)
 
     def _follow_shape(self) -> None:
+        if not (self.bound.shape_follows_data and self.state.is_materialized):
+            return
         before = self.bound.analysis
         self.bound = self._bind(None, fresh=True)
         if self.bound.analysis.files != before.files or self.state.rebuild_reason:
             self._look_at_sources()
 
-    def _query(self, plan: Plan | None, *, through_placeholder: bool) -> str:
-        """What to build the table from. Stages that this run will not keep up to date are dropped."""
+    def _drop_hidden_tables(self) -> None:
+        """Those that this run will not keep up to date."""
         for stage in self.state.stages:
             self.unit.write(f"DROP TABLE IF EXISTS {self.view.stage_prefix.sibling(stage).sql}")
         if self.state.is_materialized and not self.bound.checks.quarantines and self.state.rebuild_reason:
             self.unit.write(f"DROP TABLE IF EXISTS {self.view.quarantine.sql}")
-        if through_placeholder:
+        if self.state.partitions and self.bound.scheme is None:
+            self.unit.write(f"DROP TABLE IF EXISTS {self.view.ledger.sql}")
+            self.state = replace(self.state, partitions=None, is_complete=True)
+
+    @property
+    def _reads_placeholders(self) -> bool:
+        return bool(self.changes.files) and self.bound.analysis.incremental_form is not None
+
+    def _query(self, plan: Plan | None) -> str:
+        """What to build the table from."""
+        if self._reads_placeholders:
             self._define_placeholders()
         if plan and plan.stages:
             return build_stages(self.unit.connection, plan)
-        if through_placeholder and self.bound.analysis.incremental_form:
+        if self._reads_placeholders and self.bound.analysis.incremental_form:
             return self.bound.analysis.incremental_form
         return runnable_query(self.session, self.view, self.bound)
 
@@ -179,10 +215,10 @@ class Attempt:
         [counts] = self.unit.query("SELECT " + ", ".join(f"(SELECT count(*) FROM {table.sql})" for table in tables))
         return dict(zip(map(choice.source_label, tables), counts, strict=True))
 
-    def _settle(self, counts: Counts, *, through_placeholder: bool) -> None:
+    def _settle(self, counts: Counts) -> None:
         tallies = self.record.tallies = self.bound.checks.tallies(counts.total, counts.kept, counts.failed)
         refuse_violations(self.session, self.view, self.bound, tallies)
-        listings = sources.listings(self.unit, self.changes, through_placeholder=through_placeholder)
+        listings = sources.listings(self.unit, self.changes, through_placeholder=self._reads_placeholders)
         self.state = replace(self.state, total=counts.total, row_count=counts.kept, tallies=tallies, listings=listings)
 
 

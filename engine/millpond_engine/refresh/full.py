@@ -46,11 +46,26 @@ def replace_table(unit: Unit, view: View, state: ViewState, checks: Checks, rows
         return _build(unit, view, checks, rows)
 
 
+def sort_table(unit: Unit, view: View, order: str) -> None:
+    """The rows stay the same, so the views that read this one are told nothing."""
+    unit.assume_unchanged(view.name)
+    unit.change_schema()
+    with _decorations_kept(unit, view, exists=True):
+        unit.write(f"CREATE OR REPLACE TABLE {view.name.sql} AS FROM {view.name.sql} ORDER BY {order}")
+    if log := unit.structure.log_at.get(view.name):
+        unit.write(log_triggers(log))
+
+
+def _create(unit: Unit, view: View, query: str) -> int:
+    """A dynamic PIVOT runs as several statements, and gives no count."""
+    counted = unit.write(f"CREATE OR REPLACE TABLE {view.name.sql} AS {query}")
+    return int((counted or unit.query(f"SELECT count(*) FROM {view.name.sql}"))[0][0])
+
+
 def _build(unit: Unit, view: View, checks: Checks, rows: str) -> Counts:
-    create = f"CREATE OR REPLACE TABLE {view.name.sql} AS"
     failures = "".join(f", count(*) FILTER ({each})" for each in checks.violations)
     if not checks.rejects:
-        [(kept,)] = unit.write(f"{create} {rows}")
+        kept = _create(unit, view, rows)
         failed = unit.query(f"SELECT 0{failures} FROM {view.name.sql}")[0][1:] if failures else ()
         return Counts(kept, kept, failed)
     unit.query(f"CREATE TEMP TABLE {_COUNTS.sql} (counts BIGINT[])")
@@ -60,9 +75,7 @@ def _build(unit: Unit, view: View, checks: Checks, rows: str) -> Counts:
         unit.write(f"CREATE OR REPLACE TABLE {view.quarantine.sql} AS {rejected} ({rows}) LIMIT 0")
         steps.append(f"INSERT INTO {view.quarantine.sql} {rejected} {_ROWS} WHERE {checks.quarantined}")
     side_effects = "".join(f", {_ROWS}_{index} AS ({step})" for index, step in enumerate(steps))
-    [(kept,)] = unit.write(
-        f"{create} WITH {_ROWS} AS MATERIALIZED ({rows}){side_effects} FROM {_ROWS} WHERE {checks.kept}"
-    )
+    kept = _create(unit, view, f"WITH {_ROWS} AS MATERIALIZED ({rows}){side_effects} FROM {_ROWS} WHERE {checks.kept}")
     [((total, *counts),)] = unit.query(f"FROM {_COUNTS.sql}")
     unit.query(f"DROP TABLE {_COUNTS.sql}")
     return Counts(total, kept, tuple(counts))

@@ -17,6 +17,7 @@ from millpond_engine.catalog import store
 from millpond_engine.catalog.lifecycle import trim_sources
 from millpond_engine.catalog.model import Binding, View, ViewState
 from millpond_engine.errors import translate
+from millpond_engine.partitions.limits import has_partitions_due
 from millpond_engine.refresh.binding import Bound, bind
 from millpond_engine.refresh.sources import has_changes, is_untouched
 from millpond_engine.unit import Unit
@@ -54,6 +55,8 @@ class Health:
         """Whether the view holds what its query returns in this session's snapshot."""
         state = self._catalog.states[view.key]
         if state.rebuild_reason or view.binding.volatile or view.binding.opaque or self.inactive_reason(view):
+            return False
+        if has_partitions_due(view, state, self._session.engine.clock.now()):
             return False
         return is_untouched(self._session, view, state) or not has_changes(self._session, view)
 

@@ -27,6 +27,7 @@ class Request:
 
     One that is `only_if_changed` also leaves alone a view whose query is volatile or whose sources are opaque, unless
     a source that can be seen has changed. `step` is its place among the runs of one statement, as (number, of).
+    A later batch of partitions `continues` the run with that id.
     """
 
     trigger: Trigger = Trigger.MANUAL
@@ -36,6 +37,7 @@ class Request:
     only_if_changed: bool = False
     partition_range: tuple[str, str] | None = None
     step: tuple[int, int] = (1, 1)
+    continues: int | None = None
 
 
 @dataclass(eq=False)
@@ -43,6 +45,7 @@ class Record:
     """Filled in as the run goes, so that a failure can be logged with whatever was known by then.
 
     `fallback` says why an earlier attempt at the same run gave up on being incremental.
+    It `has_more` if another batch of partitions is due.
     """
 
     run_id: int
@@ -58,3 +61,4 @@ class Record:
     tallies: tuple[Tally, ...] = ()
     error: str | None = None
     fallback: str | None = None
+    has_more: bool = False

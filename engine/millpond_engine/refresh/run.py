@@ -6,6 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
+from functools import partial
 from typing import TYPE_CHECKING
 
 import duckdb
@@ -15,6 +16,8 @@ from millpond_engine.catalog import store
 from millpond_engine.catalog.model import View
 from millpond_engine.catalog.snapshot import Edits
 from millpond_engine.errors import translate
+from millpond_engine.partitions.attempt import PartitionedAttempt
+from millpond_engine.partitions.limits import has_partitions_due
 from millpond_engine.refresh import history
 from millpond_engine.refresh.attempt import Attempt
 from millpond_engine.refresh.health import own_problem
@@ -38,15 +41,9 @@ def not_found(name: str) -> SqlError:
 
 def refresh(session: Session, view: View, request: Request) -> Record | None:
     """Refresh the view as it is defined when the run begins."""
-
-    def current(unit: Unit) -> View:
-        if view.key not in unit.structure.views:
-            raise not_found(view.name.name)
-        return unit.structure.views[view.key]
-
     if request.is_automatic and is_idle(session, view, request):
         return None
-    return run(session, current, request)
+    return run(session, partial(_current, view), request)
 
 
 def is_idle(session: Session, view: View, request: Request) -> bool:
@@ -54,6 +51,8 @@ def is_idle(session: Session, view: View, request: Request) -> bool:
     catalog = session.catalog
     state = catalog.states.get(view.key)
     if state is None or catalog.structure.views[view.key] is not view or request.full or state.rebuild_reason:
+        return False
+    if has_partitions_due(view, state, session.engine.clock.now()):
         return False
     if (view.binding.volatile or view.binding.opaque) and not request.only_if_changed:
         return False
@@ -64,6 +63,23 @@ def is_idle(session: Session, view: View, request: Request) -> bool:
 
 def run(session: Session, prepare: Callable[[Unit], View | None], request: Request) -> Record | None:
     """`prepare` gives the view, if there is to be a run. What it writes commits or fails with the run."""
+    done = _run_batch(session, prepare, request)
+    while done and done.has_more:
+        session.require_not_cancelled()
+        request = replace(request, full=False, continues=request.continues or done.run_id)
+        done = _run_batch(session, partial(_current, done.view), request)
+    if done and done.method is not Method.NONE:
+        warn_of_violations(session, done)
+    return done
+
+
+def _current(view: View, unit: Unit) -> View:
+    if view.key not in unit.structure.views:
+        raise not_found(view.name.name)
+    return unit.structure.views[view.key]
+
+
+def _run_batch(session: Session, prepare: Callable[[Unit], View | None], request: Request) -> Record | None:
     running = session.engine.running
     record: Record | None = None
 
@@ -74,7 +90,7 @@ def run(session: Session, prepare: Callable[[Unit], View | None], request: Reque
         if record is None:
             record = running.new_record(view, request)
             running.watch(record, session)
-        record.view = view
+        record.view, record.reason, record.rows_added, record.rows_removed, record.has_more = view, "", 0, 0, False
         _perform(unit, record)
         return record
 
@@ -87,8 +103,6 @@ def run(session: Session, prepare: Callable[[Unit], View | None], request: Reque
         raise
     if record:
         running.release(record)
-    if done and done.method is not Method.NONE:
-        warn_of_violations(session, done)
     return done
 
 
@@ -111,14 +125,16 @@ def log_idle_runs(session: Session, views: list[View], request: Request) -> None
 def _perform(unit: Unit, record: Record) -> None:
     request, now = record.request, unit.engine.clock.now()
     claimed = store.claim(unit, record.view)
-    state = Attempt(unit, record, claimed).perform()
+    attempt = PartitionedAttempt if record.view.definition.partition_by else Attempt
+    state = attempt(unit, record, claimed).perform()
     record.row_count, record.tallies = state.row_count, state.tallies
     is_idle_run = record.method is Method.NONE
+    is_unchanged = is_idle_run and not record.reason and state.partitions == claimed.partitions
     if is_idle_run:
-        record.reason = NOTHING_CHANGED
+        record.reason = record.reason or NOTHING_CHANGED
     state = replace(state, refreshed_at=now, fired_at=now if request.is_timed else state.fired_at)
     unit.session.require_not_cancelled()
-    if is_idle_run and request.is_automatic and not request.is_timed:
+    if is_unchanged and request.is_automatic and not request.is_timed:
         # Nothing that a restart needs has changed, apart from the revision that the claim wrote.
         unit.edit(Edits(states={record.view.key: replace(state, positions=claimed.positions, read=claimed.read)}))
     else:

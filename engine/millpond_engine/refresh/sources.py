@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Container
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
@@ -20,10 +21,10 @@ if TYPE_CHECKING:
 
 @dataclass
 class Changes:
-    """`unknown` says why some change cannot be given as rows. `positions` are the reader's once it has applied all."""
+    """`reasons` say why a source's change cannot be given as rows. `positions` hold once all are applied."""
 
     deltas: dict[Name, Delta] = field(default_factory=dict)
-    unknown: str | None = None
+    reasons: dict[Name, str] = field(default_factory=dict)
     positions: dict[int, Position] = field(default_factory=dict)
     files: list[FileRead] = field(default_factory=list)
 
@@ -34,8 +35,17 @@ class Changes:
     def added_files(self) -> list[FileRead]:
         return [read for read in self.files if read.change is FileChange.ADDED]
 
-    def give_up(self, reason: str) -> None:
-        self.unknown = self.unknown or reason
+    @property
+    def unknown(self) -> str | None:
+        return next(iter(self.reasons.values()), None)
+
+    @property
+    def tables(self) -> set[Name]:
+        return {*self.deltas, *self.reasons}
+
+    def without(self, tables: Container[Name]) -> Changes:
+        deltas = {table: delta for table, delta in self.deltas.items() if table not in tables}
+        return replace(self, deltas=deltas, reasons={t: why for t, why in self.reasons.items() if t not in tables})
 
 
 def is_untouched(session: Session, view: View, state: ViewState) -> bool:
@@ -51,7 +61,7 @@ def has_changes(session: Session, view: View) -> bool:
             return session.atomically(lambda unit: view.key not in unit.structure.views or has_changes(session, view))
     unit = session.unit
     state = unit.catalog.states[view.key]
-    if state.rebuild_reason or unseen_change(unit, view, state):
+    if state.rebuild_reason or unseen_changes(unit, view, state):
         return True
     if any(each.tags for each in _pending(unit, view, state).values()):
         return True
@@ -75,37 +85,38 @@ def ensure_capture(unit: Unit, view: View, state: ViewState) -> bool:
 
 
 def ask_sources(unit: Unit, view: View, state: ViewState, bound: Bound) -> Changes:
-    changes = Changes(unknown=unseen_change(unit, view, state))
+    changes = Changes(reasons=unseen_changes(unit, view, state))
     for source, pending in _pending(unit, view, state).items():
         changes.positions[pending.log.id] = pending.advanced(gaps_are_dead=state.read < unit.settled)
         name = source.name.name
         if pending.log.id not in state.positions or not pending.log.covers(source.logged, pending.position.revision):
-            changes.give_up(f"the changes to {name} were not being logged")
+            changes.reasons[source.name] = f"the changes to {name} were not being logged"
         elif pending.tags and source.logged is None:
-            changes.give_up(f"{name} changed")
+            changes.reasons[source.name] = f"{name} changed"
         elif pending.has_reset:
-            changes.give_up(f"{name} changed in a way that could not be logged row by row")
+            changes.reasons[source.name] = f"{name} changed in a way that could not be logged row by row"
         elif pending.tags and source.logged is not None:
             changes.deltas[source.name] = pending.delta(source.logged)
     for scan in bound.analysis.files:
         read = start_reading(unit.connection, scan, state.listings.get(scan.placeholder.name))
         changes.files.append(read)
         if read.change is FileChange.UNKNOWN:
-            changes.give_up(read.reason)
+            changes.reasons[scan.placeholder] = read.reason
     return changes
 
 
-def unseen_change(unit: Unit, view: View, state: ViewState) -> str | None:
+def unseen_changes(unit: Unit, view: View, state: ViewState) -> dict[Name, str]:
     """A table that has no log is known only by the server's count of commits."""
-    for source in view.binding.tables:
-        if not unit.structure.can_capture(source.name, view.name) and unit.has_changed(source.name, state.seen):
-            return f"{source.name} may have changed, and has no change log"
-    return None
+    return {
+        source.name: f"{source.name} may have changed, and has no change log"
+        for source in view.binding.tables
+        if not unit.structure.can_capture(source.name, view.name) and unit.has_changed(source.name, state.seen)
+    }
 
 
 def load_added_files(unit: Unit, changes: Changes) -> None:
     """Read the new files once, as a delta: every bind of a CSV or JSON reader would sniff them again."""
-    for read in changes.added_files:
+    for read in [read for read in changes.added_files if read.scan.placeholder not in changes.deltas]:
         rows = read.scan.placeholder.sibling(f"{RESERVED_PREFIX}_added_{len(changes.deltas)}")
         [(count,)] = unit.query(f"CREATE TEMP TABLE {rows.sql} AS SELECT *, 1 AS {WEIGHT} FROM ({read.added_sql})")
         changes.deltas[read.scan.placeholder] = Delta(f"(FROM {rows.sql})", count, 0)

@@ -1,0 +1,88 @@
+"""Finding PARTITION BY and ORDER BY among the columns that a query returns."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from duckdb import DuckDBPyConnection
+
+from millpond_dialect.errors import SqlError, State
+from millpond_dialect.quoting import fold, quote_name
+from millpond_engine.analysis import tree
+from millpond_engine.analysis.tree import Node
+from millpond_engine.names import Column
+from millpond_engine.partitions import syntax
+from millpond_engine.partitions.buckets import Bucket, split_bucket
+from millpond_engine.slices import quote_slice_boundaries
+
+_DIRECTIONS = {"ASCENDING": " ASC", "DESCENDING": " DESC"}
+
+
+@dataclass(frozen=True)
+class Outputs:
+    """`given` are the query's columns, and `stored` the same under the view's names and types."""
+
+    connection: DuckDBPyConnection
+    query: Node | None
+    given: Sequence[Column]
+    stored: Sequence[Column]
+
+    def partition_key(self, text: str) -> tuple[int, Bucket | None]:
+        """The position of the column that PARTITION BY takes, and the bucket that it puts it in."""
+        expression = tree.parse_expression(self.connection, quote_slice_boundaries(text))
+        if expression and (position := self._find(expression)) is not None:
+            return position, None
+        split = expression and split_bucket(self.connection, expression)
+        if split and (position := self._find(split[1])) is not None:
+            return position, split[0]
+        raise SqlError(
+            State.UNDEFINED_COLUMN,
+            f"PARTITION BY {text} is not something that the query produces",
+            detail=f"Its columns are {', '.join(column.name for column in self.stored)}.",
+            hint="Partition by a column of the select list, or by date_trunc, time_slice or date_slice of one.",
+        )
+
+    def order(self) -> str | None:
+        """The query's ORDER BY list over the view's columns; None if it sorts by something that is not stored."""
+        terms = []
+        for order in syntax.modifier(self.query, "ORDER").get("orders", ()) if self.query else ():
+            positions = self._sorted_by(order["expression"])
+            if not positions or any(self.given[each].type != self.stored[each].type for each in positions):
+                return None
+            nulls = "" if order["null_order"] == "ORDER_DEFAULT" else f" {order['null_order'].replace('_', ' ')}"
+            terms += [quote_name(self.stored[p].name) + _DIRECTIONS.get(order["type"], "") + nulls for p in positions]
+        return ", ".join(terms) or None
+
+    def _find(self, expression: Node) -> int | None:
+        name = fold(expression.get("column_names", [""])[-1])
+        is_bare = syntax.bare_name(expression) is not None
+        named = [_position(columns, name) for columns in (self.stored, self.given)]
+        candidates = [*named, self._selected(expression)] if is_bare else [self._selected(expression), *named]
+        return next((each for each in candidates if each is not None), None)
+
+    def _sorted_by(self, expression: Node) -> list[int]:
+        if expression["class"] == "STAR":
+            is_all = not any(expression[key] for key in ("expr", "relation_name", "exclude_list", "replace_list"))
+            return list(range(len(self.given))) if is_all else []
+        name = syntax.bare_name(expression) or ""
+        is_repeated = _position(self.given, f"{name}_1") is not None
+        candidates = (syntax.ordinal(expression), _position(self.given, name), self._selected(expression))
+        return [] if is_repeated else [each for each in candidates if each is not None][:1]
+
+    def _selected(self, expression: Node) -> int | None:
+        query = self.query
+        while query and query["type"] == "SET_OPERATION_NODE":
+            query = query["children"][0]
+        outputs = query.get("select_list", []) if query else []
+        is_positional = len(outputs) == len(self.given) and not syntax.of_class(outputs, "STAR")
+        for index, output in enumerate(outputs):
+            if syntax.is_same(output, expression):
+                return index if is_positional else self._only_named(fold(syntax.given_name(output)))
+        return None
+
+    def _only_named(self, name: str) -> int | None:
+        """DuckDB numbers a repeated name."""
+        return _position(self.given, name) if _position(self.given, f"{name}_1") is None else None
+
+
+def _position(columns: Sequence[Column], name: str) -> int | None:
+    return next((index for index, column in enumerate(columns) if fold(column.name) == name), None)
