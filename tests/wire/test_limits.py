@@ -16,6 +16,7 @@ CONFIG = """
 connections = 4
 login_seconds = 1.5
 message_size = "100kB"
+statement_size = "10kB"
 idle_write_transaction_seconds = 0.5
 stalled_client_seconds = 0.5
 buffered_portal_size = "1MB"
@@ -75,6 +76,13 @@ def test_a_long_message_is_refused_before_it_is_read(server):
 def test_a_client_that_sent_a_long_message_hears_why(server):
     with server.connect() as db, pytest.raises(psycopg.Error, match=r"limits\.message_size"):
         db.execute("SELECT %s", ["x" * 20_000_000])
+
+
+def test_long_sql_is_refused_and_the_session_goes_on(server):
+    with server.connect() as db:
+        with pytest.raises(psycopg.errors.ProgramLimitExceeded, match=r"limits\.statement_size"):
+            db.execute("SELECT " + "1, " * 5000)
+        assert db.execute("SELECT length(%s)", ["x" * 50_000]).fetchone() == (50_000,)
 
 
 def test_only_a_transaction_that_has_written_may_not_idle(server):

@@ -50,7 +50,7 @@ class Client(BuenaVistaSession):  # type: ignore[misc]
         The last tag comes after the commit.
         """
         try:
-            requests = parse_requests(sql) or (EMPTY,)
+            requests = self._parse(sql)
         except Exception as exception:
             raise self._fail(exception, None) from None
         for request in requests:
@@ -105,8 +105,17 @@ class Client(BuenaVistaSession):  # type: ignore[misc]
             activity.state = "idle in transaction (aborted)" if transaction.failed else "idle in transaction"
         activity.state_change = datetime.now(UTC)
 
+    def _parse(self, text: str) -> tuple[Request, ...]:
+        if len(text) > (limit := self._limits.statement_size):
+            raise SqlError(
+                State.PROGRAM_LIMIT_EXCEEDED,
+                f"SQL of {len(text)} characters is over the limit of {limit} (limits.statement_size)",
+                hint="Send bulk data by COPY or as parameters.",
+            )
+        return parse_requests(text) or (EMPTY,)
+
     def parse_one(self, text: str) -> Request:
-        requests = parse_requests(text) or (EMPTY,)
+        requests = self._parse(text)
         if len(requests) > 1:
             raise SqlError(State.SYNTAX_ERROR, "cannot insert multiple commands into a prepared statement")
         return requests[0]

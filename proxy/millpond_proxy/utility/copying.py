@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 from millpond_dialect.cursor import Cursor
+from millpond_engine.writes.guards import check_statement
 from millpond_proxy.copy import CopyIn, CopyOut, parse_copy
 from millpond_proxy.session.outcome import Outcome
 from millpond_proxy.session.portals import Portal
@@ -21,6 +22,8 @@ class CopyOverWire(Utility):
         statement = client.runner.translate(portal.prepared.request).statement
         copy = parse_copy(statement.text)
         assert copy is not None
+        if copy.is_from:
+            check_statement(client.session, statement, None)  # before the client has sent its data for nothing
         client.transactions.journal.give_up()
         direction = CopyIn if copy.is_from else CopyOut
         return Outcome("COPY", copy=direction(client.session, copy), binary_copy=copy.binary)
