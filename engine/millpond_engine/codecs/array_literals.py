@@ -3,6 +3,7 @@
 import re
 from typing import Any
 
+from millpond_dialect.array_text import parse_array
 from millpond_dialect.errors import SqlError, State
 from millpond_engine.codecs.base import BLANKS, shown
 
@@ -10,13 +11,7 @@ from millpond_engine.codecs.base import BLANKS, shown
 SPECIAL = b'{},"\\' + BLANKS.encode()
 
 _NEEDS_QUOTES = re.compile(b"[%b]|\\A(?:null)?\\Z" % re.escape(SPECIAL), re.IGNORECASE)
-_BOUNDS = re.compile(r"\s*(?:\[\s*-?\d+\s*(?::\s*-?\d+\s*)?\]\s*)+=")
-_TOKEN = re.compile(
-    r'\s*(?:(?P<mark>[{},])|"(?P<quoted>(?:[^"\\]|\\.)*)"|(?P<bare>(?:\s*(?:[^{},"\\\s]|\\.))+))', re.DOTALL | re.ASCII
-)
-_ESCAPED = re.compile(r"\\(.)", re.DOTALL)
-# What may come straight before each token; "x" stands for an element.
-_FOLLOWS = {"{": "{,", "}": "{}x", ",": "}x", "x": "{,"}
+_BOUNDS = re.compile(r"\A\s*(?:\[\s*-?\d+\s*(?::\s*-?\d+\s*)?\]\s*)+=")
 
 
 def write_array(elements: list[bytes | None]) -> bytes:
@@ -31,30 +26,10 @@ def _quoted(element: bytes) -> bytes:
 
 def read_array(text: str) -> list[Any]:
     """Nested lists of strings and None. Lower bounds are dropped: every list starts at 1."""
-    position = bounds.end() if (bounds := _BOUNDS.match(text)) else 0
-    open_lists: list[list[Any]] = [[]]
-    previous = "{"
-    while token := _TOKEN.match(text, position):
-        position, kind = token.end(), token["mark"] or "x"
-        if previous not in _FOLLOWS[kind] or (len(open_lists) == 1 and kind != "{"):
-            break
-        previous = kind
-        if kind == "{":
-            open_lists.append([])
-        elif kind == "x":
-            open_lists[-1].append(_element(token))
-        elif kind == "}":
-            closed = open_lists.pop()
-            open_lists[-1].append(closed)
-            if len(open_lists) == 1 and not text[position:].strip(BLANKS):
-                return closed
-    raise malformed(text)
-
-
-def _element(token: re.Match[str]) -> str | None:
-    if token["bare"] and token["bare"].upper() == "NULL":
-        return None
-    return _ESCAPED.sub(r"\1", token["bare"] or token["quoted"])
+    items = parse_array(_BOUNDS.sub("", text))
+    if items is None:
+        raise malformed(text)
+    return items
 
 
 def malformed(text: str, detail: str | None = None) -> SqlError:

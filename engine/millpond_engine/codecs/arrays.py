@@ -16,7 +16,6 @@ import pyarrow.compute as pc
 from duckdb import DuckDBPyConnection
 from duckdb.sqltypes import DuckDBPyType
 
-from millpond_dialect.errors import SqlError, State
 from millpond_engine.codecs.array_literals import SPECIAL, malformed, read_array, write_array
 from millpond_engine.codecs.base import Codec
 from millpond_engine.codecs.cells import (
@@ -204,10 +203,7 @@ def _mapped(function: Callable[[str], Any], item: Any) -> Any:
 
 
 def _bound(items: list[Any], element: Codec, connection: DuckDBPyConnection) -> Any:
-    try:
-        return _mapped(lambda text: element.bind(text, connection), items)
-    except RecursionError:
-        raise SqlError(State.PROGRAM_LIMIT_EXCEEDED, "array has too many dimensions") from None
+    return _mapped(lambda text: element.bind(text, connection), items)
 
 
 def _blob_text(data: bytes) -> str:

@@ -76,7 +76,6 @@ def _old_option(cursor: Cursor) -> tuple[str, Argument]:
     if name := cursor.choose(*_OLD_STRINGS):
         cursor.accept("as")
         return name.removesuffix("s"), cursor.string()
-    for words in ("force", "quote"), ("force", "not", "null"), ("force", "null"):
-        if cursor.accept(*words):
-            return "_".join(words), cursor.choose("*") or tuple(cursor.separated(cursor.name))
-    cursor.fail("an option of COPY")
+    cursor.expect("force")
+    name = "force_not_null" if cursor.accept("not", "null") else f"force_{cursor.take(TokenKind.WORD).key}"
+    return name, cursor.choose("*") or tuple(cursor.separated(cursor.name))
