@@ -33,8 +33,11 @@ _QUANTIFIERS = frozenset({"any", "some", "all"})
 def respell(statement: Statement) -> Statement:
     """The statement in DuckDB's spelling; the same object if there is nothing to replace."""
     text = statement.text
-    if _WORDS.isdisjoint(statement.words) and not (
-        "}" in text and (_QUANTIFIERS & statement.calls or _ARRAY_END.search(text))
+    is_comment = statement.command == "COMMENT" and "materialized" in statement.words
+    if (
+        not is_comment
+        and _WORDS.isdisjoint(statement.words)
+        and not ("}" in text and (_QUANTIFIERS & statement.calls or _ARRAY_END.search(text)))
     ):
         return statement
     respelled = _respell(text)
@@ -48,7 +51,7 @@ def _respell(text: str) -> str:
     columns = (column[1] for column in column_definitions(text, tokens))
     types = {*cast_types(tokens), *columns, *altered_types(tokens)}
     edits = (edit for index in types for edit in _at_type(cursor, index))
-    return apply_edits(text, chain(edits, _quantified_arrays(tokens), _btree(tokens)))
+    return apply_edits(text, chain(edits, _quantified_arrays(tokens), _btree(tokens), _commented_view(tokens)))
 
 
 def _at_type(cursor: Cursor, index: int) -> Iterator[Edit]:
@@ -138,3 +141,8 @@ def _btree(tokens: list[Token]) -> Iterator[Edit]:
         at = keys.index("using")
         if tokens[at + 1].is_name and tokens[at + 1].folded == "btree":
             yield Edit.of(tokens[at], tokens[at + 1], "")
+
+
+def _commented_view(tokens: list[Token]) -> Iterator[Edit]:
+    if [token.key for token in tokens[:4]] == ["comment", "on", "materialized", "view"]:
+        yield Edit.of(tokens[2], tokens[3], "TABLE")
