@@ -16,6 +16,7 @@ from functools import cache
 from importlib.resources import files
 from typing import NamedTuple
 
+from millpond_dialect.edits import Edit, apply_edits
 from millpond_dialect.tokens import TokenKind, tokenize
 from millpond_engine.names import RESERVED_PREFIX
 from millpond_proxy.pgcatalog.relations import INFORMATION_SCHEMA, RELATIONS, Attribute
@@ -108,14 +109,12 @@ def linked(body: str) -> tuple[str, frozenset[str]]:
     """The body with the temporary objects' names in it, and the definitions that it needs."""
     tokens = tokenize(body)
     keys = ["", "", *(token.key for token in tokens), ""]
-    pieces, names, end = [], set(), 0
+    edits = []
     for token, qualifier, before, after in zip(tokens, keys, keys[1:], keys[3:], strict=False):
         name, start = token.key, token.start
         if (qualifier, before) == (INFORMATION_SCHEMA, "."):
             name, start = f"{INFORMATION_SCHEMA}.{name}", start - len(INFORMATION_SCHEMA) - 1
         is_ours = (name in FUNCTIONS and after == "(") or name in RELATIONS
         if token.kind is TokenKind.WORD and (name.startswith("_") or (is_ours and qualifier + before != "main.")):
-            pieces += [body[end:start], physical(name)]
-            names.add(physical(name))
-            end = token.end
-    return "".join([*pieces, body[end:]]), mentioned(frozenset(names))
+            edits.append(Edit(start, token.end, physical(name)))
+    return apply_edits(body, edits), mentioned(frozenset(edit.text for edit in edits))

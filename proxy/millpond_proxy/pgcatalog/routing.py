@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 
 from millpond_dialect.classify import classify
+from millpond_dialect.edits import Edit, apply_edits
 from millpond_dialect.spellings import respell
 from millpond_dialect.statement import Statement
 from millpond_proxy.pgcatalog.definitions import mentioned
@@ -56,9 +57,7 @@ def _route(statement: Statement) -> Translation:
     if is_stored:
         return Translation(respell(classify(speller.for_storing())))
     queries = list(_catalog_queries(statement, speller))
-    text = statement.text
-    for start, end, query in reversed(queries):
-        text = text[:start] + query.text + text[end:]
+    text = apply_edits(statement.text, (Edit(start, end, query.text) for start, end, query in queries))
     is_whole = statement.command == "SELECT" and [(0, len(statement.text))] == [each[:2] for each in queries]
     result = classify(text) if is_whole else respell(classify(Speller(text).for_duckdb()))
     return Translation(

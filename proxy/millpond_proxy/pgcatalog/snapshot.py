@@ -1,9 +1,9 @@
 """Makes the temporary objects that a statement needs, and keeps them up to date."""
 
 import json
-import time
-from collections.abc import Hashable, Iterable
+from collections.abc import Container, Hashable, Iterable
 
+import pyarrow as pa
 from duckdb import _seam
 
 from millpond_dialect.quoting import quote_name, quote_text
@@ -11,19 +11,17 @@ from millpond_engine.session import Session
 from millpond_proxy.pgcatalog.definitions import COMPUTED, DEFINITIONS, Fact, Function, Query, linked, physical
 from millpond_proxy.pgcatalog.facts import Facts
 from millpond_proxy.pgcatalog.relations import RELATIONS, Attribute
+from millpond_proxy.pgcatalog.shelves import Shelf, find_shelf
 from millpond_proxy.pgcatalog.types import storage, zero
-
-# Row counts and sizes change without DDL.
-_MAX_AGE_SECONDS = 30
 
 
 class Snapshot:
     def __init__(self, session: Session, facts: Facts) -> None:
         self._session = session
         self._facts = facts
-        self._fresh: set[str] = set()
+        self._shelf = Shelf(session.engine)
         self._version: Hashable = None
-        self._expiry = 0.0
+        self._registered: dict[str, pa.Table] = {}
 
     @property
     def version(self) -> Hashable:
@@ -34,51 +32,59 @@ class Snapshot:
         return self._facts.database
 
     def provide(self, names: Iterable[str]) -> None:
-        version = self.version
-        if version != self._version or time.monotonic() > self._expiry:
-            self._version, self._expiry = version, time.monotonic() + _MAX_AGE_SECONDS
-            self._fresh.clear()
-        seen: set[str] = set()
-        for name in names:
-            self._provide(name, seen)
+        if self.version != self._version or self._shelf.is_expired:
+            self._version, self._shelf = self.version, find_shelf(self._session)
+        self._provide(names, set())
 
-    def _provide(self, name: str, seen: set[str]) -> None:
-        if name in seen:
-            return
-        seen.add(name)
-        definition = DEFINITIONS.get(name)
-        for needed in _needs(definition):
-            self._provide(needed, seen)
-        exists = physical(name) in self._session.provided
-        is_current = name in self._fresh or not _holds_rows(definition)
-        if exists and is_current and not (isinstance(definition, Fact) and definition.is_live):
-            return
-        self._session.require_not_cancelled()
-        self._session.connection.execute(f"CREATE OR REPLACE TEMP {self._creation(name)}").fetchall()
-        self._session.provided.add(physical(name))
-        self._fresh.add(name)
+    def _provide(self, names: Iterable[str], seen: set[str]) -> None:
+        for name in names:
+            if name in seen:
+                continue
+            seen.add(name)
+            self._session.require_not_cancelled()
+            definition = DEFINITIONS.get(name)
+            if name not in self._shelf.tables:
+                self._provide(_needs(definition), seen)
+            if isinstance(definition, Fact) or (isinstance(definition, Query) and not definition.is_live):
+                self._register(name, self._rows(definition))
+            elif physical(name) not in self._session.provided:
+                self._session.connection.execute(f"CREATE OR REPLACE TEMP {self._creation(name)}").fetchall()
+            self._session.provided.add(physical(name))
+
+    def _rows(self, definition: Fact | Query) -> pa.Table:
+        name = definition.name
+        if name in self._shelf.tables:
+            return self._shelf.tables[name]
+        if isinstance(definition, Fact):
+            query = _rows_query(definition.attributes, self._facts.rows(name))
+        else:
+            query = self._shaped(name, linked(definition.body)[0])
+        table = self._session.connection.sql(query).to_arrow_table()
+        return table if definition.is_live else self._shelf.tables.setdefault(name, table)
+
+    def _register(self, name: str, table: pa.Table) -> None:
+        if self._registered.get(name) is not table or physical(name) not in self._session.provided:
+            self._session.connection.register(physical(name), table)
+            self._registered[name] = table
 
     def _creation(self, name: str) -> str:
         match DEFINITIONS.get(name):
             case Function(parameters=parameters, body=body):
                 listed = (f"{each.name} := {each.default}" if each.default else each.name for each in parameters)
                 return f"MACRO {physical(name)}({', '.join(listed)}) AS {linked(body)[0]}"
-            case Fact(attributes=attributes):
-                return f"TABLE {physical(name)} AS {_rows_query(attributes, self._facts.rows(name))}"
-            case Query(is_live=is_live, body=body):
-                return f"{'VIEW' if is_live else 'TABLE'} {physical(name)} AS {self._shaped(name, linked(body)[0])}"
+            case Query(body=body):
+                return f"VIEW {physical(name)} AS {self._shaped(name, linked(body)[0])}"
             case _ if name in COMPUTED:
                 return f"MACRO {physical(name)}() AS {self._facts.expression(name)}"
             case _:
-                return f"TABLE {physical(name)} AS {self._shaped(name, 'SELECT 1 WHERE false')}"
+                return f"VIEW {physical(name)} AS SELECT {_columns(name, ())} WHERE false"
 
     def _shaped(self, name: str, query: str) -> str:
         """With exactly PostgreSQL's columns, if it is one of PostgreSQL's relations."""
         if name not in RELATIONS:
             return query
         given = _seam.bind(self._session.connection, query).names
-        columns = (_column(attribute, attribute.name in given) for attribute in RELATIONS[name].attributes)
-        return f"SELECT {', '.join(columns)} FROM ({query})"
+        return f"SELECT {_columns(name, given)} FROM ({query})"
 
 
 def _needs(definition: Function | Query | Fact | None) -> Iterable[str]:
@@ -87,8 +93,8 @@ def _needs(definition: Function | Query | Fact | None) -> Iterable[str]:
     return linked(definition.body)[1] if definition else []
 
 
-def _holds_rows(definition: Function | Query | Fact | None) -> bool:
-    return isinstance(definition, Fact | Query) and not definition.is_live
+def _columns(name: str, given: Container[str]) -> str:
+    return ", ".join(_column(attribute, attribute.name in given) for attribute in RELATIONS[name].attributes)
 
 
 def _column(attribute: Attribute, is_given: bool) -> str:

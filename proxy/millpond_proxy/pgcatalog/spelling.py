@@ -9,6 +9,7 @@ from functools import cache
 
 import duckdb
 
+from millpond_dialect.edits import Edit, apply_edits
 from millpond_dialect.quoting import fold, quote_name, quote_text
 from millpond_dialect.tokens import TokenKind, bracket_partners, tokenize
 from millpond_proxy.pgcatalog.definitions import FUNCTIONS, physical
@@ -33,7 +34,7 @@ _RENAMED = {
 RENAMED_PREFIX = "duckdb_function_"
 
 # The tokens from the first index up to the second, and the text that replaces them.
-Edit = tuple[int, int, str]
+Change = tuple[int, int, str]
 
 
 class Speller:
@@ -56,17 +57,16 @@ class Speller:
         rules = self._sequence_name, self._call, self._operator, self._collation, self._qualifier, self._literal
         return self._apply(*rules, self._quoted_char)
 
-    def _apply(self, *rules: Callable[[int], Iterator[Edit]]) -> str:
-        edits: list[Edit] = []
+    def _apply(self, *rules: Callable[[int], Iterator[Change]]) -> str:
+        edits: list[Change] = []
         for index in range(len(self.tokens)):
             if not any(first <= index < after for first, after, _ in edits[-2:]):
                 edits += next((found for rule in rules if (found := list(rule(index)))), [])
-        pieces, end = [], 0
-        for first, after, replacement in sorted(edits):
-            stop = self.tokens[after - 1].end
-            pieces += [self.text[end : self.tokens[first].start if after > first else stop], replacement]
-            end = stop
-        return "".join([*pieces, self.text[end:]])
+        return apply_edits(self.text, (self._in_text(*edit) for edit in edits))
+
+    def _in_text(self, first: int, after: int, replacement: str) -> Edit:
+        end = self.tokens[after - 1].end
+        return Edit(self.tokens[first].start if after > first else end, end, replacement)
 
     def _name(self, index: int) -> tuple[list[str], int]:
         """The folded parts of the dotted name that starts here, and the index after it."""
@@ -99,7 +99,7 @@ class Speller:
         names = (self._function(index)[0] for index in range(len(self.tokens)))
         return any(name in CALLS for name in names) or any(token.key == PG_CATALOG for token in self.tokens)
 
-    def _call(self, index: int) -> Iterator[Edit]:
+    def _call(self, index: int) -> Iterator[Change]:
         name, after = self._function(index)
         if name in FUNCTIONS:
             yield index, after, physical(name) + ("" if self.key(after) == "(" else "()")
@@ -108,7 +108,7 @@ class Speller:
         elif name and self.tokens[after - 1].kind is TokenKind.QUOTED and name.isidentifier():
             yield index, after, name
 
-    def _ordinary_call(self, index: int) -> Iterator[Edit]:
+    def _ordinary_call(self, index: int) -> Iterator[Change]:
         name, after = self._function(index)
         is_lone = name in LONE_WORDS and not any(token.key == "from" for token in self.tokens)
         if name not in CALLS and not is_lone:
@@ -129,34 +129,34 @@ class Speller:
                 return depth == 0 and token.key in ("select", "returning")
         return False
 
-    def _relation(self, index: int) -> Iterator[Edit]:
+    def _relation(self, index: int) -> Iterator[Change]:
         """For a catalog query in syntax that only DuckDB has."""
         parts, after = self._name(index)
         is_source = self.key(index - 1) in _BEFORE_RELATION and self.key(index - 2) not in ("delete", "distinct")
         if parts and is_source and self.key(after) != "(" and (relation := find_relation(parts)):
             yield index, after, physical(relation.key)
 
-    def _sequence_name(self, index: int) -> Iterator[Edit]:
+    def _sequence_name(self, index: int) -> Iterator[Change]:
         """`nextval('s'::regclass)` is how PostgreSQL shows a default."""
         if self.key(index) == "::" and self.key(index - 3) in _SEQUENCE_CALLS:
             parts, after = self._name(index + 1)
             if parts[-1:] == ["regclass"]:
                 yield index, after, ""
 
-    def _operator(self, index: int) -> Iterator[Edit]:
+    def _operator(self, index: int) -> Iterator[Change]:
         if (self.key(index), self.key(index + 1), self.key(index + 2)) == ("operator", "(", PG_CATALOG):
             close = min(self.partners[index + 1], len(self.tokens) - 1)
             symbol = self.text[self.tokens[index + 2].end : self.tokens[close].start].strip(". ")
             yield index, close + 1, f" {symbol} "
 
-    def _collation(self, index: int) -> Iterator[Edit]:
+    def _collation(self, index: int) -> Iterator[Change]:
         """These all compare bytes, as DuckDB does anyway."""
         if self.key(index) == "collate":
             parts, after = self._name(index + 1)
             if parts and parts[-1] in ("default", "c", "posix"):
                 yield index, after, ""
 
-    def _qualifier(self, index: int) -> Iterator[Edit]:
+    def _qualifier(self, index: int) -> Iterator[Change]:
         """The schema before a function or a type."""
         if self.key(index + 1) == "." and self.tokens[index].folded in SCHEMAS:
             parts, after = self._name(index)
@@ -164,14 +164,14 @@ class Speller:
             if len(parts) == 2 and (is_type or (self.key(after) == "(" and self.key(index - 1) != "into")):
                 yield index, index + 2, ""
 
-    def _literal(self, index: int) -> Iterator[Edit]:
+    def _literal(self, index: int) -> Iterator[Change]:
         token = self.tokens[index]
         if token.kind is TokenKind.STRING and token.text[0] in "eE$":
             yield index, index + 1, quote_text(token.value)
         elif token.key in REFERENCES and self.key(index + 1).startswith("'"):
             yield index, index + 2, f"{self.key(index + 1)}::{token.key}"
 
-    def _quoted_char(self, index: int) -> Iterator[Edit]:
+    def _quoted_char(self, index: int) -> Iterator[Change]:
         """The parser would take "char" for char."""
         if self.key(index) == '"char"' and self.key(index - 1) in ("::", ".", "as"):
             yield index, index + 1, "internal_char"

@@ -6,8 +6,10 @@
 CREATE FUNCTION _slot(full_name text) RETURNS int8 AS (hash(full_name) % 33000000)::BIGINT;
 
 CREATE FUNCTION _new_oid(kind_number int4, full_name text) RETURNS oid AS
-    (16384 + _slot(full_name) * 64 + kind_number * 4 + if(count(*) OVER (PARTITION BY _slot(full_name)) = 1, 0,
-        row_number() OVER (PARTITION BY _slot(full_name) ORDER BY full_name ASC)))::INTEGER;
+    (16384 + _slot(full_name) * 64 + kind_number * 4 + if(
+        count(*) OVER (ORDER BY _slot(full_name) ASC RANGE CURRENT ROW) = 1, 0,
+        1 + row_number() OVER (ORDER BY _slot(full_name) ASC, full_name ASC) - rank() OVER (ORDER BY _slot(full_name) ASC)
+    ))::INTEGER;
 
 CREATE FUNCTION _relation_oid(schema_part text, name_part text) RETURNS oid AS
     _new_oid(1, lower(schema_part || chr(31) || name_part));

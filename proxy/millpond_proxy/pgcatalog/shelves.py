@@ -1,0 +1,51 @@
+"""The catalog's rows, as Arrow tables that the sessions which see the same schema share.
+
+Arrow tables cannot be changed, so no session can affect what another reads.
+"""
+
+import threading
+import time
+from collections.abc import Hashable
+from weakref import WeakKeyDictionary
+
+import pyarrow as pa
+
+from millpond_engine.engine import Engine
+from millpond_engine.session import Session
+
+# Row counts and sizes change without DDL.
+_MAX_AGE_SECONDS = 30
+_MAX_SHARED = 8
+
+
+class Shelf:
+    """The relations that have been read for one version of the schema."""
+
+    def __init__(self, engine: Engine) -> None:
+        self.tables: dict[str, pa.Table] = {}
+        self._commits = engine.commits
+        self._last_write = engine.commits.last_write
+        self._made_at = time.monotonic()
+
+    @property
+    def is_expired(self) -> bool:
+        return self._commits.last_write != self._last_write and time.monotonic() - self._made_at > _MAX_AGE_SECONDS
+
+
+_SHARED: WeakKeyDictionary[Engine, dict[Hashable, Shelf]] = WeakKeyDictionary()
+_SHARING = threading.Lock()
+
+
+def find_shelf(session: Session) -> Shelf:
+    """A session that has run DDL may have temporary objects, and one in a snapshot may be behind, so those get their own."""
+    last_change, own_changes = session.schema_version
+    if own_changes or session.unit:
+        return Shelf(session.engine)
+    key = last_change, session.configuration.context.search_path, session.user, session.read_only
+    with _SHARING:
+        shelves = _SHARED.setdefault(session.engine, {})
+        shelf = shelves.pop(key, None)
+        shelves[key] = shelf = Shelf(session.engine) if shelf is None or shelf.is_expired else shelf
+        if len(shelves) > _MAX_SHARED:
+            del shelves[next(iter(shelves))]
+        return shelf

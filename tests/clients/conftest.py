@@ -1,0 +1,1 @@
+from tests.pgcatalog.conftest import both, pg_shop, shop  # noqa: F401

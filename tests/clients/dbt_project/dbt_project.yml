@@ -1,0 +1,6 @@
+name: shop
+profile: shop
+flags:
+  send_anonymous_usage_stats: false
+models:
+  +persist_docs: { relation: true, columns: true }
