@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import TYPE_CHECKING
 
 from duckdb import _seam
@@ -15,6 +16,7 @@ from millpond_engine.results import PendingQuery, Result, Values
 from millpond_engine.rewrite.routing import route
 from millpond_engine.serials import touches_serials, with_serials
 from millpond_engine.statements.table import describe_pipeline, run_pipeline
+from millpond_engine.targets.statements import routing
 from millpond_engine.writes.guards import check_binding, check_statement
 from millpond_engine.writes.plain import run_plainly
 from millpond_engine.writes.routes import describe_write, run_write
@@ -28,10 +30,23 @@ _QUERIES = frozenset({"SELECT", "SHOW", "DESCRIBE", "SUMMARIZE"})
 
 def execute(session: Session, statement: Statement, values: Values, *, repeatable: bool) -> Result:
     statement = _unsugared(statement)
-    effective = _effective(session, statement)
-    check_statement(session, effective, values)
+    check_statement(session, _effective(session, statement), values)
+    if session.engine.targets.concern(session, statement):
+        return routing.execute(session, statement, values, partial(_execute, session, repeatable=repeatable))
+    return _execute(session, statement, values, repeatable=repeatable)
+
+
+def describe(session: Session, statement: Statement, values: Values) -> _seam.Signature:
+    statement = _unsugared(statement)
+    if session.engine.targets.concern(session, statement):
+        return routing.describe(session, statement, values, partial(_describe, session))
+    return _describe(session, statement, values)
+
+
+def _execute(session: Session, statement: Statement, values: Values, *, repeatable: bool) -> Result:
     if statement.pipeline:
-        return run_pipeline(session, statement.pipeline)
+        return run_pipeline(session, statement.pipeline, values)
+    effective = _effective(session, statement)
     if effective.writes and touches_serials(statement):
         return session.atomically(lambda unit: _with_serials(session, statement, values), repeatable=repeatable)
     if not effective.writes:
@@ -51,10 +66,9 @@ def execute(session: Session, statement: Statement, values: Values, *, repeatabl
     return result
 
 
-def describe(session: Session, statement: Statement, values: Values) -> _seam.Signature:
-    statement = _unsugared(statement)
+def _describe(session: Session, statement: Statement, values: Values) -> _seam.Signature:
     if statement.pipeline:
-        return describe_pipeline(session, statement.pipeline)
+        return describe_pipeline(session, statement.pipeline, values)
     if touches_serials(statement):
         return _seam.Signature([], [], [], "nothing", False)
     statement = provide_functions(session, statement, _effective(session, statement), executing=False)

@@ -26,6 +26,7 @@ from millpond_engine.schedule.housekeeping import Housekeeper
 from millpond_engine.schedule.scheduler import Scheduler
 from millpond_engine.session import Session
 from millpond_engine.settings import EngineSettings
+from millpond_engine.targets.service import Targets
 from millpond_engine.unit import Unit
 from millpond_engine.writes.hazards import Hazards
 
@@ -50,10 +51,12 @@ class Engine:
         self.sessions: dict[int, Session] = {}
         self.repairs_automatically = True
         self._pids = itertools.count(1)
+        self.targets = Targets(self)
         self._root = open_database(settings)
         self._root_lock = threading.Lock()
         [(self.database,)] = self._root.execute("SELECT current_database()").fetchall()
         self.running = Running(self)
+        self.running.observers.append(self.targets.notice_run)
         self.scheduler = Scheduler(self)
         self.housekeeper = Housekeeper(self)
         self._start()
@@ -68,6 +71,7 @@ class Engine:
         self.running.start()
         self.scheduler.start()
         self.housekeeper.start()
+        self.targets.publisher.start()
 
     def connect(
         self,
@@ -123,9 +127,11 @@ class Engine:
     def committed(self, unit: Unit) -> None:
         if self.catalog.structure.views or unit.edits.are_structural:
             self.scheduler.notice_commit(unit.footprint, unit.edits)
+            self.targets.notice_commit(unit)
 
     def close(self) -> None:
         self.scheduler.stop()
+        self.targets.publisher.stop()
         self.housekeeper.stop()
         self.running.stop()
         for session in list(self.sessions.values()):

@@ -17,6 +17,7 @@ from millpond_engine.results import Notice
 
 if TYPE_CHECKING:
     from millpond_engine.session import Session
+    from millpond_engine.targets.links import Links
 
 WRITERS_GRACE_SECONDS = 1.0
 
@@ -37,6 +38,7 @@ class Unit:
 
     A unit is replayable while it holds nothing but the work of the current statement. `writes` counts the steps
     that changed something. `is_own_work` marks work of the server's, which waits for whatever it conflicts with.
+    `links` are its transaction on a target, which then counts as the one database that it writes.
     """
 
     def __init__(self, session: Session) -> None:
@@ -58,6 +60,7 @@ class Unit:
         self.afterwards: list[Callable[[], object]] = []
         self.notices: list[Notice] = []
         self.scratch: list[Name] = []
+        self.links: Links | None = None
         self._assumed: set[Name] = set()
 
     @property
@@ -142,6 +145,9 @@ class Unit:
         return self.footprint.includes(table) or self.commits.written_since(table, tick)
 
     def commit(self) -> None:
+        if self.links:
+            with self.links:
+                self.links.commit()
         self.footprint.is_committing = True
         if self.edits or self._assumed:
             with self.engine.publishing:
@@ -151,6 +157,8 @@ class Unit:
         self.commits.close(self.footprint, committed=True)
 
     def rollback(self) -> None:
+        if self.links:
+            self.links.close()
         try:
             if self.is_begun:
                 # A commit that failed has already ended DuckDB's transaction.

@@ -11,6 +11,7 @@ from millpond_engine.catalog import store
 from millpond_engine.catalog.model import Log
 from millpond_engine.catalog.tables import entries_on
 from millpond_engine.names import WEIGHT, Column, Name
+from millpond_engine.targets.setup import follows_log
 from millpond_engine.unit import Unit
 
 Needs = Mapping[Name, tuple[str, ...] | None]
@@ -38,6 +39,8 @@ def trim_log(unit: Unit, table: Name) -> None:
     """Stop logging what no view reads any more."""
     log = unit.structure.log_at.get(table)
     if log is None or unit.engine.pins.is_held_by_another(table, unit.session):
+        return
+    if follows_log(unit.structure.view_at.get(table)):
         return
     readers = [view for view in unit.structure.readers.get(table, ()) if view.key[0] == table.key[0]]
     wanted = _union(source.logged for view in readers for source in view.binding.tables if source.name == table)

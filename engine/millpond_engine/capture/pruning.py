@@ -3,9 +3,11 @@
 from dataclasses import replace
 
 from millpond_engine.capture.positions import is_pending
+from millpond_engine.capture.triggers import TAG
 from millpond_engine.catalog import store
 from millpond_engine.catalog.model import Log, Position, View
-from millpond_engine.names import Name
+from millpond_engine.names import WEIGHT, Name
+from millpond_engine.targets.setup import follows_log
 from millpond_engine.unit import Unit
 
 # An UPDATE of every row logs each of them twice.
@@ -17,7 +19,8 @@ def prune(unit: Unit, table: Name) -> None:
     if log is None:
         return
     unit.write_in(table.database)
-    if not _delete_applied(unit, log):
+    target = unit.engine.targets.position_in(log)
+    if not _delete_applied(unit, log, target):
         return
     allowance = unit.engine.settings.pipeline.min_change_log_rows
     if _count(unit, log.storage) <= allowance:
@@ -29,7 +32,8 @@ def prune(unit: Unit, table: Name) -> None:
             store.save_state(
                 unit, view, replace(state, rebuild_reason=f"the changes to {table.name} outgrew the table")
             )
-    _delete_applied(unit, log)
+    is_target_lost = target is not None and _count(unit, log.storage, is_pending(target)) > allowance
+    _delete_applied(unit, log, None if is_target_lost else target)
 
 
 def _waiting(unit: Unit, log: Log) -> dict[View, Position]:
@@ -42,16 +46,25 @@ def _waiting(unit: Unit, log: Log) -> dict[View, Position]:
     }
 
 
-def _delete_applied(unit: Unit, log: Log) -> bool:
+def _delete_applied(unit: Unit, log: Log, target: Position | None) -> bool:
     """False if no reader is waiting, which leaves the log empty."""
-    positions = _waiting(unit, log).values()
+    positions = [*_waiting(unit, log).values(), *filter(None, [target])]
     if not positions:
-        unit.write(f"DELETE FROM {log.storage.sql}")
+        _delete(unit, log, "true")
         return False
     high = min(position.high for position in positions)
     gaps = {gap for position in positions for gap in position.gaps if gap[0] <= high}
-    unit.write(f"DELETE FROM {log.storage.sql} WHERE NOT ({is_pending(Position(0, high, tuple(sorted(gaps))))})")
+    _delete(unit, log, f"NOT ({is_pending(Position(0, high, tuple(sorted(gaps))))})")
     return True
+
+
+def _delete(unit: Unit, log: Log, condition: str) -> None:
+    """A target's position is not this transaction's to change. If it had not read this far, it will find a reset."""
+    is_followed = follows_log(unit.structure.view_at.get(log.table))
+    last = unit.query(f"SELECT max({TAG}) FROM {log.storage.sql} WHERE {condition}")[0][0] if is_followed else None
+    unit.write(f"DELETE FROM {log.storage.sql} WHERE {condition}")
+    if last is not None:
+        unit.write(f"INSERT INTO {log.storage.sql} ({TAG}, {WEIGHT}) VALUES ({last}, 0)")
 
 
 def _count(unit: Unit, table: Name, condition: str = "true") -> int:

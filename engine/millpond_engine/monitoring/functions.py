@@ -13,6 +13,7 @@ from millpond_dialect.statement import Statement
 from millpond_engine.monitoring import listings, logs
 from millpond_engine.monitoring.quarantine import quarantine_macro
 from millpond_engine.names import RESERVED_PREFIX
+from millpond_engine.targets.listing import target_rows
 
 if TYPE_CHECKING:
     from millpond_engine.session import Session
@@ -48,6 +49,12 @@ _LISTINGS = {
         | {"row_count": _COUNT, "is_running": _FLAG, "refresh_policy": _TEXT, "schedule": _TEXT},
         listings.views,
         logs.views_with_last_run,
+    ),
+    "pipeline_targets": Listing(
+        {"view_name": _TEXT, "target": _TEXT, "load_state": _TEXT, "is_valid": _FLAG, "row_count": _COUNT}
+        | {"load_number": _COUNT, "method": _TEXT, "rows_sent": _COUNT, "loaded_at": _TIME, "next_load_at": _TIME}
+        | {"error": _TEXT},
+        target_rows,
     ),
     "pipeline_partitions": Listing(
         {"view_name": _TEXT, "partition_value": _TEXT, "row_count": _COUNT, "is_stale": _FLAG, "refreshed_at": _TIME},

@@ -11,7 +11,7 @@ FIRES = "pipeline_fires"
 MONITORS = (
     *("pipeline_status", "pipeline_expectations", "pipeline_schedules", "pipeline_run_logs"),
     *("pipeline_expectation_logs", "pipeline_refreshes", "pipeline_views", "pipeline_lineage"),
-    *("pipeline_partitions", "pipeline_quarantine", FIRES),
+    *("pipeline_partitions", "pipeline_quarantine", "pipeline_targets", FIRES),
 )
 
 _ROUTINES = """

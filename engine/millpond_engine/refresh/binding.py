@@ -22,6 +22,7 @@ from millpond_engine.monitoring.macros import provide_for_runs
 from millpond_engine.names import Column, Name
 from millpond_engine.partitions.scheme import Scheme, partitioned, with_logged_columns
 from millpond_engine.slices import quote_slice_boundaries
+from millpond_engine.targets.sources import RemoteSources
 
 if TYPE_CHECKING:
     from millpond_engine.session import Session
@@ -97,7 +98,7 @@ def bind(session: Session, view: View, *, planned: bool, fresh: bool = False, de
     if isinstance(known, Bound) and (known.is_planned or not planned):
         return known
     with in_context(session, view):
-        bound = known if isinstance(known, Bound) else _analyzed(session.connection, view, defining=defining)
+        bound = known if isinstance(known, Bound) else _analyzed(session, view, defining=defining, fresh=fresh)
         if planned:
             bound = _planned(session, view, bound)
             bound = replace(bound, binding=with_logged_columns(bound.scheme, bound.binding))
@@ -115,11 +116,16 @@ def rows_sql(view: View, bound: Bound, query: str) -> str:
     return f"SELECT {selected} FROM ({query}) AS {quote_name(view.name.name)}({_listed(columns)})"
 
 
-def runnable_query(session: Session, view: View, bound: Bound) -> str:
-    """The query as typed, unless one of the session's temporary objects could capture a name in it."""
+def runnable_query(session: Session, view: View, bound: Bound, *, with_rows: bool = True) -> str:
+    """The query as typed, unless one of the session's temporary objects could capture a name in it.
+
+    The tables that it reads on targets are copied in now, or left empty if it is not to be run `with_rows`.
+    """
+    remote = RemoteSources(session, view.definition.query)
+    typed = quote_slice_boundaries(remote.to_run() if with_rows else remote.to_bind())
     hiding = session.temporary_names & bound.names
     if not hiding:
-        return quote_slice_boundaries(view.definition.query)
+        return typed
     if bound.analysis.expanded is not None and hiding.isdisjoint(_expectation_words(view.definition)):
         return bound.analysis.expanded
     if any(relation_kind(session.connection, Name("temp", "main", name)) != "none" for name in hiding):
@@ -128,7 +134,7 @@ def runnable_query(session: Session, view: View, bound: Bound) -> str:
             f"Temporary object '{min(hiding)}' may hide a source of materialized view '{view.name.name}'",
             hint="Drop the temporary object, or use another session.",
         )
-    return quote_slice_boundaries(view.definition.query)
+    return typed
 
 
 def checks_of(definition: Definition) -> Checks:
@@ -168,8 +174,9 @@ def _names(view: View, binding: Binding) -> frozenset[str]:
     return frozenset(names)
 
 
-def _analyzed(connection: DuckDBPyConnection, view: View, *, defining: bool) -> Bound:
-    analysis = analyze(connection, view.definition.query, skip_temporary=not defining)
+def _analyzed(session: Session, view: View, *, defining: bool, fresh: bool) -> Bound:
+    connection, remote = session.connection, RemoteSources(session, view.definition.query)
+    analysis = analyze(connection, remote.to_bind(fresh=fresh or defining), skip_temporary=not defining)
     columns, checks = _declared(connection, view.definition, analysis.columns), checks_of(view.definition)
     parts = [analysis]
     if checks.expectations:
@@ -188,7 +195,7 @@ def _analyzed(connection: DuckDBPyConnection, view: View, *, defining: bool) -> 
         ),
         tuple(pattern for scan in analysis.files for pattern in scan.patterns),
         (
-            *(name for part in parts for name in part.opaque),
+            *(remote.label(name) for part in parts for name in part.opaque),
             *(p for part in parts[1:] for s in part.files for p in s.patterns),
         ),
         tuple(name for part in parts for name in part.volatile),

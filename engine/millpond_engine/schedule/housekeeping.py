@@ -18,6 +18,7 @@ from millpond_engine.errors import translate
 from millpond_engine.refresh import history
 from millpond_engine.refresh.health import activate, own_problem
 from millpond_engine.schedule.daemon import Daemon
+from millpond_engine.targets.setup import follows_log
 from millpond_engine.unit import Unit
 
 if TYPE_CHECKING:
@@ -53,11 +54,13 @@ class Housekeeper(Daemon):
             is_remembered = any(log.id in catalog.states[view.key].positions for view in readers)
             return is_remembered or _attempt(session, lambda unit: _remove(unit, log.key))
         tick, revisions = self.engine.commits.tick(), [catalog.states[view.key].revision for view in readers]
+        if follows_log(catalog.structure.view_at.get(log.table)):
+            revisions.append(getattr(self.engine.targets.position_in(log), "high", -1))
         last, last_revisions = self._pruned.get(log.key, (0, []))
-        if readers and revisions == last_revisions and not self.engine.commits.written_since(log.table, last):
+        if revisions and revisions == last_revisions and not self.engine.commits.written_since(log.table, last):
             return True
         with self.engine.pins.pruning(log.table) as is_free:
-            is_done = is_free and _attempt(session, partial(prune if readers else trim_log, table=log.table))
+            is_done = is_free and _attempt(session, partial(prune if revisions else trim_log, table=log.table))
         if is_done:
             self._pruned = {key: value for key, value in self._pruned.items() if key in catalog.structure.logs}
             self._pruned[log.key] = tick, revisions

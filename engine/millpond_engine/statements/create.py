@@ -17,6 +17,7 @@ from millpond_engine.refresh.record import Request
 from millpond_engine.refresh.run import run
 from millpond_engine.results import Notice, Result
 from millpond_engine.statements.define import checked, draft, redefine, warn_of_lost_schedule
+from millpond_engine.targets.checks import check_tables
 from millpond_engine.unit import Unit
 
 if TYPE_CHECKING:
@@ -38,6 +39,8 @@ def create_view(session: Session, statement: CreateView) -> Result:
         if is_taken and (old is None or statement.if_exists is IfExists.FAIL):
             raise _taken(name, is_view=old is not None)
         view = _replace(unit, old, new) if old else _add(unit, new)
+        if view is not old:
+            check_tables(session, view)
         if statement.populate:
             return view
         if old is None or unit.catalog.states[view.key].is_replaced:
@@ -88,7 +91,7 @@ def _replace(unit: Unit, old: View, new: View) -> View:
 def _leave_empty(unit: Unit, view: View) -> None:
     state, bound = unit.catalog.states[view.key], bind(unit.session, view, planned=True)
     with in_context(unit.session, view):
-        rows = rows_sql(view, bound, runnable_query(unit.session, view, bound))
+        rows = rows_sql(view, bound, runnable_query(unit.session, view, bound, with_rows=False))
         replace_table(unit, view, state, bound.checks, f"{rows} LIMIT 0")
     empty = replace(state, is_materialized=False, is_replaced=False, total=0, row_count=0, tallies=())
     store.save_state(unit, view, empty)

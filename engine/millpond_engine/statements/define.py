@@ -18,6 +18,7 @@ from millpond_engine.refresh.binding import Bound, bind
 from millpond_engine.results import Notice
 from millpond_engine.schedule.timing import check_schedule
 from millpond_engine.statements.naming import name_of
+from millpond_engine.targets.checks import check_setup
 from millpond_engine.unit import Unit
 
 if TYPE_CHECKING:
@@ -56,6 +57,7 @@ def checked(session: Session, view: View) -> tuple[View, Bound]:
 def check_clauses(session: Session, view: View) -> None:
     definition = view.definition
     check_properties(definition)
+    check_setup(session, view)
     if definition.schedule:
         check_schedule(definition.schedule, view.context.time_zone)
     names = [fold(each.name) for each in definition.expectations]

@@ -14,6 +14,7 @@ from millpond_engine.refresh.binding import Bound, bind, in_context, runnable_qu
 from millpond_engine.results import Result, text_rows
 from millpond_engine.statements.define import check_clauses, draft
 from millpond_engine.statements.naming import require_view, shown, shown_parts
+from millpond_engine.targets.setup import setup_of
 
 if TYPE_CHECKING:
     from millpond_engine.session import Session
@@ -53,6 +54,8 @@ def _summary(session: Session, view: View, bound: Bound) -> Iterator[str]:
         yield f"Schedule: {describe_schedule(definition.schedule)}"
     if bound.scheme:
         yield from bound.scheme.describe()
+    if table := setup_of(view).table:
+        yield f"Published to: {table}"
     if bound.plan:
         yield "Refresh: incremental"
         yield from (f"  {step}" for step in bound.plan.steps)
@@ -63,5 +66,6 @@ def _summary(session: Session, view: View, bound: Bound) -> Iterator[str]:
 def _plan(session: Session, view: View, bound: Bound) -> Iterator[str]:
     yield "Query plan:"
     with in_context(session, view):
-        for _, text in session.connection.execute(f"EXPLAIN {runnable_query(session, view, bound)}").fetchall():
+        query = runnable_query(session, view, bound, with_rows=False)
+        for _, text in session.connection.execute(f"EXPLAIN {query}").fetchall():
             yield from text.splitlines()

@@ -10,13 +10,14 @@ from duckdb import _seam
 from millpond_dialect import nodes
 from millpond_dialect.errors import SqlError, State
 from millpond_dialect.values import boolean
-from millpond_engine.results import Result
+from millpond_engine.results import Result, Values
 from millpond_engine.statements.alter import alter_view
 from millpond_engine.statements.create import create_view
 from millpond_engine.statements.drop import drop_views
 from millpond_engine.statements.explain import EXPLAIN_COLUMNS, SHOW_CREATE_COLUMNS, explain_create, show_create
 from millpond_engine.statements.refreshing import REFRESH_ALL_COLUMNS, cancel_refresh, refresh_all, refresh_view
 from millpond_engine.statements.sources import redefine_plain_view, swap_tables
+from millpond_engine.targets.statements.procedures import call_procedure, describe_procedure
 
 if TYPE_CHECKING:
     from millpond_engine.session import Session
@@ -24,13 +25,17 @@ if TYPE_CHECKING:
 _ACTIVE_CHECK = "enable_mv_automatic_active_check"
 
 
-def run_pipeline(session: Session, statement: nodes.PipelineStatement) -> Result:
-    if type(statement) not in _HANDLERS:
-        raise SqlError(State.FEATURE_NOT_SUPPORTED, "This statement is not supported")
-    return _HANDLERS[type(statement)](session, statement)
+def run_pipeline(session: Session, statement: nodes.PipelineStatement, values: Values) -> Result:
+    if isinstance(statement, nodes.CallProcedure):
+        return call_procedure(session, statement, values)
+    is_strict = isinstance(statement, nodes.RefreshView | nodes.RefreshAll) and not getattr(statement, "best_effort", 0)
+    with session.engine.targets.awaited(session, strictly=is_strict):
+        return _HANDLERS[type(statement)](session, statement)
 
 
-def describe_pipeline(session: Session, statement: nodes.PipelineStatement) -> _seam.Signature:
+def describe_pipeline(session: Session, statement: nodes.PipelineStatement, values: Values) -> _seam.Signature:
+    if isinstance(statement, nodes.CallProcedure):
+        return describe_procedure(session, statement, values)
     names = list(_COLUMNS.get(type(statement), ()))
     text = session.connection.sqltype("VARCHAR")
     return _seam.Signature(names, [text] * len(names), [], "query_result" if names else "nothing", False)

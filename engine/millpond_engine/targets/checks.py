@@ -1,0 +1,84 @@
+"""What makes a view's OPTIONS an error when it is defined."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from millpond_dialect.errors import SqlError, State
+from millpond_engine.catalog.model import View
+from millpond_engine.targets import scripts
+from millpond_engine.targets.attached import require_attached_fit
+from millpond_engine.targets.links import Links, require_target
+from millpond_engine.targets.setup import Place, Setup, setup_of
+from millpond_engine.targets.sources import places_in
+from millpond_engine.targets.statements.native import native_call
+
+if TYPE_CHECKING:
+    from millpond_engine.session import Session
+
+_SCRIPTS = (scripts.BEFORE, scripts.LOAD, scripts.AFTER, scripts.ON_START, scripts.ON_DROP)
+
+
+def check_setup(session: Session, view: View) -> None:
+    if not view.definition.options:
+        return
+    setup = setup_of(view)
+    calls = [native_call(each) for script in _SCRIPTS for each in scripts.statements_of(view, script)]
+    for target in (*(place.target for place in setup.places), *(call.target for call in calls if call)):
+        require_target(session.engine, target)
+    if len({_identity(session, place) for place in setup.places}) < len(setup.places):
+        raise _invalid("the target, stage and status tables must be different tables")
+    if setup.stage and setup.table and setup.stage.target != setup.table.target:
+        raise _invalid("MATERIALIZED_STAGE_TABLE must be on the same target as MATERIALIZED_TABLE")
+    if setup.is_shared and not setup.status:
+        raise _invalid("MATVIEW_SHARE_SCOPE needs a MATVIEW_STATUS_TABLE to share")
+    for other in session.views():
+        theirs = setup_of(other)
+        is_shared = setup.is_shared and theirs.is_shared and other.name.key[1:] == view.name.key[1:]
+        if other.name != view.name and not is_shared and (both := _loaded(session, setup) & _loaded(session, theirs)):
+            raise SqlError(
+                State.OBJECT_IN_USE, f"Table {both.pop()} is loaded by materialized view '{other.name.name}'"
+            )
+
+
+def check_tables(session: Session, view: View) -> None:
+    """The view must be bound. A target that is down is checked when it is loaded."""
+    if not view.definition.options:
+        return
+    setup = setup_of(view)
+    _refuse_feedback(session, view, setup)
+    if setup.table is None or setup.options.matview_load_script or setup.options.matview_before_load_script:
+        return
+    places = [setup.table, *filter(None, [setup.stage])]
+    try:
+        with Links(session) as links:
+            for place in places:
+                if place.target in session.engine.targets.servers:
+                    links.to_server(place.target).require_fit(place, view.binding.columns)
+                else:
+                    require_attached_fit(session, place, view.binding.columns)
+    except SqlError as error:
+        if error.state is not State.CONNECTION_FAILURE:
+            raise
+
+
+def _refuse_feedback(session: Session, view: View, setup: Setup) -> None:
+    """A load would overwrite the rows that the view is made from."""
+    views = [view, *session.catalog.structure.graph.upstream(view)]
+    read = {place for each in views for place in places_in(session, each.definition.query)}
+    read |= {Place(*name.key) for each in views for name in (each.name, *each.source_names)}
+    if both := read & _loaded(session, setup):
+        raise _invalid(f"the view cannot be published to {both.pop()}, which it is made from")
+
+
+def _loaded(session: Session, setup: Setup) -> set[Place]:
+    return {_identity(session, place) for place in (setup.table, setup.stage) if place}
+
+
+def _identity(session: Session, place: Place) -> Place:
+    """DuckDB ignores letter case, even in quotes."""
+    return place if place.target in session.engine.targets.servers else Place(*place.name.key)
+
+
+def _invalid(why: str) -> SqlError:
+    return SqlError(State.INVALID_PARAMETER_VALUE, f"invalid OPTIONS: {why}")

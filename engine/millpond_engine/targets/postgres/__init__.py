@@ -1,0 +1,1 @@
+"""A PostgreSQL server as a target."""

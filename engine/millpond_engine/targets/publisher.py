@@ -1,0 +1,174 @@
+"""The threads that publish. Each load has its own, so a target that is down or slow holds up only its own views."""
+
+from __future__ import annotations
+
+import logging
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+import duckdb
+
+from millpond_dialect.errors import SqlError, State
+from millpond_engine.catalog.model import Key, View
+from millpond_engine.errors import translate
+from millpond_engine.refresh.run import not_found
+from millpond_engine.targets.jobs import Job, Order, Ticket
+from millpond_engine.targets.publication import Publication
+from millpond_engine.targets.status import Status
+from millpond_engine.targets.turn import BUSY, Turn
+
+if TYPE_CHECKING:
+    from millpond_engine.engine import Engine
+    from millpond_engine.session import Session
+
+logger = logging.getLogger("millpond.targets")
+
+# The wall clock can jump, and a machine can sleep.
+_LONGEST_WAIT_SECONDS = 5.0
+_CONFLICT_PAUSES = (0.02, 0.05, 0.1, 0.2, 0.5)
+
+
+class Publisher:
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        self.jobs: dict[Key, Job] = {}
+        self._changed = threading.Condition()
+        self._is_stopping = False
+        self._dispatcher = threading.Thread(target=self._dispatch, name="publisher", daemon=True)
+
+    def start(self) -> None:
+        self._dispatcher.start()
+
+    def stop(self) -> None:
+        self._is_stopping = True
+        self.wake()
+        self._dispatcher.join()
+        for key in list(self.jobs):
+            self.remove(key)
+
+    def wake(self) -> None:
+        """Look at the clock again."""
+        with self._changed:
+            self._changed.notify()
+
+    def job_for(self, view: View, publication: Publication | None = None) -> Job:
+        with self._changed:
+            if view.key not in self.jobs:
+                self.jobs[view.key] = Job(view, publication or Publication(Status(view.created_at)))
+            return self.jobs[view.key]
+
+    def order(self, job: Job, order: Order, *, is_urgent: bool = True) -> None:
+        """One that is not urgent waits for the next, which the same commit is about to give."""
+        with self._changed:
+            job.is_held = not is_urgent and (job.is_held or job.order is None)
+            job.add(order)
+            self._changed.notify()
+
+    def when_idle(self, job: Job, action: Callable[[], object]) -> None:
+        """Otherwise nothing is done."""
+        with self._changed:
+            if job.thread is None:
+                action()
+
+    def ask(self, job: Job, order: Order, *, unless_busy: bool = False) -> Ticket:
+        ticket = Ticket()
+        with self._changed:
+            if self.jobs.get(job.view.key) is not job:
+                ticket.set_exception(not_found(job.view.name.name))
+            elif unless_busy and job.is_busy:
+                ticket.set_result(BUSY)
+            else:
+                job.tickets.append(ticket)
+                self.order(job, order)
+        return ticket
+
+    def cancel(self, key: Key) -> bool:
+        job = self.jobs.get(key)
+        session = job.session if job and job.is_loading else None
+        if session:
+            self._interrupt(session)
+        return session is not None
+
+    def remove(self, key: Key) -> Job | None:
+        """Returns once its load, if one is under way, has ended."""
+        with self._changed:
+            job = self.jobs.pop(key, None)
+        if job is None:
+            return None
+        while (thread := job.thread) and thread is not threading.current_thread():
+            if session := job.session:
+                self._interrupt(session)
+            thread.join(0.05)
+        for ticket in job.tickets:
+            ticket.set_exception(not_found(job.view.name.name))
+        return job
+
+    def _interrupt(self, session: Session) -> None:
+        scripts = [own for own, links in self._engine.targets.lent.copy().items() if links.session is session]
+        for each in (session, *scripts):
+            # It may have just been closed.
+            with suppress(duckdb.Error):
+                each.cancel()
+
+    def _dispatch(self) -> None:
+        with self._changed:
+            while not self._is_stopping:
+                now, jobs = self._engine.clock.now(), self.jobs.values()
+                running = Counter(job.target for job in jobs if job.thread)
+                times = {job: due for job in jobs if not job.thread and (due := job.due)}
+                for job in sorted((job for job, due in times.items() if due <= now), key=times.__getitem__):
+                    if running[job.target] < self._engine.settings.pipeline.workers:
+                        running[job.target] += 1
+                        job.thread = threading.Thread(target=self._work, args=(job, *job.take(now)), daemon=True)
+                        job.thread.start()
+                waits = [(due - now).total_seconds() for due in times.values() if due > now]
+                self._changed.wait(min([*waits, _LONGEST_WAIT_SECONDS]) if self.jobs else None)
+
+    def _work(self, job: Job, order: Order, tickets: list[Ticket]) -> None:
+        outcome: int | SqlError
+        try:
+            with self._engine.worker("publisher") as session, session.activity.doing(f"publishing {job.view.name}"):
+                job.session = session
+                order, outcome = self._attempt(session, job, order)
+        except Exception as error:
+            outcome = translate(error)
+        self._finish(job, order, outcome)
+        for ticket in tickets:
+            if isinstance(outcome, SqlError):
+                ticket.set_exception(outcome)
+            else:
+                ticket.set_result(outcome)
+
+    def _attempt(self, session: Session, job: Job, order: Order) -> tuple[Order, int | SqlError]:
+        """Gives what is left of the order. Losing a race with other work of the server's is no failure at first."""
+        pauses = iter(_CONFLICT_PAUSES)
+        while True:
+            turn = Turn(session, job, order)
+            try:
+                return order, turn.perform()
+            except Exception as error:
+                order, failure = turn.order, translate(error)
+            if failure.state is not State.SERIALIZATION_FAILURE or (pause := next(pauses, None)) is None:
+                break
+            time.sleep(pause)
+        if self.jobs.get(job.view.key) is job and not self._is_stopping:
+            logger.warning("publishing %r failed: %r", str(job.view.name), failure.message)
+            session.is_cancelled = False
+            turn.reporter.fail(failure)
+        return order, failure
+
+    def _finish(self, job: Job, order: Order, outcome: int | SqlError) -> None:
+        with self._changed:
+            has_failed = isinstance(outcome, SqlError)
+            job.failures = job.failures + 1 if has_failed or outcome == BUSY else 0
+            job.last_end, job.is_loading = self._engine.clock.now(), False
+            job.thread = job.session = None
+            if has_failed:
+                job.try_again(order)
+            elif outcome == BUSY:
+                job.try_again(Order(start=order.start))
+            self._changed.notify()

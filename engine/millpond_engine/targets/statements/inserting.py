@@ -1,0 +1,88 @@
+"""INSERT INTO a target's table, of rows that are computed here."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+from duckdb import _seam
+
+from millpond_dialect.cursor import Cursor
+from millpond_dialect.dml import QUERY_WORDS
+from millpond_dialect.errors import SqlError, State
+from millpond_dialect.quoting import quote_name
+from millpond_dialect.statement import Statement
+from millpond_dialect.tokens import TokenKind
+from millpond_engine.results import PendingQuery, Result
+from millpond_engine.targets.fit import Field, as_field, takes
+from millpond_engine.targets.postgres.copying import send_rows
+from millpond_engine.targets.postgres.server import Server
+from millpond_engine.targets.postgres.tables import definitions, names, require_table
+from millpond_engine.targets.references import dotted
+from millpond_engine.targets.setup import Place
+from millpond_engine.targets.statements.remote import run_on
+
+if TYPE_CHECKING:
+    from millpond_engine.session import Session
+
+_ROWS = "pg_temp.millpond_inserted"
+
+
+@dataclass(frozen=True)
+class Insert:
+    """`alias` and `tail`, which is ON CONFLICT and RETURNING, are for the target to read."""
+
+    place: Place
+    alias: str
+    columns: tuple[str, ...]
+    is_by_name: bool
+    query: str
+    tail: str
+
+    def send(self, server: Server, session: Session, rows: PendingQuery) -> Result:
+        """Straight into the table, unless the target has to convert the values or do more than add them."""
+        signature = _seam.bind(session.connection, rows.sql, values=rows.values)
+        given = [as_field(name, type_) for name, type_ in zip(signature.names, signature.types, strict=True)]
+        table = require_table(server, self.place)
+        fields = self._fields(table.fields, given)
+        if not self.tail and table.kind in ("r", "p") and all(map(takes, fields, given)):
+            return Result(count=send_rows(server, rows, self.place.sql, fields, session=session))
+        pairs = zip(given, fields, strict=True)
+        staged = [replace(own if each.type == "text" else each, name=own.name) for each, own in pairs]
+        server.run(f"DROP TABLE IF EXISTS {_ROWS}; CREATE TEMP TABLE {_ROWS} ({definitions(staged)}) ON COMMIT DROP")
+        send_rows(server, rows, _ROWS, staged, session=session)
+        insert = f"INSERT INTO {self.place.sql} {self.alias} ({names(fields)}) SELECT * FROM {_ROWS} {self.tail}"
+        return run_on(server, session, insert)
+
+    def for_describing(self) -> str:
+        return f"INSERT INTO {self.place.sql} {self.alias} DEFAULT VALUES {self.tail}"
+
+    def _fields(self, fields: list[Field], given: list[Field]) -> list[Field]:
+        by_name = {field.name.lower(): field for field in fields} | {field.name: field for field in fields}
+        wanted = [each.name for each in given] if self.is_by_name else self.columns
+        if missing := [name for name in wanted if name not in by_name and name.lower() not in by_name]:
+            raise SqlError(State.UNDEFINED_COLUMN, f"Table {self.place} has no column {quote_name(missing[0])}")
+        chosen = [by_name.get(name) or by_name[name.lower()] for name in wanted] or fields[: len(given)]
+        if len(chosen) != len(given):
+            counts = f"{len(given)} values for {len(chosen)} columns"
+            raise SqlError(State.SYNTAX_ERROR, f"INSERT INTO {self.place} has {counts}")
+        return chosen
+
+
+def parse_insert(statement: Statement) -> Insert:
+    cursor = Cursor(statement.text)
+    ctes = cursor.until("insert")
+    cursor.expect("insert", "into")
+    place = Place.of(*dotted(cursor.tokens, cursor.index)[:3])
+    cursor.object_name()
+    alias = f"AS {cursor.take(TokenKind.WORD, TokenKind.QUOTED).text}" if cursor.accept("as") else ""
+    is_by_name = cursor.accept("by", "name")
+    has_list = cursor.at("(") and (first := cursor.peek(1)) is not None and first.key not in QUERY_WORDS
+    columns = tuple(cursor.bracketed(cursor.name)) if has_list else ()
+    start = cursor.index
+    while cursor.until("on", "returning") is not None and cursor.at("on") and not cursor.at("on", "conflict"):
+        cursor.take()
+    query = cursor.since(start)
+    tail = cursor.until()
+    cursor.expect_end()
+    return Insert(place, alias, columns, is_by_name, f"{ctes} FROM ({query})" if ctes else query, tail)

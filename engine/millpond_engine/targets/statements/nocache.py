@@ -1,0 +1,66 @@
+"""OPTION NOCACHE: a statement that reads what views' queries return now, and not their tables."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from millpond_dialect.classify import classify
+from millpond_dialect.nodes import NoCache
+from millpond_dialect.statement import Statement
+from millpond_engine.analysis import analyze, relation_kind
+from millpond_engine.catalog.model import View
+from millpond_engine.names import TEMP_DATABASE, Name
+from millpond_engine.refresh.binding import bind, in_context, rows_sql, runnable_query
+from millpond_engine.statements.naming import require_view
+from millpond_engine.targets.references import Reference, substitute
+from millpond_engine.targets.sources import scratch_name
+
+if TYPE_CHECKING:
+    from millpond_engine.session import Session
+
+
+def with_live_rows(session: Session, statement: NoCache) -> Statement:
+    return classify(_Live(session, statement).rewrite(statement.text))
+
+
+class _Live:
+    """Each view's rows are computed into a temporary table, since its query needs its own search path and time zone."""
+
+    def __init__(self, session: Session, statement: NoCache) -> None:
+        self._session = session
+        self._views = {require_view(session, parts) for parts in statement.views} or set(session.views())
+        self._tables: dict[View, Name] = {}
+
+    def rewrite(self, text: str) -> str:
+        return substitute(text, self._relation)
+
+    def _relation(self, reference: Reference) -> str | None:
+        session = self._session
+        if reference.place(session.engine.targets.servers):
+            return None
+        session.forget_schema()
+        name = session.resolve(reference.parts)
+        if name is None:
+            return None
+        view = session.catalog.structure.view_at.get(name)
+        if view in self._views and view is not None:
+            return self._table(view).sql
+        if name.key[0] in (TEMP_DATABASE, "system") or relation_kind(session.connection, name) != "view":
+            return None
+        inlined = analyze(session.connection, f"FROM {name.sql}", skip_temporary=True).expanded
+        live = inlined and self.rewrite(inlined)
+        return f"({live})" if live != inlined else None
+
+    def _table(self, view: View) -> Name:
+        if view not in self._tables:
+            session = self._session
+            table = self._tables[view] = scratch_name(session.engine.targets.scratch(session))
+            bound = bind(session, view, planned=False)
+            with in_context(session, view):
+                query = runnable_query(session, view, bound)
+                if bound.analysis.routines and bound.analysis.expanded:
+                    query = bound.analysis.expanded
+                rows = f"FROM ({rows_sql(view, bound, self.rewrite(query))}) WHERE {bound.checks.kept}"
+                session.connection.execute(f"CREATE OR REPLACE TEMP TABLE {table.sql} AS {rows}")
+            session.forget_schema()
+        return self._tables[view]

@@ -1,0 +1,151 @@
+"""A statement that names a target's tables. It runs on the target if it names no others, and here on copies if not."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING, TypeVar
+
+from duckdb import _seam
+
+from millpond_dialect.classify import classify
+from millpond_dialect.edits import Edit, apply_edits
+from millpond_dialect.errors import SqlError, State
+from millpond_dialect.quoting import fold, quote_name
+from millpond_dialect.statement import Statement, Verb
+from millpond_dialect.tokens import tokenize
+from millpond_engine.results import PendingQuery, Result, Values
+from millpond_engine.targets.links import Links
+from millpond_engine.targets.postgres.copying import held_type, receive_rows
+from millpond_engine.targets.postgres.server import Server
+from millpond_engine.targets.references import dotted, references, substitute
+from millpond_engine.targets.setup import Place
+from millpond_engine.targets.sources import copy_tables, places_in, reading, scratch_name, shape_of
+from millpond_engine.targets.statements.parameters import with_values
+from millpond_engine.unit import Unit
+
+if TYPE_CHECKING:
+    from millpond_engine.session import Session
+
+T = TypeVar("T")
+
+_WITH_QUERIES = frozenset({"SELECT", "INSERT", "UPDATE", "DELETE", "MERGE", "CREATE TABLE", "CREATE VIEW"})
+_FOR_TARGETS = _WITH_QUERIES | frozenset(
+    {"TRUNCATE TABLE", "CREATE INDEX", "ALTER TABLE", "ALTER VIEW", "ALTER INDEX", "DROP TABLE", "DROP VIEW"}
+    | {"DROP INDEX", "COMMENT", "ANALYZE", "GRANT", "REVOKE"}
+)
+_STORED = frozenset({"CREATE VIEW", "CREATE MACRO", "CREATE FUNCTION", "CREATE TRIGGER", "PREPARE"})
+
+
+def writing(session: Session, target: str, work: Callable[[Links], T]) -> T:
+    """In a transaction on the target that ends with the session's own, or with the load whose script this is."""
+    if links := session.engine.targets.lent.get(session):
+        return work(links)
+
+    def in_unit(unit: Unit) -> T:
+        unit.write_in(target)
+        unit.links = unit.links or Links(session)
+        unit.writes += 1
+        return work(unit.links)
+
+    return session.atomically(in_unit, repeatable=False)
+
+
+class RemoteStatement:
+    def __init__(self, session: Session, statement: Statement) -> None:
+        self.session, self.statement = session, statement
+        self.tokens = tokenize(statement.text)
+        self._servers = session.engine.targets.servers
+        names = (dotted(self.tokens, index) for index, token in enumerate(self.tokens) if self._is_target(index))
+        self.names = [each for each in names if len(each) >= 3]
+
+    def _is_target(self, index: int) -> bool:
+        return self.tokens[index].is_name and self.tokens[index].folded in self._servers
+
+    @property
+    def target(self) -> str:
+        return self.names[0][0].folded
+
+    @cached_property
+    def remote_writes(self) -> list[Verb]:
+        return [
+            each.verb for each in self.statement.writes if len(each.name) > 2 and fold(each.name[0]) in self._servers
+        ]
+
+    @cached_property
+    def runs_there(self) -> bool:
+        """A read-only user's query does not, since it could call functions with the target's rights."""
+        command, writes = self.statement.command, self.statement.writes
+        if command not in _FOR_TARGETS or self.session.read_only or len({each[0].folded for each in self.names}) > 1:
+            return False
+        if command not in _WITH_QUERIES:
+            return True
+        return len(self.remote_writes) == len(writes) and all(
+            each.place(self._servers) for each in references(self.tokens)
+        )
+
+    @cached_property
+    def text_there(self) -> str:
+        text = apply_edits(self.statement.text, (Edit(each[0].start, each[1].start, "") for each in self.names))
+        tokens = [token for token in tokenize(text) if token.key != ";"]
+        return ("SELECT * " if tokens[0].key == "from" else "") + text[: tokens[-1].end]
+
+    def run_there(self, values: Values) -> Result:
+        text = with_values(self.session, self.text_there, values)
+        if self.statement.command == "SELECT" and not self.statement.writes:
+            with reading(self.session, self.target) as server:
+                return run_on(server, self.session, text)
+        return writing(
+            self.session, self.target, lambda links: run_on(links.to_server(self.target).server, self.session, text)
+        )
+
+    def for_here(self, *, executing: bool) -> Statement:
+        """Over copies of the remote tables; empty ones unless it is `executing`."""
+        command = self.statement.command
+        if self.remote_writes:
+            raise SqlError(
+                State.FEATURE_NOT_SUPPORTED,
+                f"{command} cannot change a table of target '{self.target}' from other sources",
+                hint="Only INSERT can. Insert the rows into a table on the target first.",
+            )
+        if command in _STORED:
+            raise SqlError(
+                State.FEATURE_NOT_SUPPORTED,
+                f"{command} cannot refer to a table of target '{self.target}'",
+                hint="A materialized view can.",
+            )
+        return classify(over_copies(self.session, self.statement.text, executing=executing))
+
+
+def over_copies(session: Session, text: str, *, executing: bool) -> str:
+    places, targets = places_in(session, text), session.engine.targets
+    if executing:
+        tables = {place: scratch_name(targets.scratch(session)) for place in places}
+        copy_tables(session, tables)
+        relations: dict[Place | None, str] = {place: table.sql for place, table in tables.items()}
+    else:
+        relations = {place: f"({shape_of(session, place, fresh=True)})" for place in places}
+    return substitute(text, lambda reference: relations.get(reference.place(targets.servers)))
+
+
+def describe_on(server: Server, session: Session, text: str) -> _seam.Signature:
+    found, sqltype = server.describe(text), session.connection.sqltype
+    return _seam.Signature(
+        [field.name for field in found.fields],
+        [sqltype(held_type(field)) for field in found.fields],
+        [(str(number), sqltype(held_type(each))) for number, each in enumerate(found.parameters, 1)],
+        "query_result" if found.fields else "nothing",
+        False,
+    )
+
+
+def run_on(server: Server, session: Session, text: str) -> Result:
+    fields = server.describe(text).fields
+    if not fields:
+        return Result(count=server.change(text))
+    table = scratch_name(session.engine.targets.scratch(session))
+    numbered = [replace(field, name=f"c{index}") for index, field in enumerate(fields)]
+    receive_rows(server, session, text, numbered, table, fits_decimals=True)
+    columns = ", ".join(f"c{index} AS {quote_name(field.name)}" for index, field in enumerate(fields))
+    return Result(PendingQuery(f"SELECT {columns} FROM {table.sql}"))

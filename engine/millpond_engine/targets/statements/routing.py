@@ -1,0 +1,102 @@
+"""The way of a statement that may concern a target, a view that is not valid, or OPTION NOCACHE."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from duckdb import _seam
+
+from millpond_dialect.classify import classify
+from millpond_dialect.errors import SqlError, State
+from millpond_dialect.nodes import NoCache
+from millpond_dialect.statement import Statement
+from millpond_engine.results import PendingQuery, Result, Values
+from millpond_engine.targets.sources import reading
+from millpond_engine.targets.statements.inserting import parse_insert
+from millpond_engine.targets.statements.native import NativeCall, native_call
+from millpond_engine.targets.statements.nocache import with_live_rows
+from millpond_engine.targets.statements.remote import RemoteStatement, describe_on, over_copies, writing
+from millpond_engine.targets.validity import await_validity
+
+if TYPE_CHECKING:
+    from millpond_engine.session import Session
+
+
+def execute(
+    session: Session, statement: Statement, values: Values, run: Callable[[Statement, Values], Result]
+) -> Result:
+    """`run` runs an ordinary statement here."""
+    session.engine.targets.drop_scratch(session)
+    if isinstance(statement.pipeline, NoCache):
+        if statement.command not in ("SELECT", "INSERT", "UPDATE", "DELETE", "MERGE", "CREATE TABLE", "COPY"):
+            raise SqlError(State.FEATURE_NOT_SUPPORTED, f"{statement.command} does not take OPTION NOCACHE")
+        session.take_snapshot()
+        statement = with_live_rows(session, statement.pipeline)
+    if statement.pipeline:
+        return run(statement, values)
+    await_validity(session, statement)
+    if call := _native(session, statement):
+        return _run_native(session, call)
+    remote = _remote(session, statement)
+    if remote is None:
+        return run(statement, values)
+    if remote.runs_there:
+        return remote.run_there(values)
+    if not _is_insert(remote):
+        return run(remote.for_here(executing=True), values)
+    insert = parse_insert(statement)
+    query = classify(over_copies(session, insert.query, executing=True))
+    rows, target = run(query, values).rows, insert.place.target
+    assert isinstance(rows, PendingQuery)
+    return writing(session, target, lambda links: insert.send(links.to_server(target).server, session, rows))
+
+
+def describe(
+    session: Session, statement: Statement, values: Values, bind: Callable[[Statement, Values], _seam.Signature]
+) -> _seam.Signature:
+    if isinstance(statement.pipeline, NoCache):
+        statement = classify(statement.pipeline.text)
+    if _native(session, statement):
+        return _seam.Signature([], [], [], "nothing", True)
+    remote = None if statement.pipeline else _remote(session, statement)
+    if remote is None:
+        return bind(statement, values)
+    if remote.runs_there:
+        with reading(session, remote.target) as server:
+            return describe_on(server, session, remote.text_there)
+    if not _is_insert(remote):
+        return bind(remote.for_here(executing=False), values)
+    insert = parse_insert(statement)
+    parameters = bind(classify(over_copies(session, insert.query, executing=False)), values).parameters
+    if not insert.tail:
+        return _seam.Signature([], [], parameters, "nothing", True)
+    with reading(session, insert.place.target) as server:
+        return describe_on(server, session, insert.for_describing())._replace(parameters=parameters)
+
+
+def _remote(session: Session, statement: Statement) -> RemoteStatement | None:
+    if statement.words.isdisjoint(session.engine.targets.servers):
+        return None
+    remote = RemoteStatement(session, statement)
+    return remote if remote.names else None
+
+
+def _is_insert(remote: RemoteStatement) -> bool:
+    return remote.statement.command == "INSERT" and len(remote.statement.writes) == len(remote.remote_writes) == 1
+
+
+def _native(session: Session, statement: Statement) -> NativeCall | None:
+    call = native_call(statement)
+    return call if call and call.target in session.engine.targets.servers else None
+
+
+def _run_native(session: Session, call: NativeCall) -> Result:
+    if session.read_only:
+        raise SqlError(State.INSUFFICIENT_PRIVILEGE, f'permission denied: user "{session.user}" is read-only')
+    if session.transaction and session.transaction.read_only:
+        raise SqlError(
+            State.READ_ONLY_SQL_TRANSACTION, f"cannot execute {call.target}.native in a read-only transaction"
+        )
+    writing(session, call.target, lambda links: links.to(call.target).native(call.sql))
+    return Result()
