@@ -5,11 +5,15 @@ DuckDB equates 'a' and 'A' under NOCASE, 0.0 and -0.0, and 30 days and 1 month, 
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 
 from millpond_dialect.quoting import quote_name
+from millpond_engine.incremental.sql import group_by, names, select, union_all
 from millpond_engine.names import WEIGHT, Column
 
-_LOOSE_TYPE = re.compile(r"\b(FLOAT|DOUBLE|INTERVAL|VARIANT|COLLATE|TIME WITH TIME ZONE)\b")
+_FLOATS = ("FLOAT", "DOUBLE")
+# A type's spelling does not show the collations inside it, so any nested text is taken to have one.
+_LOOSE_TYPE = re.compile(r"\b(FLOAT|DOUBLE|INTERVAL|VARIANT|TIME WITH TIME ZONE)\b|.VARCHAR|VARCHAR.")
 
 
 def is_loose(column: Column) -> bool:
@@ -17,18 +21,53 @@ def is_loose(column: Column) -> bool:
     return column.collation is not None or _LOOSE_TYPE.search(column.type) is not None
 
 
+def has_twin(column: Column) -> str:
+    """A condition that holds for every value of a loose column that equals a different one."""
+    return f"({column.name} = 0 OR isnan({column.name}))" if column.type in _FLOATS else "true"
+
+
 def exact_key(expression: str, column: Column) -> str:
-    """An expression that is equal for two values only if they are the same."""
-    return f"encode(CAST({expression} AS VARCHAR))" if is_loose(column) else expression
+    """An expression that is equal for two of the column's values only if they are the same."""
+    if not is_loose(column):
+        return expression
+    text = f"CAST({expression} AS VARCHAR)"
+    return f"encode({text} || variant_typeof({expression}))" if column.type == "VARIANT" else f"encode({text})"
+
+
+def twin_key(expression: str, column: Column) -> str:
+    """An expression that tells apart equal values of a loose column, which can be cheaper than telling apart all."""
+    return f"signbit({expression})" if column.type in _FLOATS else exact_key(expression, column)
+
+
+def identity(columns: Sequence[Column], prefix: str = "") -> list[str]:
+    """Expressions that are all equal for two rows only if the rows are the same."""
+    keys = [twin_key(prefix + column.name, column) for column in columns if is_loose(column)]
+    return [prefix + name for name in names(columns)] + keys
+
+
+def totals(signed: str, columns: Sequence[Column]) -> str:
+    """Each distinct row of a signed relation with the sum of its weights, unless that is zero."""
+    total = f"CAST(sum({WEIGHT}) AS BIGINT) AS {WEIGHT}"
+    return select([*names(columns), total], signed, group_by(identity(columns)), f"HAVING sum({WEIGHT}) <> 0")
+
+
+def copies(count: str) -> str:
+    """A select item that repeats the row `abs(count)` times, with the sign of `count`."""
+    return f"unnest(repeat([CAST(sign({count}) AS INTEGER)], abs({count})))"
+
+
+def netted(signed: str, columns: Sequence[Column]) -> str:
+    """A signed relation without the rows that cancel out."""
+    return select([*names(columns), f"{copies(WEIGHT)} AS {WEIGHT}"], totals(signed, columns))
+
+
+def quoted(columns: Sequence[Column]) -> list[Column]:
+    """Users' columns, with names that can go into SQL as a plan's own can."""
+    return [replace(column, name=quote_name(column.name)) for column in columns]
 
 
 def difference(old: str, new: str, columns: Sequence[Column]) -> str:
     """A query for the rows that turn one relation into another: `columns`, and a WEIGHT of 1 or -1."""
-    names = ", ".join(quote_name(column.name) for column in columns)
-    keys = ", ".join([names, *(exact_key(quote_name(c.name), c) for c in columns if is_loose(c))])
-    signed = f"SELECT {names}, -1 AS {WEIGHT} FROM {old} UNION ALL SELECT {names}, 1 FROM {new}"
-    netted = f"SELECT {names}, sum({WEIGHT})::BIGINT AS {WEIGHT} FROM ({signed}) GROUP BY {keys}"
-    return (
-        f"SELECT {names}, unnest(repeat([sign({WEIGHT})::INTEGER], abs({WEIGHT}))) AS {WEIGHT} "
-        f"FROM ({netted}) WHERE {WEIGHT} <> 0"
-    )
+    columns = quoted(columns)
+    sides = (select([*names(columns), f"{weight} AS {WEIGHT}"], side) for side, weight in ((old, -1), (new, 1)))
+    return netted(union_all(sides), columns)[1:-1]

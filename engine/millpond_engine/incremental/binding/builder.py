@@ -1,0 +1,102 @@
+"""A SELECT under construction: evaluates resolved expressions over the operator built so far."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+
+from millpond_engine.analysis import tree
+from millpond_engine.analysis.tree import Node
+from millpond_engine.incremental import algebra
+from millpond_engine.incremental.binding import subqueries, syntax
+from millpond_engine.incremental.binding.context import Context
+from millpond_engine.incremental.operators.base import Operator
+from millpond_engine.incremental.sql import Expression
+from millpond_engine.names import Column
+
+Known = list[tuple[Node, Column]]
+"""Expressions whose values are already in columns."""
+
+
+@dataclass
+class Builder:
+    context: Context
+    operator: Operator
+    _subqueries: Known = field(default_factory=list)
+
+    def expression(self, node: Node) -> Expression:
+        """Adds a column for each of its subqueries."""
+        return self.context.expression(self.without_subqueries(node))
+
+    def compute(self, nodes: Sequence[Node]) -> list[Column]:
+        """A column for each expression, new unless there is one."""
+        expressions = [self.expression(node) for node in nodes]
+        present = {column.name: column for column in self.operator.columns}
+        missing = list(dict.fromkeys(each for each in expressions if each.sql not in present))
+        made = dict(zip(missing, self.context.results(missing), strict=True))
+        self.operator = algebra.extend(self.operator, {column: each for each, column in made.items()})
+        return [present.get(each.sql) or made[each] for each in expressions]
+
+    def filter(self, conjuncts: Iterable[Node]) -> None:
+        """Cheap conditions come first, so that subqueries are maintained for fewer rows."""
+        plain: list[Expression] = []
+        tests: list[Node] = []
+        others: list[Node] = []
+        for each in conjuncts:
+            if not tree.contains(each, "SUBQUERY"):
+                plain.append(self.context.expression(each))
+            else:
+                (tests if _is_test(each) else others).append(each)
+        self.operator, correlated = algebra.split(algebra.where(self.operator, plain))
+        for group in (tests, others):
+            conditions = [self.context.expression(self.without_subqueries(each, filters=True)) for each in group]
+            self.operator = algebra.where(self.operator, conditions)
+        self.operator = algebra.where(self.operator, correlated)
+
+    def without_subqueries(self, node: Node, *, filters: bool = False) -> Node:
+        """When the node `filters`, NULL and false are all one to it."""
+
+        def attached(part: Node) -> Node | None:
+            if part["class"] != "SUBQUERY":
+                return None
+            column = lookup(self._subqueries, part)
+            if column is None or column not in self.operator.columns:
+                two_valued = filters and part is node
+                resolved = syntax.inside(part, attached)
+                self.operator, column = subqueries.attach(self.context, self.operator, resolved, two_valued=two_valued)
+                if not two_valued:
+                    self._subqueries.insert(0, (part, column))
+            return tree.column(column.name)
+
+        result: Node = tree.transform(node, attached)
+        return result
+
+
+def _is_test(node: Node) -> bool:
+    if node["type"] == "OPERATOR_NOT":
+        return _is_test(node["children"][0])
+    return node["class"] == "SUBQUERY" and node["subquery_type"] != "SCALAR"
+
+
+def lookup(known: Known, node: Node) -> Column | None:
+    return next((column for each, column in known if each == node), None)
+
+
+def substitute(node: Node, known: Known) -> Node:
+    def stored(part: Node) -> Node | None:
+        column = lookup(known, part)
+        return column and tree.column(column.name)
+
+    result: Node = tree.transform(node, stored)
+    return result
+
+
+def outermost(nodes: Iterable[Node], test: Callable[[Node], bool]) -> list[Node]:
+    """The distinct expressions that pass the test and are inside no other that does."""
+    found: list[Node] = []
+
+    def visit(part: Node) -> Node | None:
+        if test(part) and part not in found:
+            found.append(part)
+        return part if test(part) else None
+
+    tree.transform(list(nodes), visit)
+    return found

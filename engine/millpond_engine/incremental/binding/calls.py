@@ -1,0 +1,63 @@
+"""Describes a SELECT's aggregate calls, finding those that can be accumulated."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+from millpond_engine.analysis import tree
+from millpond_engine.analysis.tree import Node
+from millpond_engine.incremental.binding import syntax
+from millpond_engine.incremental.binding.context import Context
+from millpond_engine.incremental.operators.accumulators import Call
+from millpond_engine.incremental.sql import Expression
+from millpond_engine.names import Column
+
+_SYNONYMS = {"mean": "avg", "countif": "count_if", "count_star": "count"}
+_ANY_TYPE = ("count", "min", "max", "bool_and", "bool_or")
+_SUMMED = ("sum", "count_if", "avg")
+_SUM_TYPE = re.compile(r"HUGEINT|DOUBLE|DECIMAL\(38,\d+\)")
+
+
+def function_of(node: Node) -> str:
+    name = syntax.function_of(node)
+    return _SYNONYMS.get(name, name)
+
+
+def describe_calls(context: Context, nodes: Sequence[Node], *, grouped: bool) -> list[Call]:
+    wholes = [context.expression(node) for node in nodes]
+    columns = context.results(wholes, aggregates=True)
+    calls = [_described(context, *each) for each in zip(nodes, wholes, columns, strict=True)]
+    return [replace(call, divides=_divides(call, calls, grouped)) for call in calls]
+
+
+def is_simple(node: Node) -> bool:
+    """Whether it is one of the aggregates that accumulate, leaving aside DISTINCT and its type."""
+    known = function_of(node) in _ANY_TYPE + _SUMMED
+    return known and len(node["arguments"]) <= 1 and not node["order_bys"]["orders"]
+
+
+def _described(context: Context, node: Node, whole: Expression, column: Column) -> Call:
+    call = Call(function_of(node), whole, column)
+    if not is_simple(node) or node["distinct"] or (call.function in _SUMMED and not _SUM_TYPE.fullmatch(column.type)):
+        return call
+    argument = context.expression(syntax.arguments_of(node)[0]) if node["arguments"] else Expression("1", frozenset())
+    call = replace(call, argument=argument, condition=node["filter"] and context.expression(node["filter"]))
+    if call.function != "avg":
+        return call
+    [total] = context.results([context.expression(tree.call("sum", *syntax.arguments_of(node)))], aggregates=True)
+    return replace(call, sum_type=total.type) if _SUM_TYPE.fullmatch(total.type) else Call("avg", whole, column)
+
+
+def _divides(call: Call, calls: Sequence[Call], grouped: bool) -> bool:
+    """DuckDB's optimizer turns an average into a division when there are no groups, or it can share the sum or count.
+
+    The two ways can differ in the last bit.
+    """
+    if call.condition:
+        return False
+
+    def shares(other: Call) -> bool:
+        counts_rows = other.function == "avg" or other.argument == Expression("1", frozenset())
+        return counts_rows or (other.function in ("sum", "count") and other.argument == call.argument)
+
+    return not grouped or any(shares(other) for other in calls if other is not call and not other.condition)

@@ -1,0 +1,95 @@
+"""What one compilation shares: the connection, and every column made so far."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import count
+
+from duckdb import DuckDBPyConnection, _seam
+
+from millpond_engine.analysis import tree
+from millpond_engine.analysis.resolution import columns_of as table_of
+from millpond_engine.analysis.tree import Node
+from millpond_engine.incremental.binding import hazards, syntax
+from millpond_engine.incremental.binding.scope import Field, Scope
+from millpond_engine.incremental.interface import Unsupported
+from millpond_engine.incremental.operators.base import Operator
+from millpond_engine.incremental.sql import Columns, Expression, cast, columns_of, select
+from millpond_engine.names import Column
+
+
+@dataclass(frozen=True)
+class Relation:
+    """A query's operator, the fields that it returns, and its ORDER BY list."""
+
+    operator: Operator
+    fields: Sequence[Field]
+    order: Expression | None = None
+
+    @property
+    def outputs(self) -> Columns:
+        return tuple(each.column for each in self.fields)
+
+
+Definitions = Mapping[str, Callable[[], Relation]]
+"""The CTEs in reach, by folded name."""
+
+
+@dataclass
+class Context:
+    """`bind_query` is the way back up for a subquery. `subqueries` are those met so far, which trees refer to by index."""
+
+    connection: DuckDBPyConnection
+    bind_query: Callable[["Context", Node, Scope | None, Definitions], Relation]
+    root: Node
+    columns: dict[str, Column] = field(default_factory=dict)
+    subqueries: list[Relation] = field(default_factory=list)
+    _numbers: "count[int]" = field(default_factory=count)
+
+    def number(self) -> int:
+        return next(self._numbers)
+
+    def add(self, like: Column, name: str | None = None) -> Column:
+        """A new column of the same type."""
+        column = replace(like, name=name or f"c{self.number()}")
+        self.columns[column.name] = column
+        return column
+
+    def boolean(self) -> Column:
+        return self.add(Column("", "BOOLEAN"))
+
+    def expression(self, node: Node) -> Expression:
+        """A resolved tree as SQL."""
+        used = self.used(node)
+        if (name := syntax.name_of(node)) is not None:
+            return Expression(name, used, harmless=True)
+        text = tree.render_expression(self.connection, node)
+        return Expression(f"({text})", used, hazards.equated(node, self.columns), hazards.harmless(node, self.columns))
+
+    def used(self, node: Node) -> frozenset[str]:
+        paths = (part["column_names"] for part in tree.walk(node) if part.get("class") == "COLUMN_REF")
+        return frozenset(path[0] for path in paths if path[0] in self.columns)
+
+    def reads(self, node: Node) -> frozenset[str]:
+        """The columns that it uses, also from within its subqueries."""
+        bodies = (self.subqueries[part["subquery"]] for part in tree.walk(node) if part.get("class") == "SUBQUERY")
+        return self.used(node).union(*(body.operator.outer for body in bodies))
+
+    def results(self, expressions: Sequence[Expression], *, aggregates: bool = False) -> list[Column]:
+        """New columns for the values of some expressions."""
+        if not expressions:
+            return []
+        # An aggregate that was taken for a scalar function cannot bind beside a plain column.
+        items = [*(each.sql for each in expressions), "NULL" if aggregates else "witness"]
+        return [self.add(each) for each in self.describe(select(items, self.stand_in(columns_of(expressions))))[:-1]]
+
+    def stand_in(self, names: Iterable[str]) -> str:
+        """A FROM item that has the named columns, for the binder."""
+        return select(
+            [*(f"{cast('NULL', self.columns[name])} AS {name}" for name in names), "1 AS witness"], "range(0)"
+        )
+
+    def describe(self, query: str) -> Columns:
+        signature = _seam.bind(self.connection, query)
+        if any(_seam.collation(each) is None for each in signature.types):
+            raise Unsupported("collated text inside a list, struct or map")
+        return table_of(signature)

@@ -1,0 +1,40 @@
+"""Refuses what depends on the order in which DuckDB happens to meet the rows, which a refresh by parts would change."""
+
+from millpond_engine.analysis.tree import Node
+from millpond_engine.incremental.binding import syntax
+from millpond_engine.incremental.interface import Unsupported
+
+_NEEDS_ORDER = frozenset(
+    {"first", "last", "arbitrary", "any_value", "list", "array_agg", "string_agg", "group_concat", "listagg"}
+    | {"json_group_array", "json_group_object", "json_group_structure", "variant_group_array", "variant_group_object"}
+    | {"row_number", "ntile", "lag", "lead", "first_value", "last_value", "nth_value", "fill", "lttb"}
+)
+_SAMPLES = frozenset({"approx_quantile", "reservoir_quantile", "approx_top_k"})
+
+
+def check_aggregate(call: Node) -> None:
+    _check(syntax.function_of(call), ordered=bool(call["order_bys"]["orders"]))
+
+
+def check_window(call: Node) -> None:
+    _check(syntax.function_of(call), ordered=bool(call["orders"] or call["arg_orders"]))
+    if not call["orders"] and any(call[edge].endswith("_ROWS") for edge in ("start", "end")):
+        raise Unsupported("a ROWS frame without ORDER BY")
+
+
+def _check(function: str, *, ordered: bool) -> None:
+    if function in _SAMPLES:
+        raise Unsupported(f"{function}(), whose result depends on the order of the rows")
+    if function in _NEEDS_ORDER and not ordered:
+        raise Unsupported(f"{function}() without ORDER BY")
+
+
+def without_idle_limit(query: Node) -> Node:
+    """`EXISTS (... LIMIT 1)` means the same without its limit."""
+
+    def is_idle(modifier: Node) -> bool:
+        if modifier["type"] != "LIMIT_MODIFIER" or modifier["offset"] or modifier["limit_type"] != "ROW_COUNT":
+            return False
+        return (syntax.integer_of(modifier["limit"]) or 0) > 0
+
+    return query | {"modifiers": [each for each in query["modifiers"] if not is_idle(each)]}

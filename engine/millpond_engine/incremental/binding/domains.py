@@ -1,0 +1,92 @@
+"""Decorrelation. A subquery's domain is the distinct values of the outer columns that it refers to.
+
+The subquery's result is maintained for each of those, in a stage, and joined back to the outer rows.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from millpond_engine.incremental import algebra
+from millpond_engine.incremental.binding.context import Context
+from millpond_engine.incremental.exact import twin_key, is_loose
+from millpond_engine.incremental.operators.accumulators import Call
+from millpond_engine.incremental.operators.aggregate import Aggregate
+from millpond_engine.incremental.operators.base import Operator
+from millpond_engine.incremental.operators.join import Join
+from millpond_engine.incremental.operators.linear import Union, one_row
+from millpond_engine.incremental.operators.recompute import Dependent
+from millpond_engine.incremental.sql import Columns, Expression, all_of, columns_of, expression
+from millpond_engine.names import Column
+
+
+@dataclass(frozen=True)
+class _Domain:
+    """`values` has the columns `keys`, and `matches` gives for each an expression over the outer rows."""
+
+    values: Operator
+    keys: Columns
+    matches: tuple[Expression, ...]
+
+
+def serves(rows: Operator, referred: frozenset[str]) -> bool:
+    """Otherwise this is all inside another subquery, which is recomputed as a whole."""
+    return not rows.outer and referred <= set(rows.names)
+
+
+def recomputed(
+    context: Context, rows: Operator, referred: frozenset[str], over: Callable[[Operator], Operator], construct: str
+) -> Operator:
+    """`over(rows)`, where `over` adds columns that depend only on tables and on the columns `referred`."""
+    domain = _domain(context, rows, referred)
+    body = over(domain.values)
+    return _join_back(context, rows, domain, Dependent((body,), body.columns, domain.keys, construct))
+
+
+def accumulated(context: Context, rows: Operator, core: Aggregate) -> Operator:
+    """Groups the aggregate's input by the domain. An extra row that no call sees gives every value its group."""
+    source, conditions = algebra.split(core.inputs[0])
+    domain = _domain(context, _supplier(rows, core.outer), core.outer)
+    real = context.boolean()
+    matched = algebra.extend(algebra.where(algebra.join(domain.values, source), conditions), {real: expression("true")})
+    branches = tuple({column.name: column for column in each.columns} for each in (matched, domain.values))
+    padded = Union((matched, domain.values), matched.columns, branches)
+    calls = [_only_where(call, expression(real.name, real)) for call in core.calls]
+    return _join_back(context, rows, domain, algebra.aggregate(padded, domain.keys, calls))
+
+
+def _only_where(call: Call, condition: Expression) -> Call:
+    both = [condition, *filter(None, [call.condition])]
+    call = replace(call, condition=Expression(all_of(both), columns_of(both)))
+    return replace(call, whole=Expression(call.of(call.function), call.uses))
+
+
+def _supplier(rows: Operator, referred: frozenset[str]) -> Operator:
+    """The one input of a join that has the columns: it changes less often than the join, and has all its values."""
+    inputs = rows.inputs if isinstance(rows, Join) else ()
+    return next((_supplier(each, referred) for each in inputs if referred <= set(each.names)), rows)
+
+
+def _domain(context: Context, rows: Operator, referred: frozenset[str]) -> _Domain:
+    plain = tuple(column for column in rows.columns if column.name in referred)
+    if not plain:
+        return _Domain(one_row(), (), ())
+    # A subquery may well give different results for values that are equal but not the same.
+    exact = [expression(twin_key(column.name, column), column) for column in plain if is_loose(column)]
+    extra: dict[Column, Expression] = dict(zip(context.results(exact), exact, strict=True))
+    keys = (*plain, *extra)
+    values = algebra.aggregate(algebra.extend(algebra.share(rows), extra), keys)
+    return _Domain(values, keys, (*(expression(column.name, column) for column in plain), *exact))
+
+
+def _join_back(context: Context, rows: Operator, domain: _Domain, results: Operator) -> Operator:
+    copies = {context.add(key): key for key in domain.keys}
+    own = {column: column for column in results.columns if column not in domain.keys}
+    same = [
+        Expression(
+            f"({match.sql} IS NOT DISTINCT FROM {copy.name})",
+            match.columns | {copy.name},
+            harmless=True,
+        )
+        for match, copy in zip(domain.matches, copies, strict=True)
+    ]
+    return algebra.where(algebra.join(rows, algebra.renamed(results, copies | own)), same)

@@ -1,0 +1,108 @@
+"""GROUP BY. Grouping sets become one aggregate each, under a UNION ALL."""
+
+from collections.abc import Sequence
+
+from millpond_engine.analysis import tree
+from millpond_engine.analysis.tree import Node
+from millpond_engine.incremental import algebra
+from millpond_engine.incremental.binding import syntax
+from millpond_engine.incremental.binding.builder import Builder, Known, lookup, outermost
+from millpond_engine.incremental.binding.calls import describe_calls, function_of, is_simple
+from millpond_engine.incremental.binding.context import Context
+from millpond_engine.incremental.exact import is_loose
+from millpond_engine.incremental.interface import Unsupported
+from millpond_engine.incremental.operators.base import Operator
+from millpond_engine.incremental.operators.linear import Union
+from millpond_engine.incremental.sql import Columns, expression
+from millpond_engine.names import Column
+
+_MOST_SETS = 64
+
+
+def group(builder: Builder, groups: Sequence[Node], sets: Sequence[Sequence[int]], users: Sequence[Node]) -> Known:
+    """Aggregates the builder's rows, and returns the columns of the groups and of the aggregates in `users`."""
+    if len(sets) > _MOST_SETS:
+        raise Unsupported(f"more than {_MOST_SETS} grouping sets")
+    keys: Known = list(zip(groups, builder.compute(groups), strict=True))
+    found = outermost(users, syntax.is_aggregate)
+    nodes = [each for each in found if each["class"] == "FUNCTION"]
+    flags = [(each, builder.context.add(Column("", "BIGINT"))) for each in found if each["class"] != "FUNCTION"]
+    if any((read := builder.context.reads(each)) and read.isdisjoint(builder.operator.names) for each in nodes):
+        raise Unsupported("an aggregate of an outer query's columns")
+    calls = _with_distinct_arguments(builder, [builder.without_subqueries(each) for each in nodes])
+    source = algebra.share(builder.operator) if len(sets) > 1 else builder.operator
+    branches, results = [], []
+    for chosen in sets:
+        columns = tuple(dict.fromkeys(keys[index][1] for index in chosen))
+        grouped, values = _aggregate(builder.context, source, columns, calls)
+        constants = {column: expression(_grouping(node, keys, columns)) for node, column in flags}
+        branches.append(algebra.extend(grouped, constants))
+        results.append(values)
+    shared = (*dict.fromkeys(column for _, column in keys), *(column for _, column in flags))
+    builder.operator = _combined(branches, shared, results)
+    return [*keys, *flags, *zip(nodes, results[0], strict=True)]
+
+
+def _grouping(node: Node, keys: Known, present: Columns) -> str:
+    bits = "".join("0" if lookup(keys, child) in present else "1" for child in node["children"])
+    if not bits:
+        raise Unsupported("GROUPING() without arguments")
+    return f"CAST({int(bits, 2)} AS BIGINT)"
+
+
+def _combined(branches: list[Operator], shared: Columns, results: list[list[Column]]) -> Operator:
+    if len(branches) == 1:
+        return branches[0]
+    mappings = tuple(
+        {column.name: column for column in shared if column in branch.columns}
+        | {first.name: own for first, own in zip(results[0], values, strict=True)}
+        for branch, values in zip(branches, results, strict=True)
+    )
+    return Union(tuple(branches), (*shared, *results[0]), mappings)
+
+
+def _with_distinct_arguments(builder: Builder, nodes: list[Node]) -> list[Node]:
+    """If every call would accumulate but for DISTINCT, gives each such call a plain column as its argument."""
+    if builder.operator.outer or not all(map(is_simple, nodes)) or not any(each["distinct"] for each in nodes):
+        return nodes
+    result = []
+    for node in nodes:
+        if node["distinct"] and node["arguments"] and builder.context.used(node) <= set(builder.operator.names):
+            [value] = syntax.arguments_of(node)
+            if node["filter"]:
+                value = tree.call("if", node["filter"], value, syntax.constant("NULL_LITERAL"))
+            [column] = builder.compute([value])
+            if function_of(node) == "count" or not is_loose(column):
+                node = tree.call(function_of(node), tree.column(column.name)) | {"distinct": True, "of": column.name}
+        result.append(node)
+    return result
+
+
+def _aggregate(context: Context, source: Operator, keys: Columns, nodes: list[Node]) -> tuple[Operator, list[Column]]:
+    """`count(DISTINCT x)` counts the rows of a stage of the distinct pairs of key and x, which are added to the rest."""
+    arguments = list(dict.fromkeys(context.columns[node["of"]] for node in nodes if "of" in node))
+    if arguments:
+        source, nodes = _beside_distinct(context, algebra.share(source), keys, arguments, nodes)
+    calls = describe_calls(context, nodes, grouped=bool(keys))
+    return algebra.aggregate(source, keys, calls), [call.column for call in calls]
+
+
+def _beside_distinct(
+    context: Context, source: Operator, keys: Columns, arguments: list[Column], nodes: list[Node]
+) -> tuple[Operator, list[Node]]:
+    copies = {column.name: context.add(column) for column in arguments}
+    original = context.boolean()
+    inputs = [algebra.aggregate(source, tuple(dict.fromkeys([*keys, column]))) for column in arguments]
+    branches = [{key.name: key for key in keys} | {copies[column.name].name: column} for column in arguments]
+    if any("of" not in node for node in nodes):
+        inputs.append(algebra.extend(source, {original: expression("true")}))
+        branches.append({column.name: column for column in inputs[-1].columns})
+    union = Union(tuple(inputs), (*source.columns, original, *copies.values()), tuple(branches))
+
+    def rewritten(node: Node) -> Node:
+        if "of" in node:
+            return tree.call(function_of(node), tree.column(copies[node["of"]].name))
+        conditions = [tree.column(original.name), *filter(None, [node["filter"]])]
+        return node | {"filter": tree.call("if", conditions[0], conditions[-1], syntax.constant("NULL_LITERAL"))}
+
+    return union, list(map(rewritten, nodes))

@@ -1,0 +1,130 @@
+"""The FROM clause: its joins, and the names that they bring into scope."""
+
+from dataclasses import dataclass, replace
+
+from millpond_dialect.quoting import fold
+from millpond_engine.analysis import tree
+from millpond_engine.analysis.tree import Node
+from millpond_engine.incremental import algebra
+from millpond_engine.incremental.binding import domains, subqueries, syntax
+from millpond_engine.incremental.binding.builder import Builder
+from millpond_engine.incremental.binding.context import Context, Definitions
+from millpond_engine.incremental.binding.resolving import Resolver
+from millpond_engine.incremental.binding.scope import Field, Scope, named
+from millpond_engine.incremental.binding.sources import bind_source
+from millpond_engine.incremental.interface import Unsupported
+from millpond_engine.incremental.operators.base import Operator
+from millpond_engine.incremental.operators.outer import OuterJoin
+from millpond_engine.incremental.operators.plain import Lateral
+from millpond_engine.incremental.sql import Conditions, columns_of, expression
+
+_STYLES = ("REGULAR", "NATURAL", "CROSS", "ASOF")
+
+
+def bind_from(context: Context, node: Node, outer: Scope | None, definitions: Definitions) -> tuple[Operator, Scope]:
+    if node["type"] != "JOIN":
+        source = bind_source(context, node, outer, definitions)
+        return source.operator, Scope(source.fields, source.fields, outer)
+    if node["ref_type"] not in _STYLES or node.get("sample"):
+        raise Unsupported("a sample" if node.get("sample") else f"a {node['ref_type']} join")
+    left, left_scope = bind_from(context, node["left"], outer, definitions)
+    right, right_scope = bind_from(context, node["right"], left_scope, definitions)
+    scope = Scope([*left_scope.fields, *right_scope.fields], [*left_scope.visible, *right_scope.visible], outer)
+    pairs = _shared_fields(node, left_scope, right_scope)
+    conditions = [syntax.comparison("COMPARE_EQUAL", first.value, second.value) for first, second in pairs]
+    if conditions and node["ref_type"] == "ASOF":
+        conditions[-1]["type"] = "COMPARE_GREATERTHANOREQUALTO"
+    conditions += map(Resolver(context, scope, definitions), syntax.conjuncts(node["condition"]))
+    builder = Builder(context, _Joining(context, left, right, conditions).build(node))
+    if node["join_type"] in ("SEMI", "ANTI"):
+        return builder.operator, left_scope
+    scope.visible = _merged(builder, node["join_type"], scope, pairs)
+    return builder.operator, scope
+
+
+def _shared_fields(node: Node, left: Scope, right: Scope) -> list[tuple[Field, Field]]:
+    shared = node["using_columns"]
+    if node["ref_type"] == "NATURAL":
+        shared = [each.name for each in right.visible if fold(each.name) in (fold(own.name) for own in left.visible)]
+    pairs = [(named(left.visible, name), named(right.visible, name)) for name in dict.fromkeys(map(fold, shared))]
+    found = [(first, second) for first, second in pairs if first and second]
+    if len(found) < len(pairs):
+        raise Unsupported("USING with a hidden column")
+    return found
+
+
+def _merged(builder: Builder, kind: str, scope: Scope, pairs: list[tuple[Field, Field]]) -> list[Field]:
+    """USING shows each of its columns once, where the left one was."""
+    shown = {first: second if kind == "RIGHT" else first for first, second in pairs}
+    if kind == "FULL":
+        either = [syntax.operator("OPERATOR_COALESCE", first.value, second.value) for first, second in pairs]
+        shown = {own: replace(own, column=column) for own, column in zip(shown, builder.compute(either), strict=True)}
+    hidden = [second for _, second in pairs]
+    return [shown.get(each, each) for each in scope.visible if each not in hidden]
+
+
+@dataclass
+class _Joining:
+    context: Context
+    left: Operator
+    right: Operator
+    conditions: list[Node]
+
+    def build(self, node: Node) -> Operator:
+        kind = node["join_type"]
+        if node["ref_type"] == "ASOF":
+            if kind not in ("INNER", "LEFT"):
+                raise Unsupported(f"an ASOF {kind} join")
+            return self._dependent(f"ASOF {kind}", self.right, self._plain(self.conditions), "an ASOF join")
+        if kind == "RIGHT":
+            return replace(self, left=self.right, right=self.left)._left()
+        rules = {"INNER": self._inner, "LEFT": self._left, "FULL": self._full}
+        return rules[kind]() if kind in rules else self._semi(kind)
+
+    def _inner(self) -> Operator:
+        if self._is_lateral(algebra.split(self.right)[0]):
+            joined = self._dependent("INNER", self.right, (), "a lateral join")
+        else:
+            joined = algebra.join(self.left, self.right)
+        return self._filtered(joined, self.conditions)
+
+    def _left(self) -> Operator:
+        own = [each for each in self.conditions if self.context.reads(each) <= set(self.right.names)]
+        right = self._filtered(self.right, own)
+        conditions = self._plain([each for each in self.conditions if each not in own])
+        source, hoisted = algebra.split(right)
+        if self._is_lateral(source):
+            return self._dependent("LEFT", right, conditions, "a lateral join")
+        return OuterJoin((self.left, source), self.left.columns + source.columns, conditions + hoisted, full=False)
+
+    def _full(self) -> Operator:
+        columns = self.left.columns + self.right.columns
+        return OuterJoin((self.left, self.right), columns, self._plain(self.conditions), full=True)
+
+    def _semi(self, kind: str) -> Operator:
+        if kind not in ("SEMI", "ANTI"):
+            raise Unsupported(f"a {kind} join")
+        marked, found = subqueries.exists(self.context, self.left, self._filtered(self.right, self.conditions))
+        return algebra.where(marked, [expression(found.name if kind == "SEMI" else f"(NOT {found.name})", found)])
+
+    def _dependent(self, kind: str, right: Operator, conditions: Conditions, construct: str) -> Operator:
+        def over(left: Operator) -> Operator:
+            return Lateral((left, right), left.columns + right.columns, kind, conditions)
+
+        referred = (right.outer | columns_of(conditions)).difference(right.names)
+        if not right.tables or not domains.serves(self.left, referred):
+            return over(self.left)
+        return domains.recomputed(self.context, self.left, referred, over, construct)
+
+    def _is_lateral(self, right: Operator) -> bool:
+        return not right.outer.isdisjoint(self.left.names)
+
+    def _filtered(self, operator: Operator, conditions: list[Node]) -> Operator:
+        builder = Builder(self.context, operator)
+        builder.filter(conditions)
+        return builder.operator
+
+    def _plain(self, conditions: list[Node]) -> Conditions:
+        if any(tree.contains(each, "SUBQUERY") for each in conditions):
+            raise Unsupported("a subquery in the condition of an outer or ASOF join")
+        return tuple(map(self.context.expression, conditions))

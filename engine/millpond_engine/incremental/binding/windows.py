@@ -1,0 +1,44 @@
+"""Window functions and DISTINCT ON, which are recomputed for each partition that changes."""
+
+from collections.abc import Sequence
+
+from millpond_engine.analysis.tree import Node
+from millpond_engine.incremental import algebra
+from millpond_engine.incremental.binding.builder import Builder, Known, outermost
+from millpond_engine.incremental.operators.plain import Window
+from millpond_engine.incremental.operators.recompute import Recompute
+from millpond_engine.incremental.sql import Columns, Expression, expression, names
+from millpond_engine.names import Column
+
+
+def add_windows(builder: Builder, users: Sequence[Node]) -> Known:
+    """Windows share a stage if their partitions have a column in common, or if none has a partition."""
+    nodes = outermost(users, lambda part: part["class"] == "WINDOW")
+    calls = [builder.expression(node) for node in nodes]
+    partitions = [tuple(dict.fromkeys(builder.compute(node["partitions"]))) for node in nodes]
+    columns = builder.context.results(calls)
+    batches: list[tuple[Columns, dict[Column, Expression]]] = []
+    for partition, column, call in sorted(zip(partitions, columns, calls, strict=True), key=lambda each: not each[0]):
+        for n, (keys, batch) in enumerate(batches):
+            if (common := tuple(key for key in keys if key in partition)) or keys == partition:
+                batches[n] = common, batch | {column: call}
+                break
+        else:
+            batches.append((partition, {column: call}))
+    for keys, batch in batches:
+        _add(builder, keys, batch, "a window function" if keys else "a window function without PARTITION BY")
+    return list(zip(nodes, columns, strict=True))
+
+
+def keep_first(builder: Builder, keys: Columns, order: Expression) -> None:
+    place = builder.context.add(Column("", "BIGINT"))
+    call = f"row_number() OVER (PARTITION BY {', '.join(names(keys))} ORDER BY {order.sql})"
+    _add(builder, keys, {place: Expression(call, order.columns.union(names(keys)))}, "DISTINCT ON")
+    builder.operator = algebra.where(builder.operator, [expression(f"({place.name} = 1)", place)])
+
+
+def _add(builder: Builder, keys: Columns, calls: dict[Column, Expression], construct: str) -> None:
+    source = builder.operator if keys else algebra.rereadable(builder.operator)
+    columns = (*source.columns, *calls)
+    window = Window((source,), columns, {column.name: call for column, call in calls.items()}, keys)
+    builder.operator = Recompute((window,), columns, keys, construct)

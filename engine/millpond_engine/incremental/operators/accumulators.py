@@ -1,0 +1,99 @@
+"""What a stage keeps of each aggregate, and how a group's changes are folded into that."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from millpond_engine.incremental.sql import Expression, columns_of
+from millpond_engine.names import WEIGHT, Column
+
+_ADDED, _REMOVED = f"FILTER ({WEIGHT} >= 0)", f"FILTER ({WEIGHT} < 0)"
+_EXACT_SUM = re.compile(r"HUGEINT|DECIMAL\(38,\d+\)")
+_EXTREMES = {"min": "min", "bool_and": "min", "max": "max", "bool_or": "max"}
+
+
+@dataclass(frozen=True)
+class Call:
+    """An aggregate. `argument` is set for count, sum and the like, with one argument and without DISTINCT.
+
+    `sum_type` is the type of the argument's sum, for an average. DuckDB works one out in extended precision, or,
+    when it `divides`, from the sum and the count as doubles.
+    """
+
+    function: str
+    whole: Expression
+    column: Column
+    argument: Expression | None = None
+    condition: Expression | None = None
+    sum_type: str = ""
+    divides: bool = True
+
+    @property
+    def uses(self) -> frozenset[str]:
+        return columns_of(each for each in (self.whole, self.argument, self.condition) if each)
+
+    def of(self, function: str) -> str:
+        assert self.argument
+        return f"{function}({self.argument.sql})" + (f" FILTER ({self.condition.sql})" if self.condition else "")
+
+
+@dataclass(frozen=True)
+class Part:
+    """One value per group. `merged` and `stale` aggregate `{0}` over the stored value and those of the changes.
+
+    A group is recomputed when `stale` holds. A part without `merged` always is.
+    """
+
+    initial: str
+    merged: str | None = None
+    stale: str | None = None
+
+
+def exact_total(initial: str, type_: str = "BIGINT") -> Part:
+    return Part(initial, f"CAST(sum(if({WEIGHT} < 0, -{{0}}, {{0}})) AS {type_})")
+
+
+def _total(initial: str, type_: str) -> Part:
+    if _EXACT_SUM.fullmatch(type_):
+        return exact_total(initial, type_)
+    # Subtracting would leave rounding errors, infinities and NaN behind.
+    return Part(initial, "sum({0})", f"count({{0}}) {_REMOVED} > 0")
+
+
+def _extreme(initial: str, function: str) -> Part:
+    merged, lost = f"{function}({{0}}) {_ADDED}", f"{function}({{0}}) {_REMOVED}"
+    reaches = "<=" if function == "min" else ">="
+    return Part(initial, merged, f"{lost} IS NOT NULL AND ({lost} {reaches} {merged}) IS NOT FALSE")
+
+
+ROW_COUNT = exact_total("count(*)")
+Keep = Callable[[Part], str]
+
+
+def accumulates(call: Call) -> bool:
+    return call.argument is not None
+
+
+def accumulate(call: Call, keep: Keep) -> str:
+    """The aggregate's value from the stage's columns. `keep` adds a part to the stage and gives its column."""
+    if not accumulates(call):
+        return keep(Part(call.whole.sql))
+    if call.function in _EXTREMES:
+        return keep(_extreme(call.of(call.function), _EXTREMES[call.function]))
+    counts_rows = call.of("count") == "count(1)"
+    count = keep(ROW_COUNT if counts_rows else exact_total(call.of("count")))
+    if call.function == "count":
+        return count
+    if call.function == "avg":
+        value = _average(call, keep(_total(call.of("sum"), call.sum_type)), count)
+    else:
+        value = keep(_total(call.of(call.function), call.column.type))
+    return f"CASE WHEN {count} > 0 THEN {value} END"
+
+
+def _average(call: Call, total: str, count: str) -> str:
+    if call.divides or not _EXACT_SUM.fullmatch(call.sum_type):
+        return f"CAST({total} AS DOUBLE) / {count}"
+    unscaled = total if call.sum_type == "HUGEINT" else f"CAST(replace(CAST({total} AS VARCHAR), '.', '') AS HUGEINT)"
+    state = f"{{count: CAST({count} AS UBIGINT), value: {unscaled}}}"
+    return f"finalize(to_aggregate_state({state}, 'avg', ['{call.sum_type}']))"

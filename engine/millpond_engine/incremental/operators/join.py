@@ -1,0 +1,91 @@
+"""Inner joins of any number of inputs: Δ(A ⋈ B) = ΔA ⋈ B + (A − ΔA) ⋈ ΔB, with a term for each changed input."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+
+from millpond_engine.incremental.operators.base import Among, Keys, Operator, equalities
+from millpond_engine.incremental.run import Changes, Run
+from millpond_engine.incremental.sql import Conditions, all_of, columns_of, select, union_all
+from millpond_engine.names import WEIGHT
+
+
+@dataclass(eq=False)
+class Join(Operator):
+    conditions: Conditions
+
+    def rows(self) -> str:
+        return select(self.names, ", ".join(each.rows() for each in self.inputs), f"WHERE {all_of(self.conditions)}")
+
+    def uses(self) -> frozenset[str]:
+        return columns_of(self.conditions)
+
+    def crossing(self) -> Conditions:
+        return self.conditions
+
+    def describe(self) -> str:
+        return f"Join the changes of each of {len(self.inputs)} inputs to the others"
+
+    def changes(self, run: Run) -> Changes | None:
+        changed = {each: changes.relation for each in self.inputs if (changes := run.held(each))}
+        if not changed:
+            return None
+        if len(changed) == 1 or len(changed) == len(self.inputs) or not self._connected(changed):
+            return Changes(self._terms(changed), noisy=len(changed) > 1 and run.cautious)
+        # The inputs that did not change are read once, instead of once for each term.
+        core = self._part(changed)
+        rest = tuple(each for each in self.conditions if each not in core.conditions)
+        others = tuple(each for each in self.inputs if each not in changed)
+        return Join((core, *others), self.columns, rest).changes(run)
+
+    def _terms(self, changed: Mapping[Operator, str]) -> str:
+        order = list(changed)
+        return union_all(self._term(each, changed, order[:n]) for n, each in enumerate(order))
+
+    def _term(self, driver: Operator, changed: Mapping[Operator, str], old: Collection[Operator]) -> str:
+        sources, weights = [f"{changed[driver]} AS driver"], [f"driver.{WEIGHT}"]
+        for n, each in enumerate(self.inputs):
+            if each is driver:
+                continue
+            rows = self._near(each, driver, changed[driver]).rows()
+            if each in old:
+                undone = select([*each.names, f"-{WEIGHT}"], changed[each])
+                rows = f"{union_all([select([*each.names, f'1 AS {WEIGHT}'], rows), undone])} AS old{n}"
+                weights.append(f"old{n}.{WEIGHT}")
+            sources.append(rows)
+        weight = f"{' * '.join(weights)} AS {WEIGHT}"
+        return select([*self.names, weight], ", ".join(sources), f"WHERE {all_of(self.conditions)}")
+
+    def _near(self, other: Operator, driver: Operator, changes: str) -> Operator:
+        """DuckDB narrows the scan of a table to the keys that it is joined with, but not a join below a join."""
+        if _is_one_scan(other):
+            return other
+        return other.among(Keys(changes, dict(equalities(self.conditions, other.names, driver.names))))
+
+    def _connected(self, inputs: Collection[Operator]) -> bool:
+        reached, *pending = (each.names for each in inputs)
+        while linked := [each for each in pending if equalities(self.conditions, reached, each)]:
+            reached = reached + linked[0]
+            pending.remove(linked[0])
+        return not pending
+
+    def _part(self, inputs: Collection[Operator]) -> "Join":
+        own = {name for each in inputs for name in each.names}
+        inside = tuple(each for each in self.conditions if each.columns <= own)
+        wanted = columns_of(each for each in self.conditions if each not in inside).union(self.names)
+        columns = tuple(column for each in inputs for column in each.columns if column.name in wanted)
+        return Join(tuple(inputs), columns, inside)
+
+    def _among(self, keys: Keys) -> Operator:
+        everything = [name for each in self.inputs for name in each.names]
+        equal = equalities(self.conditions, everything, everything)
+        spread = keys
+        for _ in self.inputs:
+            spread = replace(keys, sources={**spread.moved(equal).sources, **spread.sources})
+        narrowed = replace(self, inputs=tuple(each.among(spread.within(each)) for each in self.inputs))
+        if any(set(keys.sources) <= set(each.names) for each in self.inputs):
+            return narrowed
+        return Among((narrowed,), self.columns, keys)
+
+
+def _is_one_scan(operator: Operator) -> bool:
+    return operator.stored or not operator.inputs or (len(operator.inputs) == 1 and _is_one_scan(operator.inputs[0]))

@@ -1,0 +1,160 @@
+"""Tables, and the operators that need no state: Δf(A) = f(ΔA), and Δ(A + B) = ΔA + ΔB."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from millpond_dialect.quoting import quote_name
+from millpond_engine.incremental.operators.base import Keys, Linear, Operator
+from millpond_engine.incremental.run import Changes, Run
+from millpond_engine.incremental.sql import (
+    Columns,
+    Conditions,
+    Expression,
+    alike,
+    all_of,
+    cast,
+    columns_of,
+    names,
+    select,
+    union_all,
+)
+from millpond_engine.names import WEIGHT, Column, Name
+
+_CHEAP_TO_NET = 500
+
+
+@dataclass(eq=False)
+class Scan(Operator):
+    """`originals` gives each column's name in the table."""
+
+    table: Name
+    originals: dict[str, str]
+
+    def rows(self) -> str:
+        return select(self._items(), self.table.sql)
+
+    def changes(self, run: Run) -> Changes | None:
+        delta = run.deltas.get(self.table)
+        if delta is None or not delta.added + delta.removed:
+            return None
+        # Equal counts suggest updates, which may not have touched the columns that are read here.
+        likely_to_cancel = delta.added == delta.removed or max(delta.added, delta.removed) < _CHEAP_TO_NET
+        noisy = bool(delta.added and delta.removed) and (run.cautious or likely_to_cancel)
+        return Changes(select([*self._items(), WEIGHT], delta.relation), noisy)
+
+    def _items(self) -> list[str]:
+        return [f"{quote_name(self.originals[name])} AS {name}" for name in self.names]
+
+    @cached_property
+    def tables(self) -> frozenset[Name]:
+        return frozenset([self.table])
+
+
+@dataclass(eq=False)
+class Generated(Operator):
+    """Rows that come from no table: a VALUES list or a table function. `source` is its FROM item."""
+
+    source: Expression
+
+    def rows(self) -> str:
+        return select(self.names, self.source.sql)
+
+    def changes(self, run: Run) -> None:
+        return None
+
+    def uses(self) -> frozenset[str]:
+        return self.source.columns
+
+
+def one_row() -> Generated:
+    return Generated((), (), Expression("(SELECT NULL)", frozenset()))
+
+
+@dataclass(eq=False)
+class Filter(Linear):
+    conditions: Conditions
+
+    def over(self, source: str, *extra: str) -> str:
+        return select([*self.names, *extra], source, f"WHERE {all_of(self.conditions)}")
+
+    def uses(self) -> frozenset[str]:
+        return columns_of(self.conditions)
+
+
+@dataclass(eq=False)
+class Project(Linear):
+    """Columns that are not `computed` are passed on."""
+
+    computed: dict[str, Expression]
+
+    def over(self, source: str, *extra: str) -> str:
+        items = [f"{self.computed[name].sql} AS {name}" if name in self.computed else name for name in self.names]
+        return select([*items, *extra], source) if self.computed else source
+
+    def uses(self) -> frozenset[str]:
+        return columns_of(self.computed.values())
+
+    def prune(self, needed: set[str]) -> None:
+        super().prune(needed)
+        self.computed = {name: each for name, each in self.computed.items() if name in needed}
+
+    def _among(self, keys: Keys) -> Operator:
+        origins = [(name, self.computed[name].sql if name in self.computed else name) for name in keys.sources]
+        below = keys.moved(origins).within(self.inputs[0])
+        if len(below.sources) == len(keys.sources):
+            return self.narrowed(self.inputs[0].among(below), below)
+        return super()._among(keys)
+
+
+@dataclass(eq=False)
+class Unnest(Linear):
+    """`items` are unnested side by side, and give the columns `made`. None can go, since each may add rows."""
+
+    items: tuple[Expression, ...]
+    made: Columns
+
+    def over(self, source: str, *extra: str) -> str:
+        passed = [name for name in self.names if name not in names(self.made)]
+        expanded = select([*(item.sql for item in self.items), *passed, *extra], source)
+        return select([*self.names, *extra], f"{expanded} AS unnested({', '.join(names(self.made))})")
+
+    def uses(self) -> frozenset[str]:
+        return columns_of(self.items)
+
+
+@dataclass(eq=False)
+class Union(Operator):
+    """UNION ALL. `branches` gives, for each input, its column for each of ours; where it has none, the value is NULL."""
+
+    branches: tuple[dict[str, Column], ...]
+
+    def rows(self) -> str:
+        return union_all(self.branch(n, each.rows()) for n, each in enumerate(self.inputs))
+
+    def changes(self, run: Run) -> Changes | None:
+        changed = {n: changes for n, each in enumerate(self.inputs) if (changes := run.changes(each))}
+        relation = union_all(self.branch(n, changes.relation, WEIGHT) for n, changes in changed.items())
+        return Changes(relation, any(changes.noisy for changes in changed.values())) if changed else None
+
+    def branch(self, index: int, source: str, *extra: str) -> str:
+        def item(column: Column) -> str:
+            own = self.branches[index].get(column.name)
+            value = own.name if own and alike(own, column) else cast(own.name if own else "NULL", column)
+            return f"{value} AS {column.name}"
+
+        return select([*map(item, self.columns), *extra], source)
+
+    def uses(self) -> frozenset[str]:
+        return frozenset(branch[name].name for branch in self.branches for name in self.names if name in branch)
+
+    def _among(self, keys: Keys) -> Operator:
+        compared = [column for column in self.columns if column.name in keys.sources]
+        if not all(c.name in branch and alike(branch[c.name], c) for branch in self.branches for c in compared):
+            return super()._among(keys)
+        inputs = []
+        for each, branch in zip(self.inputs, self.branches, strict=True):
+            below = keys.moved((name, column.name) for name, column in branch.items())
+            if len(below.sources) < len(keys.sources):
+                return super()._among(keys)
+            inputs.append(each.among(below))
+        return replace(self, inputs=tuple(inputs))

@@ -1,0 +1,122 @@
+"""EXISTS, and through it IN and semi, anti and outer joins: marks each row with whether another input has a match.
+
+It keeps no state. A row's old number of matches is its new number less the weights of the matching changes.
+
+    Δmark(L, R) = mark(ΔL, old R) + mark(L, R) − mark(L, old R), where only the rows of L that match ΔR can differ
+"""
+
+from dataclasses import dataclass, replace
+
+from millpond_engine.incremental.exact import identity
+from millpond_engine.incremental.operators.base import Keys, Operator, equalities
+from millpond_engine.incremental.run import Changes, Run
+from millpond_engine.incremental.sql import Conditions, all_of, columns_of, group_by, names, select, union_all
+from millpond_engine.names import WEIGHT
+
+
+@dataclass(frozen=True)
+class Probe:
+    mark: str
+    conditions: Conditions
+
+
+@dataclass(eq=False)
+class Marks(Operator):
+    """The first input is marked, and each of the others has a probe. Several probes must equate the same columns."""
+
+    probes: tuple[Probe, ...]
+
+    def rows(self) -> str:
+        marks = [
+            f"EXISTS (FROM {right.rows()} WHERE {all_of(probe.conditions)}) AS {probe.mark}"
+            for probe, right in self._probed()
+        ]
+        return select([*self._passed(), *marks], self.inputs[0].rows())
+
+    def uses(self) -> frozenset[str]:
+        return columns_of(self.crossing())
+
+    def crossing(self) -> Conditions:
+        return tuple(each for probe in self.probes for each in probe.conditions)
+
+    def describe(self) -> str:
+        return "Count the matches of the rows that changed, or whose matches did"
+
+    def changes(self, run: Run) -> Changes | None:
+        left = self.inputs[0]
+        candidates = []
+        if own := run.changes(left):
+            candidates.append(select([*left.names, f"{WEIGHT} AS weight"], own.relation))
+        if reached := self._reached(run):
+            candidates.append(select([*left.names, "0 AS weight"], reached))
+        table = run.hold(union_all(candidates)) if candidates else None
+        if table is None:
+            return None
+        return Changes(self._differences(run, table), noisy=bool(own and (own.noisy or run.cautious)))
+
+    def _reached(self, run: Run) -> str | None:
+        """The current rows of the first input that a change to another may match."""
+        left = self.inputs[0]
+        changed = [(probe, right, changes) for probe, right in self._probed() if (changes := run.held(right))]
+        if not changed:
+            return None
+        if not self.equated(0):
+            probe, _, changes = changed[0]
+            return select(left.names, left.rows(), f"SEMI JOIN {changes.relation} ON {all_of(probe.conditions)}")
+        keys = sorted(self.equated(0))
+        values = []
+        for probe, right, changes in changed:
+            sides = dict(equalities(probe.conditions, left.names, right.names))
+            values.append(select((f"{sides[key]} AS {key}" for key in keys), changes.relation))
+        return left.among(Keys(union_all(values), {key: key for key in keys})).rows()
+
+    def _differences(self, run: Run, candidates: str) -> str:
+        """A changed row keeps its weight and gets its old marks; any other is replaced if one of its marks flipped."""
+        counts = [self._counts(run, candidates, n) for n in range(len(self.probes))]
+        joins = [f"LEFT JOIN {each} ON id{n} = candidate.rowid" for n, each in enumerate(counts)]
+        flipped = " OR ".join(f"(new{n} IS TRUE) <> (old{n} IS TRUE)" for n in range(len(self.probes)))
+        marks = [f"if(side > 0, new{n}, old{n}) IS TRUE AS {probe.mark}" for n, probe in enumerate(self.probes)]
+        return select(
+            [*self._passed(), *marks, f"if(weight = 0, side, weight) AS {WEIGHT}"],
+            f"{candidates} AS candidate",
+            *joins,
+            "CROSS JOIN (VALUES (-1), (1)) AS sides(side)",
+            f"WHERE if(weight = 0, {flipped}, side < 0)",
+        )
+
+    def _counts(self, run: Run, candidates: str, n: int) -> str:
+        probe, right = self._probed()[n]
+        compared = [column for column in right.columns if column.name in columns_of(probe.conditions)]
+        keys = Keys(candidates, dict(equalities(probe.conditions, right.names, self.inputs[0].names)))
+        parts = [select([*names(compared), "1 AS present", "1 AS former"], right.among(keys).rows())]
+        if changes := run.held(right):
+            parts.append(select([*names(compared), "0", f"-{WEIGHT}"], changes.relation))
+        totals = ["sum(present) AS present", "sum(former) AS former"]
+        grouped = select([*names(compared), *totals], union_all(parts), group_by(identity(compared)))
+        return select(
+            [f"candidate.rowid AS id{n}", f"sum(present) > 0 AS new{n}", f"sum(former) > 0 AS old{n}"],
+            f"{candidates} AS candidate JOIN {grouped} ON {all_of(probe.conditions)}",
+            "GROUP BY 1",
+        )
+
+    def equated(self, n: int) -> frozenset[str]:
+        """The columns of the first input that a probe compares for equality."""
+        pairs = equalities(self.probes[n].conditions, self.inputs[0].names, self.inputs[n + 1].names)
+        return frozenset(left for left, _ in pairs)
+
+    def narrowed(self, first: Operator, keys: Keys) -> Operator:
+        others = (
+            right.among(keys.moved(equalities(probe.conditions, first.names, right.names)))
+            for probe, right in self._probed()
+        )
+        return replace(self, inputs=(first, *others))
+
+    def _among(self, keys: Keys) -> Operator:
+        return self._among_first_input(keys)
+
+    def _probed(self) -> list[tuple[Probe, Operator]]:
+        return list(zip(self.probes, self.inputs[1:], strict=True))
+
+    def _passed(self) -> list[str]:
+        marks = [probe.mark for probe in self.probes]
+        return [name for name in self.names if name not in marks]

@@ -1,0 +1,63 @@
+"""LEFT and FULL joins: the inner join, and the rows without a match, padded with NULLs."""
+
+from dataclasses import dataclass, replace
+
+from millpond_engine.incremental.operators.base import Keys, Operator, equalities
+from millpond_engine.incremental.operators.join import Join
+from millpond_engine.incremental.operators.linear import Filter, Union
+from millpond_engine.incremental.operators.marks import Marks, Probe
+from millpond_engine.incremental.run import Changes, Run
+from millpond_engine.incremental.sql import Conditions, all_of, columns_of, expression, select
+from millpond_engine.names import WEIGHT, Column
+
+_MATCHED = Column("has_match", "BOOLEAN")
+
+
+@dataclass(eq=False)
+class OuterJoin(Operator):
+    conditions: Conditions
+    full: bool
+
+    def rows(self) -> str:
+        return self._over(self.inputs[0].rows(), self.inputs[1].rows())
+
+    def uses(self) -> frozenset[str]:
+        return columns_of(self.conditions)
+
+    def crossing(self) -> Conditions:
+        return self.conditions
+
+    def describe(self) -> str:
+        return (
+            "Join the changes of each side of an outer join to the other, and pad the rows that lose their last match"
+        )
+
+    def changes(self, run: Run) -> Changes | None:
+        left, right = self.inputs
+        if not self.full and run.held(right) is None:
+            changes = run.held(left)
+            if changes is None:
+                return None
+            near = right.among(Keys(changes.relation, dict(equalities(self.conditions, right.names, left.names))))
+            return Changes(self._over(changes.relation, near.rows(), WEIGHT))
+        parts = [Join(self.inputs, self.columns, self.conditions), self._unmatched(left, right)]
+        if self.full:
+            parts.append(self._unmatched(right, left))
+        branches = tuple({column.name: column for column in part.columns} for part in parts)
+        return Union(tuple(parts), self.columns, branches).changes(run)
+
+    def _over(self, left: str, right: str, *extra: str) -> str:
+        kind = "FULL" if self.full else "LEFT"
+        return select([*self.names, *extra], f"{left} {kind} JOIN {right} ON {all_of(self.conditions)}")
+
+    def _unmatched(self, kept: Operator, other: Operator) -> Operator:
+        marked = Marks((kept, other), (*kept.columns, _MATCHED), (Probe(_MATCHED.name, self.conditions),))
+        return Filter((marked,), kept.columns, (expression(f"NOT {_MATCHED.name}", _MATCHED),))
+
+    def narrowed(self, first: Operator, keys: Keys) -> Operator:
+        right = self.inputs[1]
+        near = right.among(keys.moved(equalities(self.conditions, first.names, right.names)))
+        return replace(self, inputs=(first, near))
+
+    def _among(self, keys: Keys) -> Operator:
+        return super()._among(keys) if self.full else self._among_first_input(keys)

@@ -1,0 +1,92 @@
+"""Operators that keep their rows in a hidden table, their stage."""
+
+from dataclasses import dataclass, field
+
+from millpond_engine.incremental.bags import Bag
+from millpond_engine.incremental.exact import totals
+from millpond_engine.incremental.operators.base import Among, Keys, Operator
+from millpond_engine.incremental.run import Changes, Run
+from millpond_engine.incremental.sql import select, union_all
+from millpond_engine.names import WEIGHT, Name
+
+
+@dataclass(eq=False)
+class Staged(Operator):
+    """One that refers to an enclosing query, or reads no table, gets no stage and is evaluated in place."""
+
+    stage: Name | None = field(default=None, kw_only=True)
+
+    def definition(self) -> str:
+        """Its rows, computed from its inputs."""
+        raise NotImplementedError
+
+    def contents(self) -> str:
+        """What the stage holds."""
+        return self.definition()
+
+    def read(self, source: str, *extra: str) -> str:
+        """Its rows, from rows like the stage's."""
+        return select([*self.names, *extra], source)
+
+    def update(self, run: Run) -> Changes | None:
+        """Brings the stage up to date."""
+        raise NotImplementedError
+
+    def starts_over(self) -> str | None:
+        """The construct that makes every change to its inputs recompute all of it, if there is one."""
+        return None
+
+    def rows(self) -> str:
+        return self.read(self.table) if self.stage else self.definition()
+
+    def changes(self, run: Run) -> Changes | None:
+        return self.update(run) if self.stage else None
+
+    def prune(self, needed: set[str]) -> None:
+        first = self.columns[:1]
+        super().prune(needed)
+        self.columns = self.columns or first
+
+    def _among(self, keys: Keys) -> Operator:
+        return Among((self,), self.columns, keys)
+
+    @property
+    def stored(self) -> bool:
+        return self.stage is not None
+
+    @property
+    def table(self) -> str:
+        assert self.stage
+        return self.stage.sql
+
+    def take_out(self, keys: Keys | None) -> str:
+        """A CTE named `taken` that deletes the stage's rows for some keys, or all, and gives them."""
+        where = f"USING {keys.table} WHERE {keys.condition}" if keys and keys.sources else ""
+        return f"WITH taken AS (DELETE FROM {self.table} {where} RETURNING *)"
+
+    def replace_rows(self, run: Run, keys: Keys | None, fresh: str) -> Changes | None:
+        sides = [select([f"*, -1 AS {WEIGHT}"], "taken"), select(["*, 1"], fresh)]
+        both = run.hold(f"{self.take_out(keys)} FROM {union_all(sides)}")
+        if both is None:
+            return None
+        run.write(f"INSERT INTO {self.table} SELECT * EXCLUDE ({WEIGHT}) FROM {both} WHERE {WEIGHT} > 0")
+        return Changes(self.read(both, WEIGHT), noisy=True)
+
+
+@dataclass(eq=False)
+class Stored(Staged):
+    """Its input's rows as they are, for an operator above that must read them all again."""
+
+    def definition(self) -> str:
+        return select(self.names, self.inputs[0].rows())
+
+    def describe(self) -> str:
+        return "Add and remove the changed rows in a stored copy"
+
+    def update(self, run: Run) -> Changes | None:
+        changes = run.held(self.inputs[0])
+        net = changes and run.hold(totals(changes.relation, self.columns))
+        if changes is None or net is None:
+            return None
+        Bag(self.table, self.columns).apply(run, net)
+        return Changes(self.read(changes.relation, WEIGHT), held=True)

@@ -1,0 +1,57 @@
+"""ORDER BY with LIMIT: keeps the first rows, and looks at the rest again only when one of the first is removed."""
+
+from dataclasses import dataclass
+
+from millpond_engine.incremental.operators.staged import Staged
+from millpond_engine.incremental.run import Changes, Run
+from millpond_engine.incremental.sql import Expression, select, union_all
+from millpond_engine.names import WEIGHT
+
+
+@dataclass(eq=False)
+class Top(Staged):
+    """The stage also holds the rows that OFFSET skips, and each row's place, which settles ties."""
+
+    order: Expression
+    limit: int
+    offset: int
+
+    def definition(self) -> str:
+        return select(
+            self.names, self.inputs[0].rows(), f"ORDER BY {self.order.sql} LIMIT {self.limit} OFFSET {self.offset}"
+        )
+
+    def contents(self) -> str:
+        return self._placed(self._first(self.names, self.inputs[0].rows()))
+
+    def read(self, source: str, *extra: str) -> str:
+        return select([*self.names, *extra], source, f"WHERE place > {self.offset}" if self.offset else "")
+
+    def uses(self) -> frozenset[str]:
+        return self.order.columns
+
+    def prune(self, needed: set[str]) -> None:
+        super().prune(needed | self.uses())
+
+    def describe(self) -> str:
+        return f"Merge the changes into the first {self.limit + self.offset} rows, and sort again if one of those goes"
+
+    def update(self, run: Run) -> Changes | None:
+        changes = run.changes(self.inputs[0])
+        if changes is None:
+            return None
+        # Removed rows come first among equals: if none of them gets in, then none was among the rows that do.
+        both = union_all([select([*self.names, WEIGHT], changes.relation), select([*self.names, "0"], self.table)])
+        merged = self._first([*self.names, WEIGHT], both, WEIGHT)
+        removed, added = run.row(select([f"bool_or({WEIGHT} < 0)", f"bool_or({WEIGHT} > 0)"], merged))
+        if removed:
+            return self.replace_rows(run, None, self.contents())
+        kept = run.hold(merged) if added else None
+        return self.replace_rows(run, None, self._placed(kept)) if kept else None
+
+    def _first(self, items: list[str], source: str, *ties: str) -> str:
+        return select(items, source, f"ORDER BY {', '.join([self.order.sql, *ties])} LIMIT {self.limit + self.offset}")
+
+    def _placed(self, first: str) -> str:
+        place = [f"row_number() OVER (ORDER BY {self.order.sql}) AS place"] if self.offset else []
+        return select([*self.names, *place], first)

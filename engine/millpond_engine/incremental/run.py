@@ -1,0 +1,84 @@
+"""One application of changes: its connection, its temporary tables, and each operator's changes once they are known."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Protocol
+
+from duckdb import DuckDBPyConnection
+
+from millpond_engine.incremental.exact import netted
+from millpond_engine.incremental.interface import Delta
+from millpond_engine.incremental.sql import Columns, names, select
+from millpond_engine.names import RESERVED_PREFIX, WEIGHT, Name
+
+
+@dataclass(frozen=True)
+class Changes:
+    """What turns an operator's old rows into its new ones: its columns, and a WEIGHT of 1 or -1.
+
+    Rows may cancel out, and in `noisy` changes many are likely to. `held` ones are cheap to read again.
+    """
+
+    relation: str
+    noisy: bool = False
+    held: bool = False
+
+
+class Changing(Protocol):
+    @property
+    def columns(self) -> Columns: ...
+
+    def changes(self, run: "Run") -> Changes | None: ...
+
+
+class Run:
+    """In a `cautious` run, no expression of the user's sees a row that was in neither the old state nor the new."""
+
+    def __init__(self, connection: DuckDBPyConnection, deltas: Mapping[Name, Delta], *, cautious: bool) -> None:
+        self.deltas = deltas
+        self.cautious = cautious
+        self._connection = connection
+        self._known: dict[Changing, Changes | None] = {}
+        self._tables: list[str] = []
+
+    def changes(self, operator: Changing) -> Changes | None:
+        """None when there are none."""
+        if operator not in self._known:
+            changes = operator.changes(self)
+            if self.cautious and changes and changes.noisy:
+                changes = self._settle(changes, operator.columns)
+            self._known[operator] = changes
+        return self._known[operator]
+
+    def held(self, operator: Changing) -> Changes | None:
+        """The same in a table, for a reader that needs them twice, or whose plan depends on their number."""
+        changes = self.changes(operator)
+        if changes and (changes.noisy or not changes.held):
+            self._known[operator] = self._settle(changes, operator.columns)
+        return self._known[operator]
+
+    def quiet(self, operator: Changing) -> Changes | None:
+        """The same without noise, for a reader to which a removed row is costly."""
+        changes = self.changes(operator)
+        return self.held(operator) if changes and changes.noisy else changes
+
+    def hold(self, query: str) -> str | None:
+        """The name of a new temporary table of the query's rows, or None if there are none."""
+        table = f"temp.main.{RESERVED_PREFIX}_changes_{len(self._tables)}"
+        self._tables.append(table)
+        return table if self.write(f"CREATE TEMP TABLE {table} AS {query}") else None
+
+    def write(self, statement: str) -> int:
+        return int(self.row(statement)[0])
+
+    def row(self, query: str) -> Sequence[Any]:
+        return self._connection.execute(query).fetchall()[0]
+
+    def drop_tables(self) -> None:
+        if self._tables:
+            self._connection.execute("; ".join(f"DROP TABLE {table}" for table in self._tables))
+
+    def _settle(self, changes: Changes, columns: Columns) -> Changes | None:
+        plain = select([*names(columns), WEIGHT], changes.relation)
+        table = self.hold(netted(changes.relation, columns) if changes.noisy else plain)
+        return replace(changes, relation=table, noisy=False, held=True) if table else None
