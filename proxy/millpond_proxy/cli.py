@@ -5,12 +5,13 @@ import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any, BinaryIO
 
 import click
 from scramp import ScramException
 
 from millpond_dialect.errors import SqlError
-from millpond_proxy.config import load_settings
+from millpond_proxy.config import Settings, load_settings
 from millpond_proxy.exposure import check_private_files
 from millpond_proxy.passwords import Verifier
 
@@ -32,24 +33,49 @@ def main() -> None:
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
 
 
+_database = click.argument("database", required=False)
+_config = click.option("--config", type=click.Path(dir_okay=False, path_type=Path), help="TOML configuration file.")
+_allow_path = click.option(
+    "--allow-path", "allow_paths", multiple=True, metavar="DIR", help="A folder or URL prefix that SQL may touch."
+)
+
+
+def _settings(config: Path | None, **options: Any) -> Settings:
+    settings = load_settings(config, **options)
+    check_private_files(settings, config)
+    return settings
+
+
 @main.command()
-@click.argument("database", required=False)
+@_database
 @click.option("--host", help="Address or name to listen on.  [default: localhost]")
 @click.option("--port", type=int, help="Port to listen on; 0 takes a free one.  [default: 5433]")
-@click.option("--config", type=click.Path(dir_okay=False, path_type=Path), help="TOML configuration file.")
-@click.option("--allow-path", multiple=True, metavar="DIR", help="A folder or URL prefix that SQL may read and write.")
-def serve(
-    database: str | None, host: str | None, port: int | None, config: Path | None, allow_path: tuple[str, ...]
-) -> None:
+@click.option("--http-port", type=int, help="Also serve the page, /metrics and /healthz on this port.  [default: off]")
+@_config
+@_allow_path
+def serve(**options: Any) -> None:
     """Serve DATABASE (default millpond.duckdb; :memory: keeps nothing) until SIGINT or SIGTERM."""
     from millpond_proxy.service import Service  # DuckDB and Arrow take a second to load, which --help need not pay
 
+    with _plain_errors(), Service(settings := _settings(**options)) as service:
+        click.echo(f"Millpond is serving {settings.database} on {settings.host}, port {service.port}")
+        if service.web:
+            click.echo(f"Its page is at {service.web.url}")
+        service.wait()
+
+
+@main.command()
+@click.argument("script", type=click.File("rb"))
+@_database
+@_config
+@_allow_path
+@click.option("--quiet", "-q", is_flag=True, help="Print only rows, warnings and errors.")
+def run(script: BinaryIO, quiet: bool, **options: Any) -> None:
+    """Apply the SQL in SCRIPT (- is standard input) to DATABASE, and stop at the first error."""
+    from millpond_proxy.script.run import run_script
+
     with _plain_errors():
-        settings = load_settings(config, allow_path, database=database, host=host, port=port)
-        check_private_files(settings, config)
-        with Service(settings) as service:
-            click.echo(f"Millpond is serving {settings.database} on {settings.host}, port {service.port}")
-            service.wait()
+        raise SystemExit(run_script(script, _settings(**options), quiet=quiet))
 
 
 @main.command()

@@ -52,6 +52,7 @@ class Limits(Section):
 class Settings(EngineSettings):
     host: str = "localhost"
     port: Annotated[int, Field(ge=0, le=65535)] = 5433
+    http_port: Annotated[int, Field(ge=0, le=65535)] | None = None
     allow_unencrypted: bool = False
     tls: Tls | None = None
     users: dict[str, User] = {}  # noqa: RUF012 (pydantic copies defaults)

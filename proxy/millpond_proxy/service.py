@@ -7,10 +7,11 @@ from contextlib import ExitStack
 from typing import Self
 
 from millpond_engine.engine import Engine
+from millpond_proxy.addresses import bind_sockets
 from millpond_proxy.config import Settings
 from millpond_proxy.session.clients import Clients
 from millpond_proxy.wire.backend import Backend
-from millpond_proxy.wire.listener import bind_listeners
+from millpond_proxy.wire.listener import Listener
 
 logger = logging.getLogger(__name__)
 
@@ -29,12 +30,20 @@ class Service:
             signal.signal(number, self._request_stop)
         with ExitStack() as stack:
             backend = Backend(self.settings)
-            listeners = [stack.enter_context(listener) for listener in bind_listeners(backend)]
+            sockets = bind_sockets(self.settings, self.settings.port, "--port")
+            listeners = [stack.enter_context(Listener(bound, backend)) for bound in sockets]
             self.port: int = listeners[0].server_address[1]
+            self.web = None
+            if self.settings.http_port is not None:
+                from millpond_proxy.web.server import WebServer  # FastAPI is slow to load
+
+                self.web = stack.enter_context(WebServer(self.settings, self.settings.http_port))
             self.clients = Clients(stack.enter_context(Engine(self.settings)), self.settings)
             stack.enter_context(backend.serving(self.clients))
             for listener in listeners:
                 stack.enter_context(listener.accepting())
+            if self.web:
+                stack.enter_context(self.web.serving(self.clients.engine))
             self._stack = stack.pop_all()
         return self
 

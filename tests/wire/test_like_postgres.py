@@ -44,6 +44,8 @@ CONVERSATIONS = {
         "CREATE UNIQUE INDEX i ON u (id); COMMENT ON TABLE u IS 'c'; DROP INDEX i",
         "CREATE VIEW v AS SELECT 1 AS a; DROP VIEW v; CREATE SCHEMA other",
         "TRUNCATE u",
+        "CHECKPOINT",
+        "ANALYZE u",
         "SELECT 'last update time' AS insert",
     ],
     "a message is one transaction": [
@@ -138,6 +140,7 @@ CONVERSATIONS = {
         "BEGIN; SELECT set_config('app.who', '7', true); SHOW app.who; COMMIT",
         run("SELECT set_config('statement_timeout', $1, false)", "1min") + SYNC,
         "SHOW statement_timeout",
+        parse("SELECT set_config('application_name', 'one row', false)") + bind() + execute(limit=1) + SYNC,
     ],
     "the search path": [
         'SET search_path = other, "$user", public; SHOW search_path',

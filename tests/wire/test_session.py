@@ -203,11 +203,12 @@ def test_cancel_needs_the_key(database):
         assert wire.ask()[-2:] == ["C SELECT 200", "Z I"]
 
 
-def test_statement_timeout_counts_only_the_statement(db):
+def test_statement_timeout_cancels_and_keeps_the_session(db):
     db.execute("SET statement_timeout = 200")
     with pytest.raises(errors.QueryCanceled, match="statement timeout"):
         db.execute(ENDLESS)
-    assert one(db, "SHOW statement_timeout") == "200ms"
+    db.execute("RESET statement_timeout")
+    assert one(db, "SELECT 1") == 1
 
 
 def test_another_session_can_end_this_one(database, db):

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from millpond_proxy.session.client import Client
 
 
+_LONGEST = 65_536
 _PARAMETER = re.compile(r"\$(\d+)(\s*::[\w\s(),\[\]]+)?", re.ASCII)
 _SAME_FOR_ANY_ROW = re.compile(r"null|true|false|current_\w+|(now|uuid|gen_random_uuid)\s*\(\s*\)", re.IGNORECASE)
 
@@ -51,7 +52,8 @@ class BatchError(Exception):
 def batch_form(request: Request) -> Statement | None:
     """The statement short of its FROM clause, for a plain INSERT of one row of parameters and constants."""
     statement = request.statement
-    if [(write.verb, write.nested) for write in statement.writes] != [(Verb.INSERT, False)]:
+    writes = [(write.verb, write.nested) for write in statement.writes]
+    if writes != [(Verb.INSERT, False)] or request.reads_catalog or len(request.text) > _LONGEST:
         return None
     cursor = Cursor(statement.text)
     try:

@@ -21,7 +21,7 @@ from millpond_proxy.session.request import EMPTY, Request, parse_requests
 from millpond_proxy.session.runner import Runner
 from millpond_proxy.session.transactions import Transactions
 from millpond_proxy.settings.definitions import MESSAGE_LEVELS
-from millpond_proxy.settings.store import Chosen, SessionSettings
+from millpond_proxy.settings.store import SessionSettings
 
 _LONGEST_SHOWN_QUERY = 4096
 
@@ -155,7 +155,7 @@ class Client(BuenaVistaSession):  # type: ignore[misc]
         return prepared.parameters
 
     def decode(self, prepared: Prepared, formats: Sequence[int], data: Sequence[bytes | None]) -> Values:
-        parameters = prepared.parameters or self._parameters_to_decode(prepared, formats, data)
+        parameters = self.parameters(prepared)
         if len(data) != len(parameters):
             message = f"bind message supplies {len(data)} parameters, but the statement requires {len(parameters)}"
             raise SqlError(State.PROTOCOL_VIOLATION, message)
@@ -168,16 +168,6 @@ class Client(BuenaVistaSession):  # type: ignore[misc]
             for parameter, format_code, value in zip(parameters, formats, data, strict=True)
         ]
         return values_for(parameters, values)
-
-    def _parameters_to_decode(
-        self, prepared: Prepared, formats: Sequence[int], data: Sequence[bytes | None]
-    ) -> list[Parameter]:
-        """Spares a statement that runs once the cost of binding it twice."""
-        if numbers := prepared.request.parameter_numbers:
-            parameters = parameter_list(prepared.declared, dict.fromkeys(numbers))
-            if not any(map(Parameter.needs_inference, parameters, formats, data)):
-                return parameters
-        return self.parameters(prepared)
 
     def columns(self, prepared: Prepared, values: Values = None) -> list[Column] | None:
         request = prepared.request
@@ -195,6 +185,8 @@ class Client(BuenaVistaSession):  # type: ignore[misc]
 
     def after_rows(self, request: Request) -> None:
         """`set_config` takes effect once its query is off the connection."""
+        if "set_config" in request.statement.calls:
+            self.portals.free_connection()
         if request.reads_catalog:
             self.runner.catalog.finish()
 
@@ -206,10 +198,7 @@ class Client(BuenaVistaSession):  # type: ignore[misc]
     def reset(self) -> None:
         self.session.reset()
         self.runner = Runner(self.session, self.settings, self.portals, self.transactions)
-        self.settings.chosen = Chosen({}, {})
-        self.settings.search_path.apply(None)
-        self.session.activity.application_name = ""
-        self.settings.reset_all()
+        self.settings.start_over()
 
     def warn(self, state: State, message: str) -> None:
         self._filter_notice(Notice(message, "WARNING", state))

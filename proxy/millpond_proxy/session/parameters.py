@@ -27,10 +27,6 @@ class Parameter(NamedTuple):
     def oid(self) -> int:
         return self.declared or (_TEXT if self.inferred is None else wire_type(self.inferred).oid)
 
-    def needs_inference(self, binary: int, data: bytes | None) -> bool:
-        """Most values are read alike whatever the statement does with them. Arrays and bytea may come as strings."""
-        return data is not None and (bool(binary and not self.declared) or data.startswith((b"{", b"\\x")))
-
 
 class Mention(NamedTuple):
     """`first` and `last` are the indexes of its tokens."""

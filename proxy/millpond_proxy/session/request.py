@@ -1,7 +1,7 @@
 """Text into statements, each with the way that it will take: utility, catalog query or engine."""
 
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import lru_cache
 
 from millpond_dialect.classify import classify
 from millpond_dialect.errors import SqlError
@@ -9,13 +9,10 @@ from millpond_dialect.nodes import CallProcedure, NoCache
 from millpond_dialect.spellings import respell
 from millpond_dialect.split import split_statements
 from millpond_dialect.statement import Statement
-from millpond_dialect.tokens import tokenize
 from millpond_proxy.pgcatalog import needs_catalog
-from millpond_proxy.session.parameters import mentions
 from millpond_proxy.utility import Utility, parse_utility
 
 _LONGEST_CACHED = 2048
-_LONGEST_READ = 32_768
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,12 +25,9 @@ class Request:
     utility: Utility | None
     reads_catalog: bool
 
-    @cached_property
-    def parameter_numbers(self) -> frozenset[int]:
-        """Of a short, ordinary query. For the others, it is the binder that tells."""
-        if self.is_query and not self.reads_catalog and "$" in self.text and len(self.text) <= _LONGEST_READ:
-            return frozenset(mention.number for mention in mentions(tokenize(self.text)))
-        return frozenset()
+    @property
+    def is_cached(self) -> bool:
+        return len(self.text) <= _LONGEST_CACHED
 
     @property
     def is_query(self) -> bool:

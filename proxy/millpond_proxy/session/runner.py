@@ -24,6 +24,7 @@ _WITHOUT_ROWS = (
     *("CREATE", "DROP", "ALTER", "COMMENT", "ATTACH", "DETACH", "CHECKPOINT", "FORCE", "VACUUM", "ANALYZE"),
     *("SET", "RESET", "TRUNCATE", "EXPORT", "IMPORT", "INSTALL", "LOAD"),
 )
+_MOST_REMEMBERED = 512
 _REPEATABLE = ("SELECT", "INSERT", "UPDATE", "DELETE", "MERGE", "TRUNCATE", "CREATE", "DROP", "ALTER", "COMMENT")
 
 
@@ -33,6 +34,8 @@ class Runner:
     ) -> None:
         self._session, self._settings, self._portals, self._transactions = session, settings, portals, transactions
         self.catalog = Catalog(session, settings)
+        self._inferred: dict[tuple[Request, tuple[int, ...]], list[Parameter]] = {}
+        self._inferred_in: object = None
 
     def translate(self, request: Request) -> Translation:
         """Also makes the connection ready for the statement."""
@@ -40,7 +43,18 @@ class Runner:
         self._settings.search_path.catch_up()
         return self.catalog.translate(request.statement) if request.reads_catalog else Translation(request.statement)
 
-    def parameters(self, request: Request, declared: Sequence[int]) -> list[Parameter]:
+    def parameters(self, request: Request, declared: tuple[int, ...]) -> list[Parameter]:
+        """Remembered, since many drivers parse a statement anew each time that they run it."""
+        scope = self._session.schema_version, self._settings.get("search_path")
+        if scope != self._inferred_in or len(self._inferred) >= _MOST_REMEMBERED:
+            self._inferred_in, self._inferred = scope, {}
+        if not request.is_cached:
+            return self._infer(request, declared)
+        if (request, declared) not in self._inferred:
+            self._inferred[request, declared] = self._infer(request, declared)
+        return self._inferred[request, declared]
+
+    def _infer(self, request: Request, declared: Sequence[int]) -> list[Parameter]:
         translation = self.translate(request)
         count = max(len(declared), *translation.parameter_types, 0)
         given = [*declared, *[0] * (count - len(declared))]
@@ -48,7 +62,7 @@ class Runner:
         return infer_parameters(self._session, translation.statement, typed)
 
     def columns(self, request: Request, parameters: Sequence[Parameter], values: Values = None) -> list[Column] | None:
-        if not request.statement.pipeline and request.statement.command.startswith(_WITHOUT_ROWS):
+        if _gives_no_rows(request.statement):
             return None
         translation = self.translate(request)
         statement = translation.statement
@@ -91,6 +105,9 @@ class Runner:
         if result.rows is None:
             return Outcome(request.statement.command, count=result.count)
         stream = RowStream(result.rows, self._session.connection, portal.formats, described=promised)
+        if _gives_no_rows(request.statement):
+            stream.skip()
+            return Outcome(request.statement.command)
         return Outcome(request.statement.command, stream, result.count)
 
     def command(self, text: str) -> None:
@@ -103,6 +120,11 @@ class Runner:
         if statement.pipeline or not statement.command.startswith(_REPEATABLE):
             self._transactions.journal.give_up()
         return self._transactions.journal.run(partial(self._session.execute, statement, values))
+
+
+def _gives_no_rows(statement: Statement) -> bool:
+    """DuckDB answers some of these with an empty table."""
+    return not statement.pipeline and statement.command.startswith(_WITHOUT_ROWS)
 
 
 def _retyped(columns: list[Column], oids: Mapping[int, int]) -> list[Column]:

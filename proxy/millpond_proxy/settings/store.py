@@ -180,6 +180,13 @@ class SessionSettings:
     def reset_all(self) -> None:
         self.restore(self._at_startup)
 
+    def start_over(self) -> None:
+        """For a session whose connection has been replaced, and so has none of the settings."""
+        self.chosen = Chosen({}, {})
+        for key in ("search_path", "application_name"):
+            self._apply(key, None)
+        self.reset_all()
+
     def unreported(self) -> list[tuple[str, str]]:
         """The names and values that the client has yet to be told."""
         if self._reported_from is self.chosen:

@@ -43,9 +43,9 @@ class Batcher:
             self.declined -= 1
             return False
         request = prepared.request
-        if bind.portal or request.statement.command != "INSERT" or not request.parameter_numbers:
+        if bind.portal or not bind.values or request.statement.command != "INSERT" or not batch_form(request):
             return False
-        if not batch_form(request) or len(bind.values) != max(len(prepared.declared), *request.parameter_numbers):
+        if len(bind.values) != len(self._client.parameters(prepared)):
             return False
         executions = self._gather(Row(prepared, bind.formats, bind.values))
         if len(executions) >= _MIN_ROWS and self._insert(executions):

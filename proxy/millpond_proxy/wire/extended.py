@@ -91,9 +91,8 @@ class ExtendedQueries:
             outcome = portal.outcome
             assert outcome is not None
             send_data(self._channel, client, outcome, limit)
-            is_suspended = outcome.rows_read == limit
-            if not is_suspended:
-                client.after_rows(request)
+            client.after_rows(request)
+        is_suspended = outcome.rows_read == limit
         self._channel.write(replies.PORTAL_SUSPENDED if is_suspended else replies.command_complete(outcome.status()))
 
     def _is_alone(self, portal: Portal) -> bool:
