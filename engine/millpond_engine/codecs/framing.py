@@ -51,7 +51,7 @@ def messages(kind: bytes, pieces: Sequence[Piece], count: int) -> Array:
     """`message` of each row."""
     sizes = np.full(count, 4 + sum(_width(piece) for piece in pieces), np.int32)
     for piece in pieces:
-        if not _width(piece) and not isinstance(piece, bytes):
+        if not isinstance(piece, bytes | np.ndarray):
             sizes += lengths(piece) * flags(piece.is_valid()) if piece.null_count else lengths(piece)
     return join([kind, sizes.astype(">i4"), *pieces], count)
 

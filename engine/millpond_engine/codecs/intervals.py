@@ -104,7 +104,7 @@ class Interval(Codec):
         except (ValueError, KeyError):
             raise self.invalid(text) from None
         if max(abs(months), abs(days)) >= 2**31 or abs(micros) >= 2**63:
-            raise self.out_of_range(text, State.DATETIME_FIELD_OVERFLOW)
+            raise self.out_of_range(text, State.INTERVAL_FIELD_OVERFLOW)
         return f"{months} months {days} days {micros} microseconds"
 
     def unpack(self, data: bytes) -> str:

@@ -58,6 +58,8 @@ def _reader(codec: Codec, text: str, inferred: DuckDBPyType | None) -> Codec:
         wanted = codec_for(inferred)
         if isinstance(wanted, List | NestedList | Bytes):
             return wanted
+    if isinstance(codec, FixedPoint) and inferred is not None and inferred.id == "bignum":
+        return codec_for(inferred)  # DuckDB has no cast from DECIMAL to it
     return codec
 
 

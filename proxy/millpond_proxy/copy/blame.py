@@ -10,57 +10,65 @@ from duckdb.sqltypes import DuckDBPyType
 
 from millpond_dialect.errors import SqlError, State
 from millpond_dialect.quoting import quote_name, quote_text
-from millpond_engine.names import RESERVED_PREFIX
+from millpond_engine.names import RESERVED_PREFIX, Name
 from millpond_engine.session import Session
 
 _ROW = f"{RESERVED_PREFIX}_row"
 _CHECK = re.compile(r"with expression CHECK\s*(\(.*\))", re.DOTALL)
 _KEY = re.compile(r'key "(.*)"', re.DOTALL)
+_KEYS = """
+    SELECT constraint_column_names, referenced_column_names FROM duckdb_constraints()
+    WHERE (database_name, schema_name, table_name) = ($1, $2, $3) AND constraint_type IN $4
+"""
 
 
-def refused_row(session: Session, error: SqlError, table: Any, types: dict[str, DuckDBPyType]) -> int | None:
-    """The index of the first row of `table` that explains the error, if one can be found."""
-    typed = [f"TRY_CAST(c{n} AS {type_}) AS {quote_name(name)}" for n, (name, type_) in enumerate(types.items())]
-    failed = " OR ".join(f"c{n} IS NOT NULL AND {quote_name(name)} IS NULL" for n, name in enumerate(types))
-    conditions = [failed] if error.state.startswith("22") else list(_conditions(error, list(types)))
-    if not conditions:
-        return None
+def refused_row(
+    session: Session, error: SqlError, target: Name | None, rows: Any, types: dict[str, DuckDBPyType]
+) -> int | None:
+    """The index of the row that explains the error. None unless every explanation points to the same one."""
+    typed = [f"TRY_CAST({_given(n)} AS {type_}) AS {quote_name(name)}" for n, (name, type_) in enumerate(types.items())]
+    numbered = rows.rename_columns([_given(n) for n in range(len(types))]).append_column(_ROW, [np.arange(len(rows))])
     # The session's own transaction has been aborted.
     with session.connection.cursor() as scratch:
-        scratch.register("given", table.append_column(_ROW, [np.arange(len(table))]))
-        rows = f"SELECT *, {', '.join(typed)} FROM given"
+        scratch.register("given", numbered)
+        source = f"(SELECT *, {', '.join(typed)} FROM given)"
         try:
-            found = {scratch.sql(_first(rows, condition)).fetchall()[0][0] for condition in conditions} - {None}
+            searches = list(_searches(scratch, error, target, list(types)))
+            found = {scratch.sql(f"SELECT {search} FROM {source}").fetchall()[0][0] for search in searches} - {None}
         except duckdb.Error:
             return None
     return found.pop() if len(found) == 1 else None
 
 
-def _first(rows: str, condition: str) -> str:
-    return f"SELECT min({_ROW}) FROM (SELECT {_ROW}, {condition} AS {_ROW}_refused FROM ({rows})) WHERE {_ROW}_refused"
+def _given(index: int) -> str:
+    return f"{RESERVED_PREFIX}_{index}"
 
 
-def _conditions(error: SqlError, names: list[str]) -> Iterator[str]:
-    """What may be true of the row. They count only if they agree on it."""
+def _searches(
+    scratch: duckdb.DuckDBPyConnection, error: SqlError, target: Name | None, names: list[str]
+) -> Iterator[str]:
+    """Aggregates that each give a row which could have caused the error."""
     message = f"{error.message}\n{error.detail or ''}".strip()
-    if error.state is State.NOT_NULL_VIOLATION:
-        yield from (f"{quote_name(name)} IS NULL" for name in names if message.endswith(f".{name}"))
+    if error.state.startswith("22"):
+        yield _first(" OR ".join(f"{_given(n)} NOTNULL AND {quote_name(name)} ISNULL" for n, name in enumerate(names)))
+    elif error.state is State.NOT_NULL_VIOLATION:
+        yield from (_first(f"{quote_name(name)} ISNULL") for name in names if message.endswith(f".{name}"))
     elif error.state is State.CHECK_VIOLATION and (check := _CHECK.search(message)):
-        yield f"NOT {check[1]}"
-    elif error.state.startswith("23") and (key := _KEY.search(message)):
-        named = re.findall(rf"(?:^|, )({'|'.join(map(re.escape, names))}): ", key[1])
-        if named:
-            parts = [f"{quote_text(name + ': ')} || CAST({quote_name(name)} AS VARCHAR)" for name in named]
-            yield f"concat_ws(', ', {', '.join(parts)}) = {quote_text(key[1])}"
-        else:
-            yield from _repeats(key[1], names)
+        yield _first(f"NOT {check[1]}")
+    elif error.state.startswith("23") and target and (key := _KEY.search(message)):
+        kinds = ["FOREIGN KEY"] if error.state is State.FOREIGN_KEY_VIOLATION else ["PRIMARY KEY", "UNIQUE"]
+        keys = scratch.execute(_KEYS, [target.database, target.schema, target.name, kinds]).fetchall()
+        for columns, referenced in keys:
+            yield _first(_has_key(key[1], columns, [f"{name}: " for name in referenced or columns]))
+            # A key that clashes with one of the same transaction is reported without its columns' names.
+            yield f"(min({_ROW}, 2) FILTER ({_has_key(key[1], columns, [''] * len(columns))}))[-1]"
 
 
-def _repeats(key: str, names: list[str]) -> Iterator[str]:
-    """A key that occurs twice in one statement is reported without its columns, so each run of columns is tried."""
-    width = key.count(", ") + 1
-    for size in {1, width}:
-        for start in range(len(names) - size + 1):
-            values = ", ".join(f"CAST({quote_name(name)} AS VARCHAR)" for name in names[start : start + size])
-            same = f"concat_ws(', ', {values}) = {quote_text(key)}"
-            yield f"{same} AND count(*) FILTER ({same}) OVER (ORDER BY {_ROW}) = 2"
+def _first(condition: str) -> str:
+    return f"min({_ROW}) FILTER ({condition})"
+
+
+def _has_key(key: str, columns: list[str], labels: list[str]) -> str:
+    pairs = zip(labels, columns, strict=True)
+    parts = [f"{quote_text(label)} || CAST({quote_name(column)} AS VARCHAR)" for label, column in pairs]
+    return f"concat_ws(', ', {', '.join(parts)}) = {quote_text(key)}"

@@ -10,7 +10,7 @@ import pyarrow as pa
 from duckdb import _seam
 
 from millpond_dialect.classify import classify
-from millpond_dialect.errors import SqlError
+from millpond_dialect.errors import SqlError, State
 from millpond_dialect.quoting import quote_name
 from millpond_engine.codecs.base import Codec, shown
 from millpond_engine.codecs.copy.format import BadRow
@@ -36,6 +36,7 @@ class CopyIn:
     def __init__(self, session: Session, copy: Copy) -> None:
         self._session, self._copy = session, copy
         self._types = table_columns(session, copy.table, copy.columns)
+        self._target = session.resolve(copy.table)
         self._names = list(self._types)
         self._format = copy.options.format(self._names)
         self.width = len(self._names)
@@ -52,6 +53,8 @@ class CopyIn:
             session.rollback() if is_own_transaction else session.fail()
             if isinstance(error, BadRow):
                 error.context = self._context(error)
+                if error.state is State.CHARACTER_NOT_IN_REPERTOIRE and not (error.hint or self._copy.binary):
+                    error.hint = "Name the file's encoding, as in ENCODING 'WIN1252', or save it as UTF-8."
             raise
         return count
 
@@ -90,7 +93,7 @@ class CopyIn:
         except SqlError as error:
             error.position = None
             types = {name: self._types[name] for name in self._names}
-            if self._copy.where or (row := refused_row(self._session, error, table, types)) is None:
+            if self._copy.where or (row := refused_row(self._session, error, self._target, table, types)) is None:
                 raise
             raise BadRow(error, _line_of(parts, row)) from error
         finally:

@@ -65,15 +65,15 @@ def read_preamble(payloads: Iterable[bytes], copy: Copy, names: list[str], notif
 
 
 def _newline(start: bytes, format_: CopyFormat) -> bytes:
-    quoted = b"%b.*?%b" % (re.escape(format_.quote), re.escape(format_.quote)) if format_.kind == "csv" else rb"\\."
-    endings = (match[1] for match in re.finditer(quoted + rb"|(\r\n?|\n)", start, re.DOTALL))
-    return b"\r" if next(filter(None, endings), None) == b"\r" and b"\r\n" not in start else b"\n"
+    """A carriage return, if the first line ends with one alone."""
+    first = _sample(DelimitedReader(format_, (), b"\r"), start, 1) if b"\r" in start else []
+    return b"\r" if first and start.endswith(b"\r", 0, first[0].end) else b"\n"
 
 
-def _sample(reader: DelimitedReader, start: bytes) -> list[Record]:
+def _sample(reader: DelimitedReader, start: bytes, count: int = _SAMPLE_ROWS) -> list[Record]:
     records: list[Record] = []
     with suppress(BadRow):
-        records.extend(islice(reader.records(Block(start, 1)), _SAMPLE_ROWS))
+        records.extend(islice(reader.records(Block(start, 1)), count))
     return records
 
 

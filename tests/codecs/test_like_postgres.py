@@ -1,0 +1,122 @@
+"""The types that PostgreSQL has are read as it reads them, and written byte for byte as it writes them."""
+
+from random import Random
+
+import psycopg
+import pytest
+
+from tests.codecs.raw import BINARY, TEXT, cells, copy_in, copy_out, run
+from tests.codecs.samples import SAMPLES
+
+
+@pytest.fixture(scope="module")
+def both(shared_server, postgres):
+    with (
+        shared_server.fresh_database() as ours,
+        postgres.fresh_database() as theirs,
+        ours.connect() as db,
+        theirs.connect() as pg,
+    ):
+        for connection in db, pg:
+            connection.execute("SET TimeZone = 'America/New_York'")
+        yield db, pg
+
+
+def fill(connection, type_name, values):
+    connection.execute(f"DROP TABLE IF EXISTS t; CREATE TABLE t (n INTEGER, v {type_name})")
+    with connection.cursor().copy("COPY t FROM STDIN") as copy:
+        for number, value in enumerate(values):
+            copy.write_row((number, None if value is None else str(value)))
+
+
+def usual_values(sample, count=300):
+    random = Random(1)
+    return [sample.usual(random) for _ in range(count)]
+
+
+@pytest.mark.parametrize("kind", ["usual", "nulls", "edges"])
+@pytest.mark.parametrize("name", SAMPLES)
+def test_results_and_copy(both, name, kind):
+    db, pg = both
+    sample = SAMPLES[name]
+    values = {"usual": [], "nulls": [None] * 3, "edges": [*sample.edges, None]}[kind] + usual_values(sample)
+    fill(db, sample.ours, values)
+    fill(pg, sample.theirs, values)
+    query = "SELECT v FROM t ORDER BY n"
+    ours, theirs = run(db, query), run(pg, query)
+    assert (ours.ftype(0), ours.fsize(0), ours.fmod(0)) == (theirs.ftype(0), theirs.fsize(0), theirs.fmod(0))
+    for format_ in TEXT, BINARY:
+        expected = cells(pg, query, format_)
+        assert cells(db, query, format_) == expected
+        # Few rows are encoded value by value, and many by column.
+        assert cells(db, f"{query} LIMIT 45", format_) == expected[:45]
+    for format_name in "text", "csv", "binary":
+        data = copy_out(pg, f"COPY t TO STDOUT (FORMAT {format_name})")
+        assert copy_out(db, f"COPY t TO STDOUT (FORMAT {format_name})") == data
+        db.execute("DELETE FROM t")
+        assert copy_in(db, f"COPY t FROM STDIN (FORMAT {format_name})", data) == len(values)
+        assert cells(db, query, BINARY) == expected
+
+
+@pytest.mark.parametrize("name", SAMPLES)
+def test_parameters(both, name):
+    db, pg = both
+    sample = SAMPLES[name]
+    oid = run(pg, f"SELECT NULL::{sample.theirs}").ftype(0)
+    for value in [*sample.edges, *usual_values(sample, 4)]:
+        text = str(value).encode()
+        expected = cells(pg, f"SELECT $1::{sample.theirs}", BINARY, [text])
+        for oids, format_, data in ([0], TEXT, text), ([oid], TEXT, text), ([oid], BINARY, expected[0]):
+            assert cells(db, f"SELECT $1::{sample.ours}", BINARY, [data], oids, format_) == expected, (value, oids)
+
+
+@pytest.mark.parametrize("zone", ["UTC", "Asia/Kolkata", "Europe/Amsterdam", "Australia/Lord_Howe", "Etc/GMT+3"])
+def test_instants_are_shown_in_the_session_zone(db, pg, zone):
+    for connection, name in (db, "TIMESTAMPTZ"), (pg, "timestamptz"):
+        connection.execute(f"SET TimeZone = '{zone}'")
+        fill(connection, name, usual_values(SAMPLES["timestamptz"]))
+    assert cells(db, "SELECT v FROM t") == cells(pg, "SELECT v FROM t")
+
+
+REFUSED = {
+    "boolean": ["", "o", "2"],
+    "smallint": ["32768", "1.5", "1e3", "0x10", "", "1_000", "٣"],
+    "integer": ["0xFFFFFFFF", "1,000", "99999999999"],
+    "real": ["1e39", "1e-50", "1,5"],
+    "double": ["1e999", "1e-999", "", "1_0"],
+    "money": ["1e13", "9999999999999.995", "1,50", "", ".", "-", "1" + "0" * 50, "$5"],
+    "rate": ["1", "0.9995"],
+    "bytea": [r"a\b"],
+    "bits": ["012"],
+    "uuid": ["123", "g" * 32],
+    "json": ["{", "nope"],
+    "date": ["2023-02-29", "0000-01-01", "2024-13-01", "", "soon"],
+    "timestamp": ["2024-01-01 25:00", "2024-01-01 10:61"],
+    "time": ["24:00:01", "noon"],
+    "interval": ["", "1 fortnight", "3000000000 days"],
+    "integers": ["{1.5}", "{1", "[1]", "{1,}", "{1}x"],
+}
+
+
+@pytest.mark.parametrize("name", REFUSED)
+def test_what_postgres_refuses_is_refused(both, name):
+    db, pg = both
+    sample = SAMPLES[name]
+    for value in REFUSED[name]:
+        states = []
+        for connection, type_name in (pg, sample.theirs), (db, sample.ours):
+            with pytest.raises(psycopg.DataError) as refusal:
+                fill(connection, type_name, [*usual_values(sample, 70), value])
+            assert "COPY t, line 71" in refusal.value.diag.context, value
+            states.append(refusal.value.sqlstate)
+        assert states[0] == states[1], value
+
+
+@pytest.mark.parametrize(
+    ("column", "stored", "parameter"),
+    [("DECIMAL(5,2)", "1.23", b"1.234"), ("TIMESTAMP_S", "2024-01-01", b"2024-01-01 00:00:00.3")],
+)
+def test_a_parameter_is_not_rounded_to_the_column_that_it_is_compared_with(db, column, stored, parameter):
+    fill(db, column, [stored])
+    assert cells(db, "SELECT count(*) FROM t WHERE v = $1", values=[parameter]) == [b"0"]
+    assert cells(db, "SELECT count(*) FROM t WHERE v < $1", values=[parameter]) == [b"1"]
