@@ -1,0 +1,1 @@
+"""`millpond run`: a file of SQL, applied without a server."""

@@ -1,0 +1,43 @@
+"""Standard output and error, with a status line at the bottom when they are a terminal."""
+
+import logging
+import os
+import sys
+import threading
+from typing import TextIO
+
+_ERASE_LINE = "\r\x1b[K"
+_USUAL_COLUMNS = 80
+
+
+class Console(logging.Handler):
+    """Takes the log as well, so that its lines do not land in the middle of the status line."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.is_terminal = sys.stderr.isatty() and os.environ.get("TERM") != "dumb"
+        self._writing = threading.Lock()
+        self._has_status = False
+
+    def output(self, data: bytes) -> None:
+        self._write(sys.stdout, data)
+
+    def report(self, line: str) -> None:
+        self._write(sys.stderr, f"{line}\n".encode(errors="backslashreplace"))
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self.report(self.format(record))
+
+    def show_status(self, text: str) -> None:
+        """It stays until anything else is written. An empty one takes it away."""
+        if self.is_terminal:
+            width = os.get_terminal_size(sys.stderr.fileno()).columns or _USUAL_COLUMNS
+            self._write(sys.stderr, "".join(filter(str.isprintable, text))[: width - 1].encode(), is_status=bool(text))
+
+    def _write(self, stream: TextIO, data: bytes, *, is_status: bool = False) -> None:
+        with self._writing:
+            if self._has_status:
+                print(_ERASE_LINE, end="", file=sys.stderr, flush=True)
+            self._has_status = is_status
+            stream.buffer.write(data)
+            stream.buffer.flush()

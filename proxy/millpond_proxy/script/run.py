@@ -1,0 +1,93 @@
+"""Opening the database, applying the script, and seeing its background work to the end."""
+
+import logging
+import time
+from concurrent.futures import ThreadPoolExecutor, wait
+from datetime import UTC, datetime
+from typing import BinaryIO
+
+from millpond_dialect.errors import SqlError, State
+from millpond_engine.catalog.model import View
+from millpond_engine.engine import Engine
+from millpond_engine.statements.naming import shown
+from millpond_proxy.config import Settings
+from millpond_proxy.monitor import monitoring, select
+from millpond_proxy.script.applying import Applier
+from millpond_proxy.script.console import Console
+from millpond_proxy.script.source import Script
+from millpond_proxy.session.clients import Clients
+from millpond_proxy.signals import StopRequest
+
+_STATUS_SECONDS = 0.1
+_POLL_SECONDS = 0.02
+_SIGNALLED = 128
+
+_LAST_RUN_FAILED = """
+    SELECT view_name, error_message FROM pipeline_run_logs() WHERE started_at >= $1
+    QUALIFY run_id = max(run_id) OVER (PARTITION BY view_name) AND NOT success ORDER BY run_id
+"""
+
+
+def run_script(file: BinaryIO, settings: Settings, *, quiet: bool) -> int:
+    """The exit status."""
+    script, console = Script.decode(file.name, file.read()), Console()
+    level = logging.WARNING if quiet else logging.INFO
+    logging.basicConfig(level=level, format="%(levelname)s: %(message)s", handlers=[console], force=True)
+    stop, started = StopRequest(), datetime.now(UTC)
+    with _open(settings) as engine:
+        succeeded = _apply(Applier(script, Clients(engine, settings), console, quiet=quiet), console, stop)
+        _await_background_work(engine, console, stop)
+        console.show_status("")
+        if stop.received:
+            console.report(f"{script.name}: stopped by {stop.received.name}")
+            return _SIGNALLED + stop.received
+        failures = _failures(engine, started) if succeeded else []
+    for failure in failures:
+        console.report(f"{script.name}: ERROR: {failure}")
+    return 0 if succeeded and not failures else 1
+
+
+def _open(settings: Settings) -> Engine:
+    """Without timers, since a schedule that fell due would start a run that nobody waits for."""
+    try:
+        return Engine(settings.model_copy(update={"pipeline": settings.pipeline.model_copy(update={"timers": False})}))
+    except SqlError as error:
+        if error.state is State.OBJECT_IN_USE:
+            error.hint = "If a Millpond server has it open, send the script there: psql -v ON_ERROR_STOP=1 -f FILE"
+        raise
+
+
+def _apply(applier: Applier, console: Console, stop: StopRequest) -> bool:
+    """Python hears signals only on the main thread, so the statements run on another."""
+    with ThreadPoolExecutor(1, "script") as pool:
+        if stop.received:
+            applier.stop()
+        applied = pool.submit(applier.apply)
+        while wait([applied], _STATUS_SECONDS).not_done:
+            if stop.received:
+                applier.stop()
+            if console.is_terminal:
+                console.show_status(applier.status())
+        return applied.result()
+
+
+def _await_background_work(engine: Engine, console: Console, stop: StopRequest) -> None:
+    while not stop.received and (views := _unfinished(engine)):
+        console.show_status(f"Waiting for {', '.join(view.name.name for view in views)}")
+        time.sleep(_POLL_SECONDS)
+
+
+def _unfinished(engine: Engine) -> list[View]:
+    """A run can set off a load, and a load a run, so one look at each could miss the handover."""
+    publisher = engine.targets.publisher
+    return engine.scheduler.catch_up() or publisher.unfinished() or engine.scheduler.catch_up()
+
+
+def _failures(engine: Engine, since: datetime) -> list[str]:
+    with monitoring(engine) as session:
+        runs = select(session, _LAST_RUN_FAILED, since.replace(tzinfo=None))
+        loads = engine.targets.publisher.failures()
+        return [
+            *(f"refreshing '{run['view_name']}' failed: {run['error_message']}" for run in runs),
+            *(f"publishing '{shown(session, view.name)}' failed: {error}" for view, error in loads.items()),
+        ]

@@ -1,0 +1,88 @@
+"""A script's text as statements, each knowing where it stands in the file."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+
+from millpond_dialect.errors import SqlError, State
+from millpond_dialect.outline import outline
+from millpond_dialect.split import statement_spans
+from millpond_proxy.copy import parse_copy
+
+# Where a COPY FROM STDIN may end. The lexer then decides, without having to read the rows that follow.
+_MAYBE_COPY = re.compile(r"\bstdin\b(?s:.*?);[ \t]*(?:--.*)?\r?\n", re.IGNORECASE)
+_END_OF_ROWS = re.compile(r"^\\\.\r?$|\Z", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Script:
+    name: str
+    text: str
+
+    @classmethod
+    def decode(cls, name: str, content: bytes) -> "Script":
+        try:
+            return cls(name, content.decode("utf-8-sig"))
+        except UnicodeDecodeError as error:
+            line = error.object.count(b"\n", 0, error.start) + 1
+            raise SqlError(State.CHARACTER_NOT_IN_REPERTOIRE, f"{name}:{line}: the script is not UTF-8") from None
+
+    def steps(self) -> Iterator["Step"]:
+        """As in psql, the rows of a COPY FROM STDIN are the lines after it, up to `\\.`."""
+        start = searched = 0
+        while candidate := _MAYBE_COPY.search(self.text, searched):
+            searched = candidate.end()
+            *before, last = self._split(start, searched) or [Step(self, start, searched)]
+            yield from before
+            start = last.start
+            if last.end < searched and _takes_rows(last.text):
+                end = _END_OF_ROWS.search(self.text, searched)
+                assert end is not None
+                yield Step(self, last.start, last.end, self.text[searched : end.start()])
+                start = searched = end.end()
+        yield from self._split(start, len(self.text))
+
+    def place(self, offset: int) -> str:
+        line = self.text.count("\n", 0, offset) + 1
+        return f"{self.name}:{line}"
+
+    def _split(self, start: int, end: int) -> list["Step"]:
+        return [Step(self, start + first, start + last) for first, last in statement_spans(self.text[start:end])]
+
+
+@dataclass(frozen=True)
+class Step:
+    """One statement, with the blanks and comments before it."""
+
+    script: Script
+    start: int
+    end: int
+    rows: str | None = None
+
+    @property
+    def text(self) -> str:
+        return self.script.text[self.start : self.end]
+
+    @cached_property
+    def first_word(self) -> int:
+        return self.start + outline(self.text).tokens[0].start
+
+    @cached_property
+    def place(self) -> str:
+        return self.script.place(self.first_word)
+
+    def place_of(self, error: SqlError) -> str:
+        return self.script.place(self.start + error.position - 1) if error.position else self.place
+
+    def opening(self, length: int) -> str:
+        return " ".join(self.script.text[self.first_word : min(self.first_word + length, self.end)].split())
+
+
+def _takes_rows(text: str) -> bool:
+    """A COPY that does not parse reports its error when it runs."""
+    with suppress(SqlError):
+        copy = parse_copy(text)
+        return copy is not None and copy.is_from
+    return False

@@ -1,0 +1,16 @@
+"""Being asked to stop."""
+
+import signal
+
+
+class StopRequest:
+    """Catches SIGINT and SIGTERM. Poll `received`, because the signal may land on one of DuckDB's threads."""
+
+    def __init__(self) -> None:
+        self.received: signal.Signals | None = None
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, self._receive)
+
+    def _receive(self, number: int, _frame: object) -> None:
+        self.received = signal.Signals(number)
+        signal.signal(number, signal.SIG_DFL)  # a second signal ends the process at once

@@ -1,0 +1,65 @@
+"""Who may see the page: the server's users, by HTTP Basic authentication."""
+
+import hmac
+import logging
+from base64 import b64decode
+from secrets import token_hex
+from urllib.parse import urlsplit
+
+from scramp import ScramException, ScramMechanism
+
+from millpond_proxy.config import Settings
+from millpond_proxy.exposure import is_loopback
+from millpond_proxy.passwords import MECHANISM, Verifier
+
+logger = logging.getLogger(__name__)
+
+
+class Access:
+    def __init__(self, settings: Settings, *, is_local: bool) -> None:
+        self._names = {"localhost", settings.host.lower()} if is_local else None
+        self._verifiers = {
+            name: Verifier.parse(user.verifier.get_secret_value()) for name, user in settings.users.items()
+        }
+        self._decoy = Verifier.of_password(token_hex())
+
+    def serves_host(self, header: str) -> bool:
+        """Any site can point its own name at 127.0.0.1, and a browser would then let it read a local server."""
+        if self._names is None:
+            return True
+        try:
+            name = urlsplit(f"//{header}").hostname or ""
+            return name in self._names or is_loopback(name)
+        except ValueError:
+            return False
+
+    def admits(self, authorization: str, address: str) -> bool:
+        """An unknown user costs the same work as a wrong password."""
+        if not self._verifiers:
+            return True
+        credentials = _credentials(authorization)
+        if credentials is None:
+            return False
+        user, password = credentials
+        if _matches(self._verifiers.get(user, self._decoy), password):
+            return True
+        logger.warning("password authentication failed for user %r from %s, on the HTTP port", user, address)
+        return False
+
+
+def _credentials(authorization: str) -> tuple[str, str] | None:
+    """FastAPI's own reader takes only ASCII."""
+    scheme, _, encoded = authorization.partition(" ")
+    try:
+        user, colon, password = b64decode(encoded).decode().partition(":")
+    except ValueError:
+        return None
+    return (user, password) if colon and scheme.lower() == "basic" else None
+
+
+def _matches(verifier: Verifier, password: str) -> bool:
+    try:
+        derived = Verifier(*ScramMechanism(MECHANISM).make_auth_info(password, verifier.iterations, verifier.salt))
+    except ScramException:
+        return False
+    return hmac.compare_digest(derived.stored_key, verifier.stored_key)

@@ -1,0 +1,116 @@
+"""Prometheus metrics: the views as they are at each scrape, and the runs since the server started."""
+
+import threading
+import time
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+
+from prometheus_client import CollectorRegistry, Histogram, Metric, ProcessCollector
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
+from prometheus_client.registry import Collector
+
+from millpond_engine.names import Name
+from millpond_engine.refresh.record import Record
+from millpond_engine.session import Session
+from millpond_engine.statements.naming import shown
+from millpond_proxy.monitor import Row, select
+from millpond_proxy.web.reader import Reader
+
+_VIEW_STATES = ("fresh", "stale", "running", "failed", "inactive")
+_CONNECTION_STATES = ("active", "idle", "idle in transaction", "idle in transaction (aborted)")
+_DURATION_BUCKETS = (0.005, 0.025, 0.1, 0.5, 2.5, 10, 60, 300, 1800)
+
+_VIEWS = """
+    SELECT name AS view, state, is_stale AS stale, row_count AS rows,
+        epoch(last_refresh_at) AS last_refresh_timestamp_seconds,
+        CASE WHEN is_stale THEN epoch(now()) - epoch(last_refresh_at) ELSE 0 END AS staleness_seconds
+    FROM pipeline_views()
+"""
+_VIEW_GAUGES = {
+    "stale": "1 if a refresh might change the view's rows.",
+    "staleness_seconds": "Time since the last refresh of a stale view; 0 for one that is not stale.",
+    "last_refresh_timestamp_seconds": "When the view's last successful run ended.",
+    "rows": "Rows in the view.",
+}
+_EXPECTATIONS = """
+    SELECT view_name AS view, expectation_name AS expectation, action, failed AS violations, total_rows AS rows
+    FROM pipeline_expectations()
+"""
+_EXPECTATION_GAUGES = {
+    "violations": "Rows that failed the expectation, as of the view's last successful run.",
+    "rows": "Rows that the expectation was counted over.",
+}
+
+
+def create_registry(reader: Reader, connection_limit: int) -> CollectorRegistry:
+    registry = CollectorRegistry()
+    ProcessCollector(registry=registry)
+    pipeline = _Pipeline(reader, connection_limit)
+    registry.register(pipeline)
+    reader.engine.running.observers.append(pipeline.count_run)
+    return registry
+
+
+class _Pipeline(Collector):
+    def __init__(self, reader: Reader, connection_limit: int) -> None:
+        self._reader = reader
+        self._connection_limit = connection_limit
+        self._runs: Counter[tuple[Name, str, str]] = Counter()
+        self._counting = threading.Lock()
+        self._durations = Histogram(
+            "millpond_run_duration_seconds", "How long runs took.", ["method"], registry=None, buckets=_DURATION_BUCKETS
+        )
+
+    def count_run(self, record: Record) -> None:
+        method = record.method.value if record.method else "unknown"
+        self._durations.labels(method).observe(time.monotonic() - record.started)
+        with self._counting:
+            self._runs[record.view.name, method, "success" if record.error is None else "failure"] += 1
+
+    def collect(self) -> Iterator[Metric]:
+        with self._reader.session() as session:
+            views, expectations = select(session, _VIEWS), select(session, _EXPECTATIONS)
+            runs = self._run_counts(session)
+        yield _view_states(views)
+        yield from _gauges("view", _VIEW_GAUGES, ["view"], views)
+        yield from _gauges("expectation", _EXPECTATION_GAUGES, ["view", "expectation", "action"], expectations)
+        yield runs
+        yield from self._durations.collect()
+        yield from self._connections()
+
+    def _run_counts(self, session: Session) -> Metric:
+        """A view's series end when it is dropped or renamed."""
+        family = CounterMetricFamily("millpond_runs", "Runs that were logged.", labels=["view", "method", "outcome"])
+        with self._counting:
+            existing = session.catalog.structure.view_at
+            self._runs = Counter({key: count for key, count in self._runs.items() if key[0] in existing})
+            for (name, method, outcome), count in self._runs.items():
+                family.add_metric([shown(session, name), method, outcome], count)
+        return family
+
+    def _connections(self) -> Iterator[Metric]:
+        sessions = list(self._reader.engine.sessions.values())
+        counts = Counter(session.activity.state for session in sessions if session.is_client)
+        family = GaugeMetricFamily("millpond_connections", "Clients that are logged in.", labels=["state"])
+        for state in _CONNECTION_STATES:
+            family.add_metric([state], counts[state])
+        yield family
+        yield GaugeMetricFamily("millpond_connections_limit", "The most clients allowed.", self._connection_limit)
+
+
+def _view_states(views: Iterable[Row]) -> Metric:
+    family = GaugeMetricFamily("millpond_view_state", "1 for the state that the view is in.", labels=["view", "state"])
+    for view in views:
+        for state in _VIEW_STATES:
+            family.add_metric([view["view"], state], view["state"] == state)
+    return family
+
+
+def _gauges(subject: str, columns: dict[str, str], labels: Sequence[str], rows: Sequence[Row]) -> Iterator[Metric]:
+    """A gauge for each column. NULL gives no sample."""
+    for column, description in columns.items():
+        family = GaugeMetricFamily(f"millpond_{subject}_{column}", description, labels=labels)
+        for row in rows:
+            if row[column] is not None:
+                family.add_metric([row[label] for label in labels], row[column])
+        yield family

@@ -1,0 +1,39 @@
+"""Sessions for the page and the metrics."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+import duckdb
+
+from millpond_dialect.errors import SqlError, State
+from millpond_engine.engine import Engine
+from millpond_engine.session import Session
+from millpond_proxy.monitor import monitoring
+
+
+class Reader:
+    """One request reads at a time, so any number of open pages weigh on the server as one client does."""
+
+    def __init__(self, engine: Engine) -> None:
+        self.engine = engine
+        self._turn = threading.Lock()
+        self._session: Session | None = None
+        self._is_stopping = False
+
+    @contextmanager
+    def session(self) -> Iterator[Session]:
+        with self._turn:
+            if self._is_stopping:
+                raise SqlError(State.ADMIN_SHUTDOWN, "the server is stopping")
+            try:
+                with monitoring(self.engine) as self._session:
+                    yield self._session
+            finally:
+                self._session = None
+
+    def stop(self) -> None:
+        self._is_stopping = True
+        if session := self._session:
+            with suppress(duckdb.Error):  # it may have just been closed
+                session.cancel()

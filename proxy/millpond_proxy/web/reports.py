@@ -1,0 +1,55 @@
+"""What the page shows, as queries on the monitoring functions. Times are milliseconds since the epoch."""
+
+from millpond_dialect.quoting import quote_text
+from millpond_engine.refresh.run import not_found
+from millpond_engine.session import Session
+from millpond_engine.statements.naming import shown
+from millpond_proxy.monitor import Row, select
+
+RUNS_SHOWN = 60
+
+_VIEWS = """
+    SELECT v.* REPLACE (epoch_ms(last_refresh_at) AS last_refresh_at, epoch_ms(next_refresh_at) AS next_refresh_at),
+        name IN (SELECT name FROM pipeline_schedules() WHERE paused) AS paused,
+        name IN (SELECT view_name FROM pipeline_expectations() WHERE failed > 0) AS has_violations
+    FROM pipeline_views() v ORDER BY name
+"""
+_RUNS = f"""
+    SELECT run_id, epoch_ms(started_at) AS started_at, success, method, reason, rows_added, rows_removed, duration_ms,
+        error_message, "trigger"
+    FROM (FROM pipeline_refreshes() WHERE view_name = $1)
+    JOIN (SELECT run_id, error_message, "trigger" FROM pipeline_run_logs() WHERE view_name = $1) USING (run_id)
+    ORDER BY run_id DESC LIMIT {RUNS_SHOWN}
+"""
+_TALLIES = """
+    SELECT run_id, expectation_name, action, total_rows, failed FROM pipeline_expectation_logs()
+    WHERE view_name = $1 AND run_id >= $2 ORDER BY run_id
+"""
+_PARTITIONS = """
+    SELECT count(*) AS total, count(*) FILTER (is_stale) AS stale FROM pipeline_partitions() WHERE view_name = $1
+"""
+
+
+def overview(session: Session) -> Row:
+    return {
+        "database": session.database,
+        "views": select(session, _VIEWS),
+        "lineage": select(session, "FROM pipeline_lineage()"),
+        "now": session.engine.clock.now().timestamp() * 1000,
+    }
+
+
+def view_details(session: Session, name: str) -> Row:
+    """`name` is as the monitoring functions show it. Runs and tallies come oldest first."""
+    view = next((view for view in session.views() if shown(session, view.name) == name), None)
+    if view is None:
+        raise not_found(name)
+    runs = select(session, _RUNS, name)[::-1]
+    return {
+        "comment": view.definition.comment,
+        "definition": select(session, f"SHOW CREATE MATERIALIZED VIEW {view.name.sql}")[0]["definition"],
+        "quarantine_query": f"FROM pipeline_quarantine({quote_text(name)})",
+        "partitions": select(session, _PARTITIONS, name)[0] if view.definition.partition_by else None,
+        "runs": runs,
+        "tallies": select(session, _TALLIES, name, runs[0]["run_id"]) if runs else [],
+    }

@@ -1,0 +1,33 @@
+// The panel when nothing is selected: the nodes that match, the most troubled first.
+
+import { html } from "./dom.js";
+import { counted, moment } from "./format.js";
+import { glyph } from "./glyphs.js";
+import { summary } from "./pipeline.js";
+
+const URGENCY = { failed: 0, inactive: 1, running: 2, stale: 3, fresh: 4 };
+const urgencyOf = (node) => URGENCY[node.status] ?? 5;
+
+export const mostUrgentFirst = (nodes) => nodes.toSorted((a, b) => urgencyOf(a) - urgencyOf(b));
+
+function entry(node, open) {
+  const { view } = node;
+  const problem = { failed: view?.last_error, inactive: view?.inactive_reason }[node.status];
+  return html(
+    "button",
+    { class: "entry", "data-key": node.id, click: () => open(node.id) },
+    glyph(node.status),
+    html("b", {}, node.name),
+    view?.last_refresh_at && moment(view.last_refresh_at),
+    html("small", {}, problem ? `${node.status} · ${problem}` : summary(node), view?.has_violations && " · has violations"),
+  );
+}
+
+export function nodeList(nodes, open) {
+  const views = nodes.filter((node) => node.view).length;
+  const sources = nodes.length > views ? ` and ${counted(nodes.length - views, "source")}` : "";
+  return [
+    html("h2", { class: "count" }, counted(views, "view"), sources),
+    mostUrgentFirst(nodes).map((node) => entry(node, open)),
+  ];
+}

@@ -1,0 +1,56 @@
+// The views and their sources as a graph.
+
+import { counted } from "./format.js";
+
+export const STATES = ["fresh", "stale", "running", "failed", "inactive"];
+
+const SOURCE_KINDS = {
+  table: "table",
+  view: "plain view",
+  macro: "macro",
+  file: "files",
+  opaque: "changes unseen",
+  missing: "does not exist",
+};
+
+// A node's `status` is a view's state, or a source's kind.
+export function buildNodes({ views, lineage }) {
+  const nodes = new Map();
+  const add = (id, name, status, view) => nodes.set(id, { id, name, status, view, parents: [], children: [] }).get(id);
+  for (const view of views) add(`mv:${view.name}`, view.name, view.state, view);
+  for (const { source, source_kind: kind, view_name: reader } of lineage) {
+    const child = nodes.get(`mv:${reader}`);
+    if (!child) continue;
+    const isView = kind === "materialized view";
+    const id = `${isView ? "mv" : kind}:${source}`;
+    const parent = nodes.get(id) ?? add(id, source, isView ? "missing" : kind);
+    if (!child.parents.includes(parent)) {
+      child.parents.push(parent);
+      parent.children.push(child);
+    }
+  }
+  return nodes;
+}
+
+export function summary({ view, status }) {
+  if (!view) return SOURCE_KINDS[status];
+  if (view.last_refresh_at === null) return `${status} · never built`;
+  const method = view.is_incremental ? view.last_method : "full";
+  return [status, method !== "none" && method, counted(view.row_count ?? 0, "row")].filter(Boolean).join(" · ");
+}
+
+// The node and all that `next` leads to from it.
+export function reach(node, next) {
+  const found = new Set([node]);
+  for (const each of found) for (const other of next(each)) found.add(other);
+  return found;
+}
+
+export const lineageOf = (node) =>
+  new Set([...reach(node, (each) => each.parents), ...reach(node, (each) => each.children)]);
+
+export function matching(nodes, search, states) {
+  const words = search.toLowerCase().split(/\s+/);
+  const isNamed = (node) => words.every((word) => node.name.toLowerCase().includes(word));
+  return [...nodes].filter((node) => isNamed(node) && (!states.length || states.includes(node.status)));
+}
