@@ -58,7 +58,8 @@ _LISTINGS = {
     ),
     "pipeline_partitions": Listing(
         {"view_name": _TEXT, "partition_value": _TEXT, "row_count": _COUNT, "is_stale": _FLAG, "refreshed_at": _TIME},
-        lambda session: (),
+        listings.partitions,
+        lambda session, rows: f"SELECT * REPLACE (refreshed_at::TIMESTAMP AS refreshed_at) FROM {rows}",
     ),
 }
 _QUERIES: dict[str, Callable[[Session], str]] = {
