@@ -26,10 +26,8 @@ _SERVER_SETTINGS = ("enable_progress_bar", "enable_progress_bar_print", "progres
 
 def open_database(settings: EngineSettings) -> duckdb.DuckDBPyConnection:
     is_new = _is_new(settings.database)
-    try:
-        connection = duckdb.connect(settings.database)
-    except duckdb.Error as error:
-        raise _cannot_open(settings.database, error) from error
+    settings.data_folder.mkdir(parents=True, exist_ok=True)
+    connection = connect(settings.database)
     try:
         _configure(connection, settings)
         if is_new:
@@ -41,6 +39,13 @@ def open_database(settings: EngineSettings) -> duckdb.DuckDBPyConnection:
         connection.close()
         raise translate(error) from error
     return connection
+
+
+def connect(path: str) -> duckdb.DuckDBPyConnection:
+    try:
+        return duckdb.connect(path)
+    except duckdb.Error as error:
+        raise _cannot_open(path, error) from error
 
 
 def _is_new(path: str) -> bool:
@@ -93,7 +98,6 @@ def _attach(connection: duckdb.DuckDBPyConnection, name: str, attachment: Attach
 
 
 def _lock(connection: duckdb.DuckDBPyConnection, settings: EngineSettings) -> None:
-    settings.data_folder.mkdir(parents=True, exist_ok=True)
     places = [str(settings.data_folder), *settings.allow_paths]
     folders = [place if "://" in place else str(Path(place).resolve()) for place in places]
     connection.execute("SET GLOBAL allowed_directories = $1", [folders])

@@ -13,6 +13,7 @@ from millpond_dialect.quoting import quote_name
 from millpond_dialect.statement import Statement
 from millpond_engine.monitoring.macros import provide_functions
 from millpond_engine.results import PendingQuery, Result, Values
+from millpond_engine.retrying import replaying
 from millpond_engine.rewrite.routing import route
 from millpond_engine.serials import touches_serials, with_serials
 from millpond_engine.statements.table import describe_pipeline, run_pipeline
@@ -45,7 +46,7 @@ def describe(session: Session, statement: Statement, values: Values) -> _seam.Si
 
 def _execute(session: Session, statement: Statement, values: Values, *, repeatable: bool) -> Result:
     if statement.pipeline:
-        return run_pipeline(session, statement.pipeline, values)
+        return replaying(session, partial(run_pipeline, session, statement.pipeline, values))
     effective = _effective(session, statement)
     if effective.writes and touches_serials(statement):
         return session.atomically(lambda unit: _with_serials(session, statement, values), repeatable=repeatable)

@@ -2,11 +2,7 @@
 
 import itertools
 import threading
-from collections.abc import Callable, Sequence
-from typing import Any
-
-import duckdb
-from duckdb.func import SPECIAL
+from collections.abc import Callable
 
 from millpond_dialect.errors import SqlError, State
 from millpond_dialect.quoting import fold
@@ -14,8 +10,9 @@ from millpond_engine.capture.pins import Pins
 from millpond_engine.catalog.loading import sync_databases
 from millpond_engine.catalog.snapshot import Catalog
 from millpond_engine.commits import Commits, Ids
-from millpond_engine.database import DEFAULT_SCHEMA, open_database
+from millpond_engine.database import DEFAULT_SCHEMA
 from millpond_engine.errors import translate
+from millpond_engine.instance import Instance
 from millpond_engine.monitoring.functions import define_monitor
 from millpond_engine.monitoring.reach import Reach
 from millpond_engine.refresh.binding import Bindings
@@ -52,9 +49,10 @@ class Engine:
         self.repairs_automatically = True
         self._pids = itertools.count(1)
         self.targets = Targets(self)
-        self._root = open_database(settings)
-        self._root_lock = threading.Lock()
-        [(self.database,)] = self._root.execute("SELECT current_database()").fetchall()
+        self.is_closing = False
+        self.instance = Instance(settings)
+        self.cursor, self.add_function = self.instance.cursor, self.instance.add_function
+        [(self.database,)] = self.instance.cursor().execute("SELECT current_database()").fetchall()
         self.running = Running(self)
         self.running.observers.append(self.targets.notice_run)
         self.scheduler = Scheduler(self)
@@ -66,7 +64,7 @@ class Engine:
             with self.worker("startup") as session:
                 sync_databases(session)
         except Exception as error:
-            self._root.close()
+            self.instance.close()
             raise translate(error) from error
         self.running.start()
         self.scheduler.start()
@@ -83,7 +81,8 @@ class Engine:
         terminate: Callable[[SqlError], object] | None = None,
     ) -> Session:
         """A name that no attached database has selects the served one."""
-        databases = self.catalog.structure.databases
+        with self.instance.lock:
+            databases = self.catalog.structure.databases
         chosen = databases.get(fold(database or "")) or databases.get(fold(self.database))
         home = (
             (chosen.name, DEFAULT_SCHEMA if chosen.has_public_schema else "main") if chosen else (self.database, "main")
@@ -98,19 +97,6 @@ class Engine:
         session = self.connect()
         session.activity.backend_type = backend_type
         return session
-
-    def cursor(self) -> duckdb.DuckDBPyConnection:
-        with self._root_lock:
-            return self._root.cursor()
-
-    def add_function(
-        self, name: str, function: Callable[..., Any], parameter_types: Sequence[Any], return_type: Any
-    ) -> None:
-        """A Python function for every session. It lives on the root connection, which outlasts them all."""
-        with self._root_lock:
-            self._root.create_function(
-                name, function, list(parameter_types), return_type, null_handling=SPECIAL, side_effects=True
-            )
 
     def signal(self, sender: Session, pid: int, terminate: bool) -> bool:
         """Cancel a session's statement, or end the session. False if there is no such session."""
@@ -130,14 +116,14 @@ class Engine:
             self.targets.notice_commit(unit)
 
     def close(self) -> None:
+        self.is_closing = True
         self.scheduler.stop()
         self.targets.publisher.stop()
         self.housekeeper.stop()
         self.running.stop()
         for session in list(self.sessions.values()):
-            session.cancel()
-            session.connection.close()
-        self._root.close()
+            session.disconnect()
+        self.instance.close()
 
     def __enter__(self) -> "Engine":
         return self

@@ -43,3 +43,4 @@ class Notice:
     severity: Literal["NOTICE", "WARNING"] = "NOTICE"
     state: State = State.SUCCESSFUL_COMPLETION
     hint: str | None = None
+    is_progress: bool = False

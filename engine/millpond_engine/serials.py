@@ -14,7 +14,7 @@ from millpond_dialect.tokens import TokenKind, tokenize
 from millpond_engine.names import Name
 
 # DuckDB forgets OWNED BY when the table is altered, so a comment marks the sequences that belong to a column.
-_MARK = "Numbers a SERIAL or IDENTITY column"
+SERIAL_MARK = "Numbers a SERIAL or IDENTITY column"
 _SEQUENCES = "SELECT database_name, schema_name, sequence_name, comment FROM system.main.duckdb_sequences()"
 _DEFAULTS = """
 SELECT database_name, schema_name, column_default FROM system.main.duckdb_columns()
@@ -36,7 +36,7 @@ def with_serials(connection: DuckDBPyConnection, statement: Statement, table: Na
     for serial in find_serials(statement.text) if may_have_serials(statement) else ():
         sequence = _free_name(connection, table, serial.column)
         yield classify(f"CREATE {_placed(write, sequence)} {serial.sequence_options}")
-        yield classify(f"COMMENT ON SEQUENCE {sequence.sql} IS {quote_text(_MARK)}")
+        yield classify(f"COMMENT ON SEQUENCE {sequence.sql} IS {quote_text(SERIAL_MARK)}")
         # DuckDB cannot add a NOT NULL column with such a default to a table that has rows.
         edits.append(serial.drawing_from(_reference(sequence), not_null=write.verb is not Verb.ALTER))
     yield classify(apply_edits(statement.text, edits))
@@ -62,7 +62,7 @@ def _free_name(connection: DuckDBPyConnection, table: Name, column: str) -> Name
 
 
 def _unused_sequences(connection: DuckDBPyConnection, table: Name) -> list[Name]:
-    marked = [Name(*row[:3]) for row in connection.execute(_SEQUENCES).fetchall() if row[3] == _MARK]
+    marked = [Name(*row[:3]) for row in connection.execute(_SEQUENCES).fetchall() if row[3] == SERIAL_MARK]
     owned = [sequence for sequence in marked if sequence.key[:2] == table.key[:2]]
     if not owned:
         return []

@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-import itertools
-import random
 import threading
-import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, TypeVar
 
@@ -24,20 +21,18 @@ from millpond_engine.catalog.model import View
 from millpond_engine.catalog.snapshot import Catalog
 from millpond_engine.errors import translate
 from millpond_engine.names import Name
+from millpond_engine.recovery import MAY_INVALIDATE, recover
 from millpond_engine.results import Notice, Result, Values
+from millpond_engine.retrying import BRIEF_SECONDS, attempt
 from millpond_engine.session_settings import Configuration
 from millpond_engine.transaction import Isolation, Savepoint, Transaction
-from millpond_engine.unit import Restart, Unit, conflict
+from millpond_engine.unit import Unit
+from millpond_engine.writes.dynamic import screened
 
 if TYPE_CHECKING:
     from millpond_engine.engine import Engine
 
 T = TypeVar("T")
-
-# Long enough to outlast another client's statement, and too short to wait for its open transaction.
-CLIENT_CONFLICT_SECONDS = 0.5
-_WAIT_STEP_SECONDS = 0.05
-_MOST_RESTARTS = 1000
 
 
 class Session:
@@ -66,13 +61,40 @@ class Session:
         self._schema_changes = 0
         self._resolved: dict[Parts, Name | None] = {}
         self._resolved_in = (0, 0)
-        self._deadline = 0.0
         self._interrupting = threading.RLock()
-        self._open_connection()
+        self._open_connection({})
 
-    def _open_connection(self) -> None:
-        self.connection = self.engine.cursor()
-        self.configuration = Configuration(self.connection, self.home)
+    @property
+    def connection(self) -> duckdb.DuckDBPyConnection:
+        self.follow_instance()
+        return self._connection
+
+    def disconnect(self) -> None:
+        """From another thread, because the database is being closed."""
+        with self._interrupting, suppress(duckdb.Error):
+            self._connection.interrupt()
+            self._connection.close()
+        if unit := self.unit:
+            self.engine.commits.close(unit.footprint, committed=True)
+        self.release_holds()
+
+    def follow_instance(self) -> None:
+        """Take a new connection if the database has been opened again."""
+        if self._generation == self.engine.instance.generation:
+            return
+        is_transaction_lost = self.unit is not None
+        self.abandon_unit()
+        self._open_connection(self.configuration.chosen)
+        self.forget_schema()
+        if is_transaction_lost:
+            self.fail()
+            raise SqlError(State.CRASH_SHUTDOWN, "the transaction was lost when the database had to be opened again")
+
+    def _open_connection(self, settings: Mapping[str, str]) -> None:
+        with self.engine.instance.lock:
+            self._connection = self.engine.instance.cursor()
+            self._generation = self.engine.instance.generation
+        self.configuration = Configuration(self._connection, self.home, settings)
         self.prepared: dict[str, Statement] = {}
         self.provided: set[str] = set()
         self.temporary_names: set[str] = set()
@@ -83,19 +105,21 @@ class Session:
             self.transaction.require_usable()
         self.is_cancelled = False
         try:
-            return dispatch.execute(self, statement, values, repeatable=repeatable)
+            self.follow_instance()
+            return dispatch.execute(self, screened(statement), values, repeatable=repeatable)
         except Exception as error:
             self.fail()
-            raise translate(error, None if statement.pipeline else statement.text) from error
+            raise self._translated(error, statement) from error
 
     def describe(self, statement: Statement, values: Values = None) -> _seam.Signature:
         try:
-            return dispatch.describe(self, statement, values)
+            return dispatch.describe(self, screened(statement), values)
         except Exception as error:
-            raise translate(error, None if statement.pipeline else statement.text) from error
+            raise self._translated(error, statement) from error
 
     def configure(self, name: str, value: str | None) -> None:
         try:
+            self.follow_instance()
             self.configuration.choose(name.lower(), value)
         except duckdb.Error as error:
             raise translate(error) from error
@@ -106,7 +130,8 @@ class Session:
         # An interrupted COMMIT would leave its outcome unknown.
         if self._interrupting.acquire(blocking=False):
             try:
-                self.connection.interrupt()
+                with suppress(duckdb.ConnectionException):
+                    self._connection.interrupt()
             finally:
                 self._interrupting.release()
 
@@ -118,8 +143,8 @@ class Session:
         """Forget temporary objects, variables, prepared statements and settings."""
         self.rollback()
         with self._interrupting:
-            self.connection.close()
-            self._open_connection()
+            self._connection.close()
+        self._open_connection({})
         self.forget_schema()
 
     def close(self) -> None:
@@ -127,8 +152,7 @@ class Session:
             self.rollback()
         finally:
             self.engine.sessions.pop(self.pid, None)
-            with self._interrupting:
-                self.connection.close()
+            self.disconnect()
 
     def __enter__(self) -> Session:
         return self
@@ -169,9 +193,10 @@ class Session:
         """A failed transaction is rolled back."""
         try:
             if self.transaction and self.unit and not self.transaction.failed:
-                self._commit_unit(self.unit)
+                self.commit_unit(self.unit)
         except Exception as error:
-            raise translate(error) from error
+            self.abandon_unit()
+            raise self._translated(error) from error
         finally:
             self.rollback()
 
@@ -234,15 +259,15 @@ class Session:
                     self.abandon_unit()
                 raise
         try:
-            return self._attempt(work, bare=bare, repeatable=repeatable)
+            return attempt(self, work, bare=bare, repeatable=repeatable)
         finally:
             if self.unit is None:
-                self._release_holds()
+                self.release_holds()
 
     def separately(self, work: Callable[[Unit], T]) -> T:
         """Commit `work` by itself, ahead of a client's transaction that has no snapshot yet."""
         with self.outside_transaction():
-            return self._attempt(work)
+            return attempt(self, work)
 
     @contextmanager
     def outside_transaction(self) -> Iterator[None]:
@@ -252,47 +277,9 @@ class Session:
         finally:
             self.transaction = transaction
 
-    def wait(self, is_ready: Callable[[float], bool]) -> None:
-        """Wait, within the statement's time for conflicts, until `is_ready(seconds)` holds."""
-        while not is_ready(_WAIT_STEP_SECONDS):
-            self.require_not_cancelled()
-            if time.monotonic() > self._deadline:
-                raise conflict("change capture is being altered")
-
     def abandon_unit(self) -> None:
-        self._rollback_unit()
-        self._release_holds()
-
-    def _attempt(self, work: Callable[[Unit], T], *, bare: bool = False, repeatable: bool = True) -> T:
-        started, pause, restarts = time.monotonic(), 0.001, itertools.count()
-        deadline = started + self.patience
-        while True:
-            unit = self.unit = Unit(self)
-            self._deadline = deadline
-            try:
-                if self.transaction or not bare:
-                    unit.begin()
-                result = work(unit)
-                unit.send_notices()
-                if self.transaction:
-                    self.transaction.unit, unit.is_replayable = unit, False
-                else:
-                    self._commit_unit(unit)
-                return result
-            except Restart as restart:
-                self._rollback_unit()
-                if next(restarts) > _MOST_RESTARTS:
-                    raise conflict("a source keeps being changed") from None
-                restart.before()
-            except BaseException as error:
-                self._rollback_unit()
-                limit = deadline if unit.is_own_work else started + CLIENT_CONFLICT_SECONDS
-                if not (repeatable and self._is_passing(error, unit)) or time.monotonic() > limit:
-                    raise
-                self._release_holds()
-                time.sleep(pause * random.uniform(0.5, 1.5))
-                pause = min(pause * 2, _WAIT_STEP_SECONDS)
-            self.require_not_cancelled()
+        self.rollback_unit()
+        self.release_holds()
 
     @property
     def is_client(self) -> bool:
@@ -301,17 +288,9 @@ class Session:
     @property
     def patience(self) -> float:
         """How long a statement waits for the server's own work. A worker has other views to see to."""
-        return self.engine.settings.pipeline.conflict_wait_seconds if self.is_client else CLIENT_CONFLICT_SECONDS
+        return self.engine.settings.pipeline.conflict_wait_seconds if self.is_client else BRIEF_SECONDS
 
-    def _is_passing(self, error: BaseException, unit: Unit) -> bool:
-        if self.engine.commits.gated_since(unit.footprint.tables, unit.tick, self):
-            # Triggers that arrived after the route was chosen refuse some statements outright.
-            unit.is_own_work = True
-            if isinstance(error, duckdb.NotImplementedException | duckdb.DependencyException):
-                return True
-        return translate(error).state is State.SERIALIZATION_FAILURE
-
-    def _commit_unit(self, unit: Unit) -> None:
+    def commit_unit(self, unit: Unit) -> None:
         with self._interrupting:
             unit.commit()
         self.unit = None
@@ -322,7 +301,7 @@ class Session:
         for action in unit.afterwards:
             action()
 
-    def _rollback_unit(self) -> None:
+    def rollback_unit(self) -> None:
         unit, self.unit = self.unit, None
         if unit is None:
             return
@@ -334,11 +313,18 @@ class Session:
                 # Temporary objects made in the transaction went with it.
                 self.provided.clear()
                 self.forget_schema()
-                self.configuration.restore()
+                with suppress(duckdb.FatalException, duckdb.ConnectionException):
+                    self.configuration.restore()
 
-    def _release_holds(self) -> None:
+    def release_holds(self) -> None:
         self.engine.commits.open_gates(self)
         self.engine.pins.release(self)
+
+    def _translated(self, error: Exception, statement: Statement | None = None) -> SqlError:
+        failure = translate(error, statement.text if statement and not statement.pipeline else None)
+        if failure.state in MAY_INVALIDATE:
+            recover(self.engine)
+        return failure
 
     def _can_go_on(self) -> bool:
         try:

@@ -43,13 +43,13 @@ def path_text(path: tuple[tuple[str, str], ...]) -> str:
 class Configuration:
     """`chosen` is what the client asked for; the connection may hold a view's settings for a while instead."""
 
-    def __init__(self, connection: duckdb.DuckDBPyConnection, home: tuple[str, str]) -> None:
+    def __init__(self, connection: duckdb.DuckDBPyConnection, home: tuple[str, str], chosen: Mapping[str, str]) -> None:
         self._connection = connection
         self._home_path = path_text((home,))
         self._applied: dict[str, str] = {}
         self._context: Context | None = None
         self._borrowed: Context | None = None
-        self.chosen: dict[str, str] = {"search_path": self._home_path}
+        self.chosen: dict[str, str] = {"search_path": self._home_path, **chosen}
         self.restore()
 
     def choose(self, name: str, value: str | None) -> None:

@@ -14,6 +14,7 @@ class Section(BaseModel):
 
 class PipelineSettings(Section):
     mode: Literal["triggered", "continuous"] = "triggered"
+    timers: bool = True
     workers: PositiveInt = 4
     file_poll_seconds: PositiveFloat = 3
     opaque_poll_seconds: PositiveFloat = 600

@@ -23,10 +23,10 @@ WRITERS_GRACE_SECONDS = 1.0
 
 
 class Restart(Exception):
-    """Roll a replayable unit back, do `before` outside it, and run its work again from a new snapshot."""
+    """Roll a replayable unit back, wait for the `gated` tables, do `before`, and work again from a new snapshot."""
 
-    def __init__(self, before: Callable[[], object] = lambda: None) -> None:
-        self.before = before
+    def __init__(self, before: Callable[[], object] = lambda: None, *, gated: Collection[Name] = ()) -> None:
+        self.before, self.gated = before, gated
 
 
 def conflict(what: str) -> SqlError:
@@ -116,13 +116,13 @@ class Unit:
         if self.commits.gated_since(tables, self.tick, self.session):
             self.is_own_work = True
             if self.is_replayable:
-                raise Restart(lambda: self.session.wait(lambda s: self.commits.await_gates(tables, self.session, s)))
+                raise Restart(gated=tables)
 
     def exclude_writers(self, tables: Collection[Name]) -> None:
         """Before a fence: hold back new writers of these tables, and let the open ones finish if they are quick."""
         self.is_own_work = True
         if not self.commits.close_gates(tables, self.session) and self.is_replayable:
-            raise Restart(lambda: self.session.wait(lambda s: self.commits.await_gates(tables, self.session, s)))
+            raise Restart(gated=tables)
         self.commits.await_writers(tables, self.footprint, WRITERS_GRACE_SECONDS)
         if self.is_replayable and any(self.commits.written_since(table, self.tick) for table in tables):
             raise Restart
@@ -161,8 +161,8 @@ class Unit:
             self.links.close()
         try:
             if self.is_begun:
-                # A commit that failed has already ended DuckDB's transaction.
-                with suppress(duckdb.TransactionException):
+                # A commit that failed has already ended DuckDB's transaction, and so has losing the database.
+                with suppress(duckdb.TransactionException, duckdb.FatalException, duckdb.ConnectionException):
                     self.connection.rollback()
         finally:
             self.commits.close(self.footprint, committed=self.footprint.is_committing)

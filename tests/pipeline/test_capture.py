@@ -128,6 +128,6 @@ def test_a_source_in_another_database_gets_no_triggers(sacks, database, shared_s
         sacks.execute("DELETE FROM sacks WHERE id = 1")
         assert refresh(db, "v") == "full"
         assert rows(sacks, "SELECT DISTINCT view_name FROM pipeline_run_logs()") == [(f"{marts.dbname}.public.v",)]
-        with fails("25001", "cannot also write"), sacks.transaction():
+        with fails("25001", "one transaction"), sacks.transaction():
             sacks.execute("DELETE FROM sacks")
             sacks.execute(f"REFRESH MATERIALIZED VIEW {marts.dbname}.public.v")

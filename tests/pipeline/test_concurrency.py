@@ -128,7 +128,9 @@ def test_writers_refreshes_and_new_views_at_once(totals, database):
         with database.connect() as db:
             for step, column in enumerate(["note", "id", "kg"] * 2):
                 db.execute(f"CREATE MATERIALIZED VIEW v{step} AS SELECT {column}, count(*) FROM sacks GROUP BY 1")
-                db.execute(f"REFRESH ALL MATERIALIZED VIEWS; ALTER TABLE sacks ALTER note SET DEFAULT '{step}'")
+                with db.transaction():
+                    db.execute("REFRESH ALL MATERIALIZED VIEWS")
+                db.execute(f"ALTER TABLE sacks ALTER note SET DEFAULT '{step}'")
 
     with ThreadPoolExecutor(4) as pool:
         for task in [pool.submit(define), *(pool.submit(write, seed) for seed in (1, 2, 3))]:

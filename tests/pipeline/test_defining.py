@@ -54,7 +54,7 @@ def test_create_never_replaces_an_ordinary_table(sacks):
 def test_a_failed_create_keeps_what_it_would_have_replaced(totals):
     broken = "SELECT CASE WHEN id = 3 THEN error('bad sack') END AS x FROM sacks"
     for name in ("totals", "fresh"):
-        with fails("P0001", "bad sack"):
+        with fails("22023", "bad sack"):
             totals.execute(f"CREATE OR REFRESH MATERIALIZED VIEW {name} AS {broken}")
     assert rows(totals, "SELECT name FROM pipeline_status()") == [("totals",)]
     assert rows(totals, "SELECT view_name FROM pipeline_run_logs() WHERE NOT success") == [("totals",), ("fresh",)]

@@ -33,7 +33,7 @@ def test_everything_resumes(server, end):
         assert refresh(db, "totals") == "incremental"
         db.execute("DELETE FROM side.public.sacks")
         wait_until(lambda: one(db, "FROM side.public.live") == 0)
-        assert rows(db, "SELECT run_id FROM pipeline_run_logs()") == [(1,), (2,), (3,), (4,)]
+        assert one(db, "SELECT count(DISTINCT run_id) FROM pipeline_run_logs()") == 4
 
 
 def test_edits_made_while_the_server_is_down(server):

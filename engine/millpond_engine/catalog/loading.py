@@ -22,18 +22,19 @@ if TYPE_CHECKING:
     from millpond_engine.session import Session
 
 _DATABASES = """
-SELECT database_name, readonly, type = 'duckdb' AND coalesce(tags['storage_version'], 'v2') >= 'v2'
+SELECT database_name, readonly, type = 'duckdb' AND coalesce(tags['storage_version'], 'v2') >= 'v2', path
 FROM system.main.duckdb_databases() WHERE NOT internal
 """
 
 
 def sync_databases(session: Session, reload: str | None = None) -> None:
-    """Bring the catalog in line with what is attached. `reload` names a database whose contents were replaced."""
+    """Bring the catalog in line with what is attached. `reload` names a database to read again, or ANY_NAME."""
     attached = {fold(row[0]): Database(*row) for row in session.connection.execute(_DATABASES).fetchall()}
     known = session.engine.catalog.structure.databases.keys()
-    for key in (known - attached.keys()) | (known & {reload}):
+    stale = set(known) if reload == ANY_NAME else known & {reload}
+    for key in (known - attached.keys()) | stale:
         session.separately(partial(_forget, key=key))
-    for key in attached.keys() - (known - {reload}):
+    for key in attached.keys() - (known - stale):
         session.separately(partial(_load, database=attached[key]))
     session.engine.reach.learn(session.connection)
 

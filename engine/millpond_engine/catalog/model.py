@@ -24,6 +24,7 @@ class Database:
     name: str
     is_read_only: bool = False
     holds_triggers: bool = True
+    path: str | None = None
     has_metadata: bool = False
     has_public_schema: bool = False
 

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from importlib.resources import files
 
+import duckdb
 from pydantic import TypeAdapter
 
 from millpond_dialect.errors import SqlError, State
@@ -65,12 +66,16 @@ def claim(unit: Unit, view: View) -> ViewState:
     """Conflict with any other transaction that changes the view, and prove that the catalog in memory is current."""
     require_writable(unit, view.name)
     state = unit.catalog.states[view.key]
-    [(count,)] = unit.write(
-        f"UPDATE {state_table(view.name.database, 'view_states')} SET revision = revision + 1"
-        f" WHERE view_id = {view.id} AND revision = {state.revision}"
-    )
+    lost = conflict(f"materialized view '{view.name.name}' was refreshed or changed")
+    try:
+        [(count,)] = unit.write(
+            f"UPDATE {state_table(view.name.database, 'view_states')} SET revision = revision + 1"
+            f" WHERE view_id = {view.id} AND revision = {state.revision}"
+        )
+    except duckdb.TransactionException as error:
+        raise lost from error
     if count != 1:
-        raise conflict(f"materialized view '{view.name.name}' was changed")
+        raise lost
     state = replace(state, revision=state.revision + 1)
     unit.edit(Edits(states={view.key: state}))
     return state

@@ -108,7 +108,7 @@ class Attempt:
         return self._settle(counts)
 
     @contextmanager
-    def _falling_back(self, what: str) -> Iterator[None]:
+    def _falling_back(self, what: str, *, avoiding_stages: bool = False) -> Iterator[None]:
         try:
             yield
         except duckdb.Error as error:
@@ -117,6 +117,7 @@ class Attempt:
                 raise
             # A deleted row can meet a new one in a join, and raise where the query itself would not.
             self.record.fallback = f"{what} failed: {failure.message}"
+            self.record.avoids_stages |= avoiding_stages
             raise Restart from error
 
     def _apply_changes(self, plan: Plan) -> Counts:
@@ -148,7 +149,7 @@ class Attempt:
     ) -> None:
         self._allow_recomputing(reason, is_excused=is_excused)
         self._follow_shape()
-        started, plan = time.monotonic(), self.bound.plan if with_stages else None
+        started, plan = time.monotonic(), self.bound.plan if with_stages and not self.record.avoids_stages else None
         self._drop_hidden_tables()
         counts = self._replace_rows(rows_sql(self.view, self.bound, self._query(plan)) + " LIMIT 0" * is_empty)
         self.record.rows_added, self.record.rows_removed = counts.kept, self.state.row_count
@@ -198,7 +199,9 @@ class Attempt:
         if self._reads_placeholders:
             self._define_placeholders()
         if plan and plan.stages:
-            return build_stages(self.unit.connection, plan)
+            # A stage holds rows that DuckDB's optimizer might never evaluate, so it can fail where the query would not.
+            with self._falling_back("building hidden state", avoiding_stages=True):
+                return build_stages(self.unit.connection, plan)
         if self._reads_placeholders and self.bound.analysis.incremental_form:
             return self.bound.analysis.incremental_form
         return runnable_query(self.session, self.view, self.bound)

@@ -61,4 +61,5 @@ class Record:
     tallies: tuple[Tally, ...] = ()
     error: str | None = None
     fallback: str | None = None
+    avoids_stages: bool = False
     has_more: bool = False

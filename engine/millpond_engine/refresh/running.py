@@ -100,7 +100,8 @@ class Running(Daemon):
         if watch and watch.session.is_client and now - watch.noticed >= _NOTICE_EVERY_SECONDS:
             watch.noticed = now
             with suppress(duckdb.Error, SqlError, OSError):
-                watch.session.notify(Notice(_progress(record, watch.session.connection.query_progress(), now)))
+                message = _progress(record, watch.session.connection.query_progress(), now)
+                watch.session.notify(Notice(message, is_progress=True))
 
     def _trace(self, session: Session, record: Record) -> None:
         if self.engine.catalog.structure.database_of(record.view.name).has_metadata:

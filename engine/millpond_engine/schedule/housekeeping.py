@@ -15,6 +15,7 @@ from millpond_engine.capture.pruning import prune
 from millpond_engine.catalog import store
 from millpond_engine.catalog.model import Key, Log
 from millpond_engine.errors import translate
+from millpond_engine.recovery import recover
 from millpond_engine.refresh import history
 from millpond_engine.refresh.health import activate, own_problem
 from millpond_engine.schedule.daemon import Daemon
@@ -34,6 +35,7 @@ class Housekeeper(Daemon):
         self._last_check = engine.clock.now()
 
     def step(self, session: Session) -> None:
+        recover(self.engine)
         commits, now = self.engine.commits, self.engine.clock.now()
         if self._tidied_at < commits.last_write:
             tick = commits.tick()

@@ -34,7 +34,7 @@ def back_off(failures: int) -> timedelta:
 
 
 def driven_views(structure: Structure, view: View, settings: PipelineSettings) -> list[View]:
-    """The upstream views, in order, that have no refresh clause of their own and so follow this one's."""
+    """The upstream views, in order, that have no refresh clause and so follow this one's."""
     found: dict[View, None] = {}
     waiting = [view] if settings.mode != "continuous" else []
     while waiting:
@@ -135,6 +135,8 @@ class Job:
 
     def set_timers(self, now: datetime, last_fired: datetime, settings: PipelineSettings) -> None:
         """Sets those that are not already running."""
+        if not settings.timers:
+            return
         if self.schedule and not self.is_on_update:
             zone, anchor = self.view.context.time_zone, self.view.created_at
             self.timer = self.timer or next_time(self.schedule, zone, last_fired, anchor)

@@ -18,7 +18,7 @@ from millpond_engine.names import Name
 from millpond_engine.refresh.batch import obstacle
 from millpond_engine.refresh.record import Method
 from millpond_engine.refresh.run import refresh
-from millpond_engine.schedule.jobs import Job, Task, driven_views, schedule_of, watched_tables
+from millpond_engine.schedule.jobs import LONG_AGO, Job, Task, driven_views, schedule_of, watched_tables
 
 if TYPE_CHECKING:
     from millpond_engine.engine import Engine
@@ -101,6 +101,15 @@ class Scheduler:
     def next_refresh(self, view: View) -> datetime | None:
         with self._changed:
             return self._jobs[view.key].due if view.key in self._jobs else None
+
+    def catch_up(self) -> list[View]:
+        """The views whose runs a commit or ASYNC has called for, and that have not ended. AT MOST EVERY is waived."""
+        with self._changed:
+            owed = [job for job in self._jobs.values() if job.is_running or job.asked or (job.woken_at and job.due)]
+            for job in owed:
+                job.last_start = LONG_AGO
+            self._changed.notify(len(owed))
+            return [job.view for job in owed]
 
     def is_idle(self) -> bool:
         """Whether nothing is running or due."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -10,6 +11,7 @@ from duckdb import _seam
 from millpond_dialect import nodes
 from millpond_dialect.errors import SqlError, State
 from millpond_dialect.statement import Kind, Statement, Verb
+from millpond_dialect.tokens import TokenKind, tokenize
 from millpond_engine.catalog.snapshot import Structure
 from millpond_engine.names import METADATA_SCHEMA, RESERVED_PREFIX, STATE_SCHEMA, TEMP_DATABASE
 from millpond_engine.results import Values
@@ -19,17 +21,13 @@ if TYPE_CHECKING:
     from millpond_engine.session import Session
 
 _RESERVED_SCHEMAS = (METADATA_SCHEMA, STATE_SCHEMA)
-# The first runs statements that no token shows. The others change the whole server, past the configuration's lock.
-_FORBIDDEN_FUNCTIONS = frozenset(
-    {
-        "json_execute_serialized_sql",
-        "add_grammar_extension",
-        "remove_grammar_extension",
-        "enable_logging",
-        "disable_logging",
-        "enable_profiling",
-    }
+_SERVER_TABLES = re.compile(
+    r"(log|stage|quarantine|partitions)_\d{16}.*|materialized_views|expectations|schedules|(run|expectation)_logs"
+    r"|format|view_states|logs|edited_views|unfinished_runs|publications"
 )
+_LOG_FILE = re.compile(r"\.wal\b", re.IGNORECASE)
+_BEFORE_PATH = ("attach", "or", "replace", "if", "not", "exists", "database")
+_SHARED_OBJECTS = frozenset({"secret", "external"})
 _READING_COMMANDS = frozenset(
     {"", "SELECT", "SHOW", "DESCRIBE", "SUMMARIZE", "EXPLAIN", "CALL", "PRAGMA", "USE", "SET", "RESET"}
     | {"PREPARE", "EXECUTE", "DEALLOCATE"}
@@ -39,8 +37,10 @@ _READING_STATEMENTS = (nodes.ExplainCreate, nodes.ShowCreate, nodes.NoCache)
 
 
 def check_statement(session: Session, statement: Statement, values: Values) -> None:
-    if forbidden := statement.words & _FORBIDDEN_FUNCTIONS:
-        raise SqlError(State.INSUFFICIENT_PRIVILEGE, f"{min(forbidden)}() is not available through the server")
+    is_shared = any(write.kind is Kind.OTHER for write in statement.writes) and statement.words & _SHARED_OBJECTS
+    if is_shared or statement.command in ("CONNECT", "DISCONNECT"):
+        hint = "Secrets and remote databases come from the configuration file."
+        raise SqlError(State.INSUFFICIENT_PRIVILEGE, f"permission denied for {statement.command}", hint=hint)
     if session.read_only and not _only_reads(session, statement, values):
         raise SqlError(State.INSUFFICIENT_PRIVILEGE, f'permission denied: user "{session.user}" is read-only')
     transaction = session.transaction
@@ -85,6 +85,7 @@ def check_targets(session: Session, statement: Statement, targets: Sequence[Writ
             )
         if target.write.kind is Kind.DATABASE:
             _check_database(session, structure, target)
+            _check_attached_path(statement)
         elif target.is_relation:
             _check_relation(structure, statement, target)
 
@@ -94,12 +95,26 @@ def _check_relation(structure: Structure, statement: Statement, target: Written)
     if statement.command == "CREATE TRIGGER" and target.verb in ROW_VERBS and len(target.write.name) < 3:
         # A trigger's body binds in the search path of whoever fires it.
         is_view = any(name.key[2] == target.name.key[2] for name in structure.view_at)
+        if _SERVER_TABLES.fullmatch(target.name.key[2]) and len(target.write.name) == 1:
+            raise SqlError(State.INSUFFICIENT_PRIVILEGE, f"A trigger must name '{target.name.name}' with its schema")
     if is_view and target.verb not in (Verb.INDEX, Verb.COMMENT, Verb.RENAME, Verb.CREATE):
         raise SqlError(
             State.WRONG_OBJECT_TYPE,
             f"'{target.name.name}' is a materialized view, and cannot be changed by {statement.command}",
             hint="Change its sources and REFRESH it, or use ALTER or DROP MATERIALIZED VIEW.",
         )
+
+
+def _check_attached_path(statement: Statement) -> None:
+    """DuckDB keeps COPY away from a database's files, but would make a new database where its log belongs."""
+    if "attach" not in statement.words:
+        return
+    tokens = tokenize(statement.text)
+    start = next((index for index, token in enumerate(tokens) if token.key not in _BEFORE_PATH), 0)
+    path, *following = tokens[start : start + 2]
+    is_constant = path.kind is TokenKind.STRING and all(token.key in ("as", "(", ";") for token in following)
+    if not is_constant or _LOG_FILE.search(path.value):
+        raise SqlError(State.INSUFFICIENT_PRIVILEGE, "ATTACH takes a path in quotes that does not end in .wal")
 
 
 def _check_database(session: Session, structure: Structure, target: Written) -> None:
