@@ -15,13 +15,14 @@ from millpond_dialect.cursor import Cursor
 from millpond_dialect.edits import Edit, apply_edits
 from millpond_dialect.quoting import quote_text
 from millpond_dialect.statement import Statement
+from millpond_dialect.time_formats import PARSED_TYPES, parsed_times
 from millpond_dialect.tokens import Token, TokenKind, tokenize
 
 WIDE_DECIMAL = "DECIMAL(38, 10)"
 """Ten decimals leave room for the product of two such values."""
 
 _TYPES = {"jsonb": "JSON", "float": "DOUBLE", "numeric": WIDE_DECIMAL}
-_WORDS = frozenset({*_TYPES, "bytea", "btree"})
+_WORDS = frozenset({*_TYPES, *PARSED_TYPES, "bytea", "btree"})
 _ARRAY_END = re.compile(r"\}\s*'\s*(?:::|as\b)", re.IGNORECASE)
 _HEX = re.compile(r"\\x(?:[0-9a-fA-F]{2})*+")
 _DECIMAL = re.compile(r"[+-]?0*([0-9]*)(?:\.([0-9]*))?")
@@ -51,7 +52,8 @@ def _respell(text: str) -> str:
     columns = (column[1] for column in column_definitions(text, tokens))
     types = {*cast_types(tokens), *columns, *altered_types(tokens)}
     edits = (edit for index in types for edit in _at_type(cursor, index))
-    return apply_edits(text, chain(edits, _quantified_arrays(tokens), _btree(tokens), _commented_view(tokens)))
+    others = _quantified_arrays(tokens), _btree(tokens), _commented_view(tokens), parsed_times(tokens)
+    return apply_edits(text, chain(edits, *others))
 
 
 def _at_type(cursor: Cursor, index: int) -> Iterator[Edit]:

@@ -68,7 +68,7 @@ def test_prints_the_expected_facts(ours, command):
 
 
 def test_a_macro_is_shown_as_a_function(database):
-    printed = database.psql("CREATE MACRO twice(n INTEGER) AS n * 2;\n\\df\n\\sf twice")
+    printed = database.psql("CREATE MACRO twice(n INTEGER) AS n * 2;\n\\df\n\\sf twice", "--quiet")
     assert printed.splitlines() == [
         'public|twice|"any"|n integer|func',
         "CREATE OR REPLACE MACRO public.twice(n integer) AS (n * 2)",

@@ -34,7 +34,7 @@ def test_parameters(both, query, parameters):
         "SELECT 'nothing'::regtype",
         "SELECT 'nothing'::regnamespace",
         "SELECT current_setting('nothing')",
-        "SELECT nothing FROM pg_class",
+        "SELECT missing FROM pg_class",
         "SELECT pg_catalog.nothing(1)",
         "SELECT format_type(1)",
         "SELECT * FROM pg_catalog.nothing",

@@ -139,3 +139,11 @@ def test_reading_the_catalog_writes_nothing_and_oids_outlive_a_restart(start_ser
     assert not file.with_suffix(".duckdb.wal").exists() or file.with_suffix(".duckdb.wal").stat().st_size == 0
     assert first.splitlines()[0].endswith("|t")
     assert server.restart().psql(query) == first.splitlines()[0]
+
+
+def test_a_serial_column_owns_its_sequence(db):
+    db.execute("CREATE SEQUENCE other; CREATE TABLE t (id serial, n int DEFAULT nextval('other'))")
+    query = """
+        SELECT pg_get_serial_sequence('t', 'id'), pg_get_serial_sequence('t', 'n'), obj_description('t_id_seq'::regclass),
+            (SELECT column_default FROM information_schema.columns WHERE table_name = 't' AND column_name = 'id')"""
+    assert db.execute(query).fetchone() == ("public.t_id_seq", None, None, "nextval('public.t_id_seq'::regclass)")

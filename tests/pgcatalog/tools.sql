@@ -4,7 +4,7 @@
 -- DBeaver, on connecting: who and where it is, one setting's row, the keywords that it does not know, and every type
 -- but the tables' own, with `oid` selected twice.
 SELECT current_schema(), session_user;
-SELECT name, setting, vartype FROM (SELECT * FROM pg_catalog.pg_settings WHERE name = 'standard_conforming_strings') s;
+SELECT name, setting, unit FROM (SELECT * FROM pg_catalog.pg_settings WHERE name = 'standard_conforming_strings') s;
 SELECT string_agg(word, ',') LIKE '%ilike%' FROM pg_catalog.pg_get_keywords() WHERE word <> ALL ('{a,abs,all}'::text[]);
 SELECT d.datallowconn, d.datistemplate, d.dattablespace, pg_encoding_to_char(d.encoding), note.description
 FROM pg_catalog.pg_database d LEFT JOIN pg_shdescription note ON note.objoid = d.oid WHERE datname = current_database();
@@ -112,3 +112,8 @@ SELECT own.TABLE_NAME AS FK_TABLE, own.COLUMN_NAME, other.TABLE_NAME, other.COLU
 FROM INFORMATION_SCHEMA.referential_constraints r
 JOIN INFORMATION_SCHEMA.key_column_usage own ON own.CONSTRAINT_NAME = r.CONSTRAINT_NAME
 JOIN INFORMATION_SCHEMA.key_column_usage other ON other.CONSTRAINT_NAME = r.UNIQUE_CONSTRAINT_NAME;
+
+-- Superset and Metabase write time filters and conversions with a format.
+SELECT to_date('2024-02-29', 'YYYY-MM-DD') AS a, TO_TIMESTAMP('2024-01-02 03:04:05.600000', 'YYYY-MM-DD HH24:MI:SS.US') AS b,
+    to_timestamp(concat('20240102', '130405'), 'YYYYMMDDHH24MISS') AS c, to_date('05 Mar 2024', 'dd Mon yyyy') AS d,
+    to_timestamp('2024-01-02 01:00:00.5 PM', 'YYYY-MM-DD HH12:MI:SS.MS AM') AS e, to_timestamp(86400) AS f;

@@ -5,7 +5,8 @@
     CREATE TABLE name (columns)     filled by facts.py; as a VIEW, filled again for every statement
     CREATE FUNCTION name(parameters) RETURNS type AS expression
 
-Bodies are in DuckDB's SQL, and declared types are PostgreSQL's. A function that returns SETOF or TABLE gives a list.
+Bodies are in DuckDB's SQL, and declared types are PostgreSQL's. A function that returns SETOF or TABLE gives a list,
+of structs if the TABLE has several columns.
 A name that starts with an underscore is private, and `main.f` is DuckDB's own `f` where there is one here too.
 """
 
@@ -24,7 +25,7 @@ from millpond_proxy.pgcatalog.relations import INFORMATION_SCHEMA, RELATIONS, At
 PREFIX = f"{RESERVED_PREFIX}_pg_"
 GENERAL_FILE = "general.sql"
 # Functions whose bodies facts.py writes.
-COMPUTED = frozenset({"_session", "_keywords"})
+COMPUTED = frozenset({"_session", "_keywords", "_serial_mark"})
 
 _COMMENT = re.compile(r"^--.*", re.MULTILINE)
 _FUNCTION = re.compile(r"FUNCTION (\w+)\((.*?)\) RETURNS (SETOF |TABLE )?(\w+|\(.*?\)) AS\s(.*)", re.DOTALL)
@@ -87,7 +88,8 @@ def _definition(text: str, file: str) -> Function | Query | Fact:
     name, listed, shape, returns, body = match.groups()
     parameters = tuple(Parameter(*each.groups()) for each in re.finditer(r"(\w+) (\w+)(?: := ([^,]+))?", listed))
     fields = _attributes(returns)
-    return Function(name, parameters, "record" if fields else returns, bool(shape), fields, body, file == GENERAL_FILE)
+    returns = fields[0].type if len(fields) == 1 else "record" if fields else returns
+    return Function(name, parameters, returns, bool(shape), fields, body, file == GENERAL_FILE)
 
 
 def _attributes(listed: str) -> tuple[Attribute, ...]:

@@ -8,6 +8,7 @@ import duckdb
 
 from millpond_dialect.quoting import fold, quote_name, quote_text
 from millpond_engine.codecs.table import wire_type
+from millpond_engine.serials import SERIAL_MARK
 from millpond_engine.session import Session
 from millpond_proxy.pgcatalog.definitions import physical
 from millpond_proxy.pgcatalog.relations import RELATIONS
@@ -56,6 +57,9 @@ class Facts:
     def keywords(self) -> str:
         rows = self._fetch("SELECT keyword_name FROM duckdb_keywords() WHERE keyword_category <> 'unreserved'")
         return quote_text(f" {' '.join(word for (word,) in rows)} {_RESERVED_IN_POSTGRESQL} ")
+
+    def serial_mark(self) -> str:
+        return quote_text(SERIAL_MARK)
 
     def system_relations(self) -> Rows:
         return ((each.oid, each.schema, each.name, each.kind, len(each.attributes)) for each in RELATIONS.values())

@@ -35,7 +35,7 @@ public class Jdbc {
         check("best row identifier", () -> rows(meta.getBestRowIdentifier(null, "public", "orders", 0, true)));
         check("table privileges", () -> rows(meta.getTablePrivileges(null, "public", "orders")));
         check("functions", () -> rows(meta.getFunctions(null, "public", "%")) + "" + rows(meta.getProcedures(null, "public", "%")));
-        check("user types", () -> rows(meta.getUDTs(null, "public", "%", null)));
+        check("user types", () -> rows(meta.getUDTs(null, "public", "%", new int[] {Types.DISTINCT})));
         check("type info", () -> rows(meta.getTypeInfo()).stream().filter(r -> r.get(0).matches("int4|_text|mood")).sorted(
                 Comparator.comparing(Object::toString)).toList());
         check("keywords", () -> meta.getSQLKeywords().contains("ilike"));

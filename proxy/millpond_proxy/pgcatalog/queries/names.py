@@ -18,6 +18,13 @@ def name_columns(tree: exp.Query) -> None:
         select.set("expressions", [_named(item) for item in select.expressions])
 
 
+def drop_needless_aliases(tree: exp.Query) -> None:
+    """DuckDB would report a missing column in `a AS a` as an alias that refers to itself."""
+    for item in list(tree.find_all(exp.Alias)):
+        if isinstance(item.this, exp.Column) and item.this.name == item.alias:
+            item.replace(item.this)
+
+
 def _named(item: exp.Expr) -> exp.Expr:
     if isinstance(item, exp.Alias | exp.Star | exp.Columns) or (
         isinstance(item, exp.Column | exp.Dot) and item.is_star

@@ -2,21 +2,22 @@
 
 from sqlglot import exp
 
+from millpond_engine.codecs.pgtypes import BY_NAME
 from millpond_proxy.pgcatalog.queries.expressions import is_quantifier
 from millpond_proxy.pgcatalog.queries.inference import Inference
 from millpond_proxy.pgcatalog.queries.syntax import cast, function_of, type_name
-from millpond_proxy.pgcatalog.types import ANNOUNCED, INTEGERS, REFERENCES, TYPES, VECTORS, element_of
+from millpond_proxy.pgcatalog.types import REFERENCES, TYPES, VECTORS, element_of
 
 
 def type_parameters(tree: exp.Query, types: Inference) -> dict[int, int]:
     """Casts the parameters, and returns the OIDs that should be announced for them, by number."""
-    announced = {}
+    announced: dict[int, int] = {}
     for parameter in list(tree.find_all(exp.Parameter)):
         name = _expected(parameter, types)
         if name is None or not parameter.name.isdigit():
             continue
-        if name in ANNOUNCED - VECTORS.keys():
-            announced[int(parameter.name)] = TYPES[name].oid
+        is_named = (element_of(name) or name) in REFERENCES or name in VECTORS
+        announced.setdefault(int(parameter.name), BY_NAME.get("text" if is_named else name, BY_NAME["text"]).oid)
         if not isinstance(parameter.parent, exp.Cast):
             # A client may declare a wider integer than the column's.
             parameter.replace(cast(parameter.copy(), "int8" if name == "oid" else name))
@@ -47,4 +48,4 @@ def _plain(name: str | None, name_type: str) -> str | None:
     """A function takes a relation's name, where a comparison takes its number."""
     if name in REFERENCES or name == "any":
         return name_type
-    return name if name in TYPES and (name in INTEGERS or not name.startswith("any")) else None
+    return name if name in TYPES and not name.startswith("any") else None

@@ -4,12 +4,19 @@ from sqlglot import exp
 
 from millpond_dialect.quoting import fold
 from millpond_proxy.pgcatalog.definitions import physical
+from millpond_proxy.pgcatalog.queries.inference import sources_of
 from millpond_proxy.pgcatalog.queries.syntax import call, cte_of, function_of, native, relation_of
 from millpond_proxy.pgcatalog.relations import SCHEMAS
 
 _WITHOUT_MATVIEWS = {
     "information_schema.tables": "_tables_without_matviews",
     "information_schema.columns": "_columns_without_matviews",
+}
+_NATURAL_ORDERS = {
+    "pg_attribute": ("attrelid", "attnum"),
+    "pg_enum": ("enumtypid", "enumsortorder"),
+    "information_schema.columns": ("table_schema", "table_name", "ordinal_position"),
+    "information_schema.key_column_usage": ("table_schema", "constraint_name", "ordinal_position"),
 }
 
 
@@ -32,7 +39,9 @@ def select_from_functions(tree: exp.Query) -> None:
         if function.name == "unnest":
             calls = [call("unnest", argument) for argument in list(source.this.expressions)]
         items: list[exp.Expr] = [exp.Alias(this=each, alias=alias.this.copy()) for each in calls]
-        if function.fields:
+        if len(function.fields) == 1:
+            items = [exp.alias_(calls[0], function.fields[0].name)]
+        elif function.fields:
             items = [_field(calls[0].copy(), field.name) for field in function.fields]
         if source.args.get("ordinality"):
             items.append(exp.alias_(_ordinality(calls[0].copy(), function.is_set), "ordinality"))
@@ -47,6 +56,23 @@ def _field(record: exp.Expr, name: str) -> exp.Expr:
 def _ordinality(function: exp.Expr, is_set: bool) -> exp.Expr:
     function.meta["stays_a_list"] = True
     return native("generate_subscripts", function, exp.Literal.number(1)) if is_set else exp.Literal.number(1)
+
+
+def keep_natural_order(tree: exp.Query) -> None:
+    """Some clients count on getting a table's columns in order without asking, which DuckDB's joins would upset."""
+    if not isinstance(tree, exp.Select) or any(tree.args.get(key) for key in ("order", "group", "distinct", "having")):
+        return
+    nodes = (node for item in tree.expressions for node in item.walk(prune=lambda node: isinstance(node, exp.Query)))
+    if any(isinstance(node, exp.AggFunc) or _is_set_or_unknown(node) for node in nodes):
+        return
+    for source in sources_of(tree):
+        if (relation := relation_of(source)) and (names := _NATURAL_ORDERS.get(relation.key)):
+            tree.order_by(*(exp.column(name, source.alias_or_name) for name in names), copy=False)
+
+
+def _is_set_or_unknown(node: exp.Expr) -> bool:
+    function = function_of(node)
+    return function.is_set if function else isinstance(node, exp.Anonymous)
 
 
 def rename_relations(tree: exp.Query) -> frozenset[str]:

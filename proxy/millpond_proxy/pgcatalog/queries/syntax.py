@@ -65,6 +65,9 @@ def parse(text: str) -> exp.Query | None:
     for identifier in tree.find_all(exp.Identifier):
         if not identifier.quoted:
             identifier.set("this", fold(identifier.name))
+    for column in list(tree.find_all(exp.Column)):
+        if column.name == "all" and not column.table and not column.this.quoted:
+            column.replace(exp.var("ALL"))
     return tree if isinstance(tree, exp.Query) and not tree.find(exp.Into, exp.DML) else None
 
 

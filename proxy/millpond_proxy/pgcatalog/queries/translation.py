@@ -7,9 +7,10 @@ from sqlglot import exp
 from millpond_proxy.pgcatalog.queries.conversions import as_names
 from millpond_proxy.pgcatalog.queries.expressions import rewrite_expressions
 from millpond_proxy.pgcatalog.queries.inference import Columns, Inference, branches
-from millpond_proxy.pgcatalog.queries.names import name_columns
+from millpond_proxy.pgcatalog.queries.names import drop_needless_aliases, name_columns
 from millpond_proxy.pgcatalog.queries.parameters import type_parameters
 from millpond_proxy.pgcatalog.queries.sources import (
+    keep_natural_order,
     reads_catalog,
     reads_user_data,
     rename_relations,
@@ -37,6 +38,7 @@ def translate_query(text: str, must_read_catalog: bool = False) -> Translated | 
     if not (is_call or reads_catalog(tree) or _casts_to_reference(tree)):
         return None
     select_from_functions(tree)
+    keep_natural_order(tree)
     name_columns(tree)
     types = Inference()
     for select in branches(tree):
@@ -46,6 +48,7 @@ def translate_query(text: str, must_read_catalog: bool = False) -> Translated | 
     rewrite_expressions(tree, types)
     for select in branches(tree):
         _convert_results(select, columns, types)
+    drop_needless_aliases(tree)
     databases = rename_relations(tree)
     announced = {place: TYPES[name].oid for place, (_, name) in enumerate(columns) if name and name in ANNOUNCED}
     return Translated(generate(tree), announced, parameter_types, databases)

@@ -134,7 +134,7 @@ CREATE FUNCTION pg_relation_filepath(relation_name regclass) RETURNS text AS NUL
 CREATE FUNCTION pg_relation_is_publishable(relation_name regclass) RETURNS bool AS false;
 CREATE FUNCTION pg_stat_get_numscans(id oid) RETURNS int8 AS NULL::BIGINT;
 CREATE FUNCTION acldefault(object_kind char, id oid) RETURNS _aclitem AS NULL::VARCHAR[];
-CREATE FUNCTION pg_partition_ancestors(relation_name regclass) RETURNS TABLE (relid regclass) AS [{'relid': 0}][2:];
+CREATE FUNCTION pg_partition_ancestors(relation_name regclass) RETURNS TABLE (relid regclass) AS []::INTEGER[];
 CREATE FUNCTION pg_options_to_table(options _text) RETURNS TABLE (option_name text, option_value text) AS
     list_transform(options, lambda o: {'option_name': split_part(o, '=', 1), 'option_value': regexp_extract(o, '=(.*)', 1)});
 CREATE FUNCTION aclexplode(items _aclitem) RETURNS TABLE (grantor oid, grantee oid, privilege_type text, is_grantable bool) AS

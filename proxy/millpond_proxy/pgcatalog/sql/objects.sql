@@ -42,7 +42,8 @@ WITH own AS (
         regexp_extract(sql, '(?s)^(?:"[^"]*"|[^"])*? AS (.*);\s*$', 1)
     FROM duckdb_views() WHERE NOT internal
     UNION ALL
-    SELECT schema_oid, sequence_oid, sequence_name, 'S', comment, 1, 0, NULL FROM duckdb_sequences()
+    SELECT schema_oid, sequence_oid, sequence_name, 'S', nullif(comment, _serial_mark()), 1, 0, NULL
+    FROM duckdb_sequences()
 )
 SELECT _relation_oid(s.name, own.name || if(own.kind = 'S', chr(31), '')) AS oid, own.source, own.name,
     s.oid AS namespace, s.name AS schema, if(m.name IS NULL, own.kind, 'm') AS kind,
@@ -58,8 +59,8 @@ SELECT *, if(schema = 'pg_catalog', 11, 13000) AS namespace, -1 AS row_count, tr
 CREATE TABLE _stored_columns AS
 SELECT r.oid AS relation, c.column_name AS name, c.column_index AS position, c.comment, c.data_type, c.is_generated,
     NOT c.is_nullable AS is_required,
-    coalesce(c.generation_expression, regexp_replace(c.column_default, '^nextval\(('')(.*)''\)$', 'nextval(''\2''::regclass)'))
-        AS expression
+    coalesce(c.generation_expression, if(regexp_full_match(c.column_default, 'nextval\(''[^'']*''\)'),
+        regexp_replace(c.column_default[:-2], '"([a-z_][a-z0-9_]*)"', '\1', 'g') || '::regclass)', c.column_default)) AS expression
 FROM duckdb_columns() c JOIN _relations r ON r.source = c.table_oid
 WHERE NOT _is_reserved(c.column_name);
 
@@ -136,14 +137,15 @@ JOIN _relations r ON r.namespace = s.oid AND r.name = t.table_name AND r.kind <>
 WHERE NOT _is_reserved(t.trigger_name);
 
 CREATE VIEW _sequences AS
-SELECT r.oid, r.schema, r.name, s.start_value, s.min_value, s.max_value, s.increment_by, s.cycle, s.last_value
+SELECT r.oid, r.schema, r.name, s.start_value, s.min_value, s.max_value, s.increment_by, s.cycle, s.last_value,
+    s.comment = _serial_mark() AS is_serial
 FROM duckdb_sequences() s JOIN _relations r ON r.source = s.sequence_oid;
 
 CREATE TABLE _sequence_columns AS
 SELECT s.oid AS sequence, s.schema, s.name, c.relation, c.position, c.name AS column_name
 FROM (FROM _stored_columns WHERE starts_with(expression, 'nextval(''')) c
 JOIN _relations r ON r.oid = c.relation
-JOIN _relations s ON s.kind = 'S' AND lower(s.name) = lower(parse_ident(split_part(c.expression, '''', 2))[-1])
+JOIN _sequences s ON s.is_serial AND lower(s.name) = lower(parse_ident(split_part(c.expression, '''', 2))[-1])
     AND lower(s.schema) = lower(coalesce(parse_ident(split_part(c.expression, '''', 2))[-2], r.schema));
 
 CREATE TABLE _enums AS
