@@ -35,7 +35,7 @@ def any_float(code):
     def make(random):
         if random.random() < 0.5:
             return repr(struct.unpack(code, random.randbytes(struct.calcsize(code)))[0])
-        return f"{random.randrange(-(10**6), 10**6)}e{random.randint(-16, 20)}"
+        return f"{random.uniform(-9, 9):.{random.randint(0, 16)}f}e{random.randint(-12, 22)}"
 
     return make
 

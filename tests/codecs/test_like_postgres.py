@@ -51,8 +51,9 @@ def test_results_and_copy(both, name, kind):
         # Few rows are encoded value by value, and many by column.
         assert cells(db, f"{query} LIMIT 45", format_) == expected[:45]
     for format_name in "text", "csv", "binary":
-        data = copy_out(pg, f"COPY t TO STDOUT (FORMAT {format_name})")
-        assert copy_out(db, f"COPY t TO STDOUT (FORMAT {format_name})") == data
+        unload = f"COPY (SELECT * FROM t ORDER BY n) TO STDOUT (FORMAT {format_name})"
+        data = copy_out(pg, unload)
+        assert copy_out(db, unload) == data
         db.execute("DELETE FROM t")
         assert copy_in(db, f"COPY t FROM STDIN (FORMAT {format_name})", data) == len(values)
         assert cells(db, query, BINARY) == expected

@@ -50,7 +50,6 @@ def test_the_same_rows(load, text, notice):
     ("text", "encoding", "cause", "option"),
     [
         (with_dates("25/03/2024", "31/12/2023") + "3,Cy,01/02/2024,t\n", "utf-8", "ambiguous", "DATEFORMAT '%d/%m/%Y'"),
-        (CLEAN, "utf-16", "UTF-16", "ENCODING 'UTF-16'"),
         (CLEAN, "cp1252", "invalid byte sequence", "ENCODING 'WIN1252'"),
     ],
 )
@@ -58,3 +57,8 @@ def test_the_error_names_the_option_that_settles_it(load, text, encoding, cause,
     rows, messages = load(text, encoding=encoding)
     assert rows == "" and cause in messages and option in messages
     assert load(text, f", {option}", encoding)[0].removesuffix("\n3|Cy|2024-02-01|t") == ROWS
+
+
+def test_utf_16_is_named(load):
+    rows, messages = load(CLEAN, encoding="utf-16")
+    assert rows == "" and "UTF-16" in messages

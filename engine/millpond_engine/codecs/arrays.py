@@ -30,6 +30,7 @@ from millpond_engine.codecs.cells import (
     lengths,
     offsets,
     patch,
+    present,
     with_nulls,
 )
 from millpond_engine.codecs.framing import field, join, length_prefixed
@@ -59,7 +60,7 @@ class List(Codec):
         items = self.element.values(elements)
         valid = lists.is_valid().to_pylist() if lists.null_count else [True] * len(lists)
         spans = zip(bounds[:-1].tolist(), bounds[1:].tolist(), valid, strict=True)
-        return [items[start:stop] if present else None for start, stop, present in spans]
+        return [items[start:stop] if kept else None for start, stop, kept in spans]
 
     def text(self, value: list[Any]) -> bytes:
         return write_array([None if item is None else self.element.text(item) for item in value])
@@ -88,7 +89,7 @@ class List(Codec):
         header[:] = 1, 0, self.pg.element_oid, 0, 1
         header[:, 3] = counts = np.diff(bounds)
         if elements.null_count:
-            header[:, 1] = np.diff(np.append(0, np.cumsum(flags(elements.is_null())))[bounds]) > 0
+            header[:, 1] = np.diff(np.append(0, np.cumsum(~present(elements)))[bounds]) > 0
         empty = pa.scalar(self.binary([]), BINARY)
         return with_nulls(pc.if_else(pa.array(counts == 0), empty, concatenate(from_rows(header), bodies)), lists)
 
@@ -186,7 +187,7 @@ def _needing_quotes(cells: Array) -> Any:
 def _quote(cells: Array) -> Array:
     if holding(cells, b'"\\') is not None:
         cells = pc.replace_substring(pc.replace_substring(cells, "\\", "\\\\"), '"', '\\"')
-    return concatenate(b'"', cells, b'"')
+    return with_nulls(concatenate(b'"', cells, b'"'), cells)
 
 
 def _nested_literal(items: list[bytes | None], sizes: tuple[int, ...]) -> bytes:

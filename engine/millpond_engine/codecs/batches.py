@@ -16,7 +16,7 @@ from millpond_engine.codecs.strings import Printed, Text
 from millpond_engine.codecs.table import codec_for, codec_for_oid
 from millpond_engine.results import PendingQuery
 
-BATCH_ROWS = 16_384
+BATCH_ROWS = 32_768
 
 _LITERALS = re.compile(r"'[^']*'|\d+")
 _MOST_SHAPES, _LONGEST_SHAPE = 4096, 2000
@@ -102,7 +102,7 @@ def _as_promised(codec: Codec, column: str, oid: int) -> tuple[Codec, str]:
     promised = codec_for_oid(oid)
     if type(promised) is Text:
         return _Spelled(codec), column
-    if codec.type == promised.type:
+    if codec.type == promised.type or (isinstance(promised, Text) and codec.type.id == "varchar"):
         return promised, column
     if not _casts_exactly(codec, promised):
         raise _changed_type()

@@ -11,7 +11,17 @@ from duckdb.sqltypes import DuckDBPyType
 
 from millpond_dialect.errors import SqlError, State
 from millpond_engine.codecs.base import BLANKS, Codec
-from millpond_engine.codecs.cells import BINARY, Array, concatenate, content, from_offsets, from_rows, numbers, offsets
+from millpond_engine.codecs.cells import (
+    BINARY,
+    Array,
+    concatenate,
+    content,
+    from_offsets,
+    from_rows,
+    numbers,
+    offsets,
+    with_nulls,
+)
 
 _HEX_PAIRS = np.frombuffer(bytes(range(256)).hex().encode(), np.uint16)
 _ESCAPE = re.compile(rb"\\(\\|[0-3][0-7][0-7])?")
@@ -34,7 +44,8 @@ class Bytes(Codec):
 
     def text_column(self, array: Array) -> Array:
         bounds = offsets(array)
-        return concatenate(b"\\x", from_offsets(_HEX_PAIRS[content(array)], 2 * (bounds - bounds[0]), array))
+        digits = from_offsets(_HEX_PAIRS[content(array)], 2 * (bounds - bounds[0]))
+        return with_nulls(concatenate(b"\\x", digits), array)
 
     def binary_column(self, array: Array) -> Array:
         return array

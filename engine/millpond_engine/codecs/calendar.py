@@ -7,6 +7,8 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 DAY_SECONDS = 86_400
 MICROS = 10**6
+#: The length of time for which a zone's offsets are looked up together.
+SPAN_SECONDS = 32 * DAY_SECONDS
 MAX_OFFSET = 16 * 3600 - 1
 #: PostgreSQL counts from 2000-01-01, and DuckDB from 1970-01-01.
 EPOCH_DAYS = 10_957
@@ -55,15 +57,20 @@ def offset_at(zone: tzinfo, seconds: int) -> int:
     return _seconds(datetime.fromtimestamp(_within_datetime(seconds), zone).utcoffset())
 
 
-@lru_cache(maxsize=32_768)
-def offsets_during(zone: tzinfo, day: int) -> dict[int, int]:
-    """The offset from the first second of a UTC day, and from its clock change if it has one."""
-    seconds = range(day * DAY_SECONDS, (day + 1) * DAY_SECONDS)
-    first, last = offset_at(zone, seconds[0]), offset_at(zone, seconds[-1])
-    if first == last:
-        return {seconds[0]: first}
-    change = bisect_left(seconds, True, key=lambda second: offset_at(zone, second) != first)
-    return {seconds[0]: first, seconds[change]: last}
+@lru_cache(maxsize=8192)
+def offsets_during(zone: tzinfo, span: int) -> dict[int, int]:
+    """The offset from the first second of a span, and from each clock change in it. No zone has two in a day."""
+    start = span * SPAN_SECONDS
+    offset = offset_at(zone, start)
+    changes = {start: offset}
+    for day in range(start, start + SPAN_SECONDS, DAY_SECONDS):
+        if (following := offset_at(zone, day + DAY_SECONDS)) != offset:
+            changes[_change(zone, range(day, day + DAY_SECONDS + 1), following)] = offset = following
+    return changes
+
+
+def _change(zone: tzinfo, seconds: range, new_offset: int) -> int:
+    return seconds[bisect_left(seconds, True, key=lambda second: offset_at(zone, second) == new_offset)]
 
 
 def offset_of_local(zone: tzinfo, seconds: int) -> int:

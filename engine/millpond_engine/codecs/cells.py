@@ -4,6 +4,7 @@ Cells are Arrow binary arrays. The helpers here share buffers wherever they can.
 """
 
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -15,7 +16,8 @@ Array: TypeAlias = Any  # pyarrow has no type information
 Numbers: TypeAlias = NDArray[Any]
 
 BINARY = pa.binary()
-_NOTHING = pa.scalar(b"")
+# Reading from more arrays at once than this thrashes the cache.
+_MOST_PARTS = 32
 
 
 def validity(array: Array) -> Any:
@@ -25,18 +27,30 @@ def validity(array: Array) -> Any:
 
 def flags(booleans: Array) -> Numbers:
     """Arrow booleans in numpy, with NULL as false."""
-    found: Numbers = (booleans.fill_null(False) if booleans.null_count else booleans).to_numpy(zero_copy_only=False)
-    return found
+    found = _bits(booleans, 1)
+    return found & present(booleans) if booleans.null_count else found
+
+
+def present(array: Array) -> Numbers:
+    """Which values are not NULL."""
+    return _bits(array, 0) if array.null_count else np.ones(len(array), bool)
+
+
+def _bits(array: Array, buffer: int) -> Numbers:
+    packed = np.frombuffer(array.buffers()[buffer], np.uint8)[array.offset // 8 :]
+    skipped = array.offset % 8
+    return np.unpackbits(packed, count=skipped + len(array), bitorder="little")[skipped:].view(bool)
 
 
 def numbers(array: Array, dtype: DTypeLike) -> Numbers:
     """The values of a fixed-width array, with zeros in place of whatever lies under its NULLs."""
     dtype = np.dtype(dtype)
     values = np.frombuffer(array.buffers()[1], dtype, len(array), array.offset * dtype.itemsize)
-    if array.null_count:
-        values = values.copy()
-        values[flags(array.is_null())] = 0
-    return values
+    if not array.null_count:
+        return values
+    words = values.view(f"u{values.itemsize}")
+    cleared: Numbers = words * present(array).reshape(-1, *[1] * (values.ndim - 1))
+    return cleared.view(values.dtype)
 
 
 def from_numbers(values: Numbers, arrow_type: Any, like: Array) -> Array:
@@ -61,8 +75,8 @@ def content(cells: Array) -> Numbers:
 
 
 def from_offsets(data: Numbers, bounds: Numbers, like: Array = None) -> Array:
-    nulls = None if like is None else validity(like)
-    return pa.Array.from_buffers(BINARY, len(bounds) - 1, [nulls, _buffer(bounds.astype(np.int32)), _buffer(data)])
+    buffers = [None if like is None else validity(like), _buffer(bounds.astype(np.int32, copy=False)), _buffer(data)]
+    return pa.Array.from_buffers(BINARY, len(bounds) - 1, buffers)
 
 
 def from_rows(rows: Numbers, like: Array = None) -> Array:
@@ -76,7 +90,13 @@ def from_spans(data: Numbers, starts: Numbers, stops: Numbers, nulls: Numbers | 
     bounds = np.empty(2 * len(starts), np.int32)
     bounds[0::2], bounds[1::2] = starts, stops
     spans_and_gaps = pa.Array.from_buffers(BINARY, len(bounds) - 1, [None, _buffer(bounds), _buffer(data)])
-    return pc.take(spans_and_gaps, pa.array(np.arange(0, len(bounds), 2), mask=nulls), boundscheck=False)
+    spans = pc.take(spans_and_gaps, pa.array(np.arange(0, len(bounds), 2, np.int32)), boundscheck=False)
+    return spans if nulls is None else with_nulls(spans, pa.array(nulls, mask=nulls))
+
+
+def overlapping(data: Numbers | bytes, dtype: DTypeLike) -> Numbers:
+    """A view of the item that starts at each byte."""
+    return np.ndarray(max(len(data) + 1 - np.dtype(dtype).itemsize, 0), dtype, data, strides=(1,))
 
 
 def fixed_width(cells: Array, dtype: DTypeLike) -> Numbers:
@@ -85,22 +105,48 @@ def fixed_width(cells: Array, dtype: DTypeLike) -> Numbers:
 
 
 def concatenate(*parts: Array | bytes) -> Array:
-    """Each row's parts end to end, or NULL if one is."""
-    return pc.binary_join_element_wise(*parts, _NOTHING)
+    """Each row's parts end to end. The parts' NULLs add nothing, and the result has none.
+
+    One `take` from all the parts, in the order of the output, is three times as fast as Arrow's own join.
+    """
+    count = next(len(part) for part in parts if not isinstance(part, bytes))
+    if len(parts) > _MOST_PARTS:
+        groups = (parts[start : start + _MOST_PARTS] for start in range(0, len(parts), _MOST_PARTS))
+        return concatenate(*(b"".join(g) if all(isinstance(p, bytes) for p in g) else concatenate(*g) for g in groups))
+    arrays = [pa.array([part], BINARY) if isinstance(part, bytes) else _without_nulls(part) for part in parts]
+    order = _row_order(tuple(isinstance(part, bytes) for part in parts), count)
+    taken = pc.take(pa.concat_arrays(arrays), order, boundscheck=False)
+    return from_offsets(content(taken), offsets(taken)[:: len(parts)])
+
+
+@lru_cache(maxsize=16)
+def _row_order(is_constant: tuple[bool, ...], count: int) -> Array:
+    sizes = np.where(is_constant, 1, count)
+    order = np.arange(count, dtype=np.int32)[:, None] * np.logical_not(is_constant)
+    order += (np.cumsum(sizes) - sizes).astype(np.int32)
+    return pa.array(order.reshape(-1))
+
+
+def _without_nulls(cells: Array) -> Array:
+    if not cells.null_count:
+        return cells
+    if (lengths(cells) * ~present(cells)).any():
+        return cells.fill_null(b"")
+    return pa.Array.from_buffers(BINARY, len(cells), [None, *cells.buffers()[1:]], offset=cells.offset)
 
 
 def holding(cells: Array, characters: bytes) -> Numbers | None:
     """Which cells hold any of the bytes, or None if none does. Most columns hold none, and that is found quickly."""
     data = content(cells)
     whole = data.tobytes()
-    present = [character for character in set(characters) if character in whole]
-    if not present:
+    held = [character for character in set(characters) if character in whole]
+    if not held:
         return None
-    places = np.flatnonzero(np.logical_or.reduce([data == character for character in present]))
+    places = np.flatnonzero(np.logical_or.reduce([data == character for character in held]))
     bounds = offsets(cells)
     found = np.zeros(len(cells), bool)
     found[np.searchsorted(bounds, places + bounds[0], side="right") - 1] = True
-    return found & flags(cells.is_valid()) if cells.null_count else found
+    return found & present(cells) if cells.null_count else found
 
 
 def each(function: Callable[[Any], Any], values: Sequence[Any], arrow_type: Any = BINARY) -> Array:

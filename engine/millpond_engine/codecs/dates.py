@@ -268,12 +268,12 @@ def _date_cells(days: Numbers, like: Array) -> Array:
 
 
 def _offsets(zone: tzinfo, seconds: Numbers) -> tuple[Numbers, Numbers]:
-    """The distinct offsets, and which each instant has. The zone is asked about days, and about their clock changes."""
+    """The distinct offsets, and which each instant has."""
     if (fixed := zone.utcoffset(None)) is not None:
         return np.array([int(fixed.total_seconds())]), np.zeros(len(seconds), np.intp)
     changes: dict[int, int] = {}
-    for day in np.sort(pc.unique(pa.array(seconds // DAY_SECONDS)).to_numpy()).tolist():
-        changes.update(calendar.offsets_during(zone, day))
+    for span in np.sort(pc.unique(pa.array(seconds // calendar.SPAN_SECONDS)).to_numpy()).tolist():
+        changes.update(calendar.offsets_during(zone, span))
     shifts, choice = np.unique(list(changes.values()), return_inverse=True)
     needed = np.flatnonzero(np.diff(choice, prepend=-1))
     return shifts, choice[needed][np.searchsorted(np.array(list(changes))[needed], seconds, side="right") - 1]

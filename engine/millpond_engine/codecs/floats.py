@@ -13,11 +13,15 @@ from duckdb.sqltypes import DuckDBPyType
 from millpond_engine.codecs.base import BLANKS, Codec
 from millpond_engine.codecs.cells import (
     Array,
+    content,
     fixed_width,
     flags,
     from_numbers,
     from_rows,
+    from_spans,
     numbers,
+    offsets,
+    overlapping,
     patch,
     printed,
 )
@@ -64,9 +68,10 @@ class Float(Codec):
 
     def text_column(self, array: Array) -> Array:
         size = np.abs(numbers(array, self._number))
-        limit = min(_ARROW_EXPONENT, 10.0**self._plain_digits)
+        limit = 10.0**self._plain_digits
         usual = (size >= _SMALLEST_PLAIN) & (size < limit) | (size < _ARROW_TWO_DIGITS)
-        return patch(printed(array), ~usual, array, self.text_singly)
+        large = usual & (size >= _ARROW_EXPONENT)
+        return patch(patch(printed(array), large, array, _without_exponent), ~usual, array, self.text_singly)
 
     def binary_column(self, array: Array) -> Array:
         return from_rows(numbers(array, self._number).astype(self._packing.format), array)
@@ -94,3 +99,21 @@ class Float(Codec):
 
     def unpack_usual(self, cells: Array) -> Array:
         return from_numbers(fixed_width(cells, self._packing.format).astype(self._number), self.parsed_type, cells)
+
+
+def _without_exponent(doubles: Array) -> Array:
+    """For 1e10 up to 1e15. Moves the point of 1.23456789012e+10 to the right, and cuts the exponent off."""
+    values = numbers(doubles, np.float64)
+    whole = values == np.trunc(values)
+    cells = printed(doubles)
+    data, bounds = content(cells).copy(), offsets(cells)
+    points = bounds[:-1] + 1 + (values < 0)
+    exponents = data[bounds[1:] - 1] - (ord("0") - 10)
+    for exponent in range(10, 15):
+        chosen = points[(exponents == exponent) & ~whole]
+        if len(chosen):
+            runs = overlapping(data, f"V{exponent}")
+            runs[chosen] = runs[chosen + 1]
+            data[chosen + exponent] = ord(".")
+    moved = from_spans(data, bounds[:-1], bounds[1:] - len("e+10"))
+    return patch(moved, whole, doubles, lambda integers: printed(integers.cast(pa.int64())))

@@ -9,16 +9,14 @@ from itertools import groupby
 from typing import Any, TypeAlias
 
 import numpy as np
-import pyarrow.compute as pc
 
-from millpond_engine.codecs.cells import Array, Numbers, content, flags, from_rows, lengths
+from millpond_engine.codecs.cells import Array, Numbers, concatenate, content, from_rows, lengths, present
 
 #: The same bytes in every row, one fixed-width item for each row, or cells.
 Piece: TypeAlias = bytes | Numbers | Array
 
 _LENGTH = struct.Struct(">i").pack
 _NULL = _LENGTH(-1)
-_SKIP_NULLS = pc.JoinOptions("replace", "")
 
 
 def field(cell: bytes | None) -> bytes:
@@ -35,7 +33,7 @@ def length_prefixed(cells: Array) -> list[Piece]:
         return [_NULL]
     sizes = lengths(cells)
     if cells.null_count:
-        return [np.where(flags(cells.is_null()), -1, sizes).astype(">i4"), cells]
+        return [(sizes | present(cells).view(np.int8) - 1).astype(">i4"), cells]
     piece = cell_piece(cells)
     return [sizes.astype(">i4") if piece is cells else _LENGTH(piece.itemsize), piece]
 
@@ -49,10 +47,10 @@ def cell_piece(cells: Array) -> Any:
 
 def messages(kind: bytes, pieces: Sequence[Piece], count: int) -> Array:
     """`message` of each row."""
-    sizes = np.full(count, 4 + sum(_width(piece) for piece in pieces), np.int32)
+    sizes = np.full(count, 4 + sum(map(_width, pieces)), np.int32)
     for piece in pieces:
         if not isinstance(piece, bytes | np.ndarray):
-            sizes += lengths(piece) * flags(piece.is_valid()) if piece.null_count else lengths(piece)
+            sizes += lengths(piece) * present(piece) if piece.null_count else lengths(piece)
     return join([kind, sizes.astype(">i4"), *pieces], count)
 
 
@@ -61,8 +59,9 @@ def join(pieces: Sequence[Piece], count: int) -> Array:
     parts = []
     for fixed, run in groupby(pieces, lambda piece: isinstance(piece, bytes | np.ndarray)):
         neighbours = list(run)
-        parts += [_packed(neighbours, count)] if fixed else neighbours
-    return parts[0] if len(parts) == 1 else pc.binary_join_element_wise(*parts, b"", options=_SKIP_NULLS)
+        is_constant = len(neighbours) == 1 < len(pieces) and isinstance(neighbours[0], bytes)
+        parts += [_packed(neighbours, count)] if fixed and not is_constant else neighbours
+    return parts[0] if len(parts) == 1 else concatenate(*parts)
 
 
 def _width(piece: Piece) -> int:

@@ -20,10 +20,10 @@ from millpond_engine.codecs.cells import (
     Numbers,
     concatenate,
     each,
-    flags,
     from_rows,
     numbers,
     patch,
+    present,
     with_nulls,
 )
 from millpond_engine.codecs.dates import without_trailing_zeros
@@ -91,7 +91,7 @@ class Interval(Codec):
         gaps = pa.array([b"", b" "]).take((micros != 0) * (days != 0).astype(np.int8))
         shown_clocks = pc.if_else(pa.array((micros != 0) | (days == 0)), clocks, pa.scalar(b"", BINARY))
         cells = with_nulls(concatenate(counts.take(distinct.indices), gaps, shown_clocks), array)
-        return patch(cells, unusual & flags(array.is_valid()), array, self.text_singly)
+        return patch(cells, unusual & present(array), array, self.text_singly)
 
     def binary_column(self, array: Array) -> Array:
         rows = np.empty(len(array), ">i8,>i4,>i4")

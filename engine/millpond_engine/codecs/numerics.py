@@ -27,6 +27,7 @@ from millpond_engine.codecs.cells import (
     lengths,
     numbers,
     offsets,
+    overlapping,
     printed,
 )
 from millpond_engine.codecs.floats import DECIMAL_NUMBER, NOT_FINITE
@@ -120,9 +121,9 @@ class Numeric(Codec):
         header[:, 1] = (len(digits) - self._fraction_groups - 1 - leading) * (count > 0)
         header[:, 2] = (values < 0) * np.int16(_NEGATIVE)
         header[:, 3] = self._scale
-        starts = np.arange(len(values)) * matrix.shape[1] + leading
-        np.ndarray(matrix.size - 3, np.uint64, matrix, strides=(2,))[starts] = header.view(np.uint64)[:, 0]
-        return from_spans(matrix, 2 * starts, 2 * (starts + 4 + count))
+        starts = 2 * (np.arange(len(values)) * matrix.shape[1] + leading)
+        overlapping(matrix.reshape(-1).view(np.uint8), "V8")[starts] = header.view("V8")[:, 0]
+        return from_spans(matrix, starts, starts + 8 + 2 * count)
 
     def _digits(self, sizes: Numbers) -> list[Numbers]:
         whole = sizes // 10**self._scale

@@ -2,6 +2,7 @@
 
 import json
 import re
+import struct
 from typing import Any
 
 import pyarrow as pa
@@ -65,6 +66,26 @@ class Printed(Text):
 
     def select(self, column: str) -> str:
         return f"CAST({column} AS VARCHAR)"
+
+
+class SingleByte(Text):
+    """The catalog's "char". Its binary form is one byte even when it is empty."""
+
+    def binary(self, value: bytes) -> bytes:
+        return value[:1] or b"\0"
+
+    def binary_column(self, array: Array) -> Array:
+        return self.binary_singly(array)
+
+    def unpack(self, data: bytes) -> str:
+        return decode(data.strip(b"\0"))
+
+
+class ObjectName(Text):
+    """regclass and its kin: a name in text form, and an OID in binary form."""
+
+    def unpack(self, data: bytes) -> str:
+        return str(struct.unpack(">I", data)[0])
 
 
 class Json(Text):

@@ -5,7 +5,7 @@ from functools import cache, partial
 from typing import Any, NamedTuple
 
 import duckdb
-from duckdb.sqltypes import DuckDBPyType
+from duckdb.sqltypes import BIGINT, VARCHAR, DuckDBPyType
 
 from millpond_engine.codecs.arrays import List, NestedList, Vector
 from millpond_engine.codecs.base import Codec
@@ -17,7 +17,7 @@ from millpond_engine.codecs.integers import Boolean, Integer
 from millpond_engine.codecs.intervals import Interval
 from millpond_engine.codecs.numerics import BigNumber, FixedPoint, Numeric, Unsigned64
 from millpond_engine.codecs.pgtypes import BY_OID
-from millpond_engine.codecs.strings import Json, Jsonb, Label, Nested, Printed, Text
+from millpond_engine.codecs.strings import Json, Jsonb, Label, Nested, ObjectName, Printed, SingleByte, Text
 from millpond_engine.codecs.times import Time, ZonedTime
 
 _NANOS = 10**9
@@ -83,19 +83,14 @@ _BY_TYPE_NAME: dict[str, Callable[[DuckDBPyType], Codec]] = {"JSON": Json, "AGGR
 
 # The DuckDB type that holds each PostgreSQL type, where DuckDB does not know it by the same name.
 _HOLDERS = {"numeric": "DECIMAL(38, 0)", "varbit": "BIT"}
-_STRINGS = ("char", "name", "xml", "pg_node_tree", "unknown", "bpchar", "varchar")
-_OBJECT_NAMES = ("regproc", "regclass", "regtype")
-
-
-class _ObjectName(Text):
-    """A name in text form, and an OID in binary form."""
-
-    def unpack(self, data: bytes) -> str:
-        return Integer(self.type, "oid", "u4").unpack(data)
-
-    def unpack_usual(self, cells: Any) -> None:
-        return None
-
+_STRINGS = ("name", "xml", "pg_node_tree", "unknown", "bpchar", "varchar")
+_BY_PG_NAME: dict[str, Callable[[], Codec]] = {
+    **{name: partial(Text, VARCHAR, name) for name in _STRINGS},
+    **{name: partial(ObjectName, VARCHAR, name) for name in ("regproc", "regclass", "regtype")},
+    "char": partial(SingleByte, VARCHAR, "char"),
+    "oid": partial(Integer, BIGINT, "oid", "i8"),
+    "jsonb": Jsonb,
+}
 
 _codecs: dict[str, Codec] = {}
 _MOST_CODECS = 4096
@@ -122,8 +117,6 @@ def codec_for_oid(oid: int) -> Codec:
     if pg.element_oid:
         element = codec_for_oid(pg.element_oid)
         return (List if pg.name.startswith("_") else Vector)(duckdb.list_type(element.type), element, pg.name)
-    if pg.name in _STRINGS or pg.name in _OBJECT_NAMES:
-        return (Text if pg.name in _STRINGS else _ObjectName)(duckdb.sqltypes.VARCHAR, pg.name)
-    if pg.name == "oid":
-        return Integer(duckdb.sqltypes.BIGINT, "oid", "i8")
-    return Jsonb() if pg.name == "jsonb" else codec_for(DuckDBPyType(_HOLDERS.get(pg.name, pg.name)))
+    if pg.name in _BY_PG_NAME:
+        return _BY_PG_NAME[pg.name]()
+    return codec_for(DuckDBPyType(_HOLDERS.get(pg.name, pg.name)))

@@ -4,9 +4,11 @@ A single INSERT over a stream would keep DuckDB's threads waiting on the client'
 """
 
 from collections.abc import Iterable, Iterator
+from functools import reduce
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 from duckdb import _seam
 
 from millpond_dialect.classify import classify
@@ -65,11 +67,15 @@ class CopyIn:
             layout = read_preamble(payloads, self._copy, self._names, lambda text: self._session.notify(Notice(text)))
         self._names = layout.names
         reader = CopyReader(layout.format, self._names, [self._codec(name) for name in self._names], layout.newline)
-        count = 0
+        count = empty = 0
         for parts, is_last in _groups(reader.read(layout.payloads, layout.line)):
             if not is_last:
                 self._session.begin()
             count += self._insert(parts)
+            empty += sum(_empty_rows(part.table) for part in parts)
+        if empty and self.width > 1 and self._format.kind == "csv":
+            hint = "To leave them out, end the COPY with WHERE and a column IS NOT NULL."
+            self._session.notify(Notice(f"rows with no value in any field: {empty}", hint=hint))
         return count
 
     def _codec(self, name: str) -> Codec:
@@ -117,6 +123,12 @@ def _groups(parts: Iterator[Loaded]) -> Iterator[tuple[list[Loaded], bool]]:
         group.append(part)
         size += part.table.get_total_buffer_size()
     yield group, True
+
+
+def _empty_rows(table: Any) -> int:
+    if not all(column.null_count for column in table.columns):
+        return 0
+    return int(pc.sum(reduce(pc.and_, (column.is_null() for column in table.columns))).as_py())
 
 
 def _no_rows(width: int) -> Any:

@@ -3,6 +3,7 @@
 import codecs
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -114,12 +115,12 @@ def _switch(given: dict[str, Any], name: str) -> bool:
 
 
 def _encoding(name: str) -> str:
-    try:
+    with suppress(LookupError, ValueError):
         python_name = codecs.lookup(_ENCODINGS.get(fold(name)) or re.sub(r"^win(?=\d)", "cp", fold(name))).name
-        "".encode(python_name)  # Python also calls zlib and hex encodings
-    except (LookupError, ValueError):
-        raise _invalid(f'"{name}" is not a valid encoding name') from None
-    return python_name
+        # psql sends a file line by line, which only works where ASCII keeps its bytes.
+        if "a\n".encode(python_name) == b"a\n":
+            return python_name
+    raise _invalid(f'"{name}" is not a valid encoding name')
 
 
 def _invalid(message: str) -> SqlError:

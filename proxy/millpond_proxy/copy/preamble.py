@@ -36,7 +36,7 @@ def read_preamble(payloads: Iterable[bytes], copy: Copy, names: list[str], notif
     payloads = iter(payloads if copy.options.encoding == "utf-8" else _transcoded(payloads, copy.options.encoding))
     start = Chunker(payloads).read().removeprefix(BOM)
     if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        hint = "Add ENCODING 'UTF-16', or save the file as UTF-8."
+        hint = "Save the file as UTF-8."
         raise BadRow(SqlError(State.CHARACTER_NOT_IN_REPERTOIRE, "the data is in UTF-16", hint=hint), 1)
     format_ = copy.options.format(names)
     newline = _newline(start, format_)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from millpond_engine.codecs.cells import Array, Numbers, from_spans
+from millpond_engine.codecs.cells import Array, Numbers, from_spans, overlapping
 from millpond_engine.codecs.copy.blocks import Chunker
 from millpond_engine.codecs.copy.format import SIGNATURE, BadRow
 
@@ -52,7 +52,7 @@ class BinaryReader:
             data = chunker.read()
 
     def columns(self, block: BinaryBlock) -> list[Array]:
-        data, sizes_at = np.frombuffer(block.data, np.uint8), _integers(block.data)
+        data, sizes_at = np.frombuffer(block.data, np.uint8), overlapping(block.data, ">i4")
         position, columns = block.starts + 2, []
         for _ in range(self._width):
             sizes = sizes_at[position].astype(np.intp)
@@ -75,14 +75,15 @@ class BinaryReader:
         return starts, int(ends[-1])
 
     def _possible_rows(self, data: bytes) -> tuple[Numbers, Numbers]:
-        characters, sizes_at = np.frombuffer(data, np.uint8), _integers(data)
+        characters, sizes_at = np.frombuffer(data, np.uint8), overlapping(data, ">u4")
         starts = np.flatnonzero((characters[:-1] == self._count[0]) & (characters[1:] == self._count[1]))
         position = starts + 2
         for _ in range(self._width):
             if not (fits := position < len(sizes_at)).all():
                 starts, position = starts[fits], position[fits]
-            sizes = sizes_at[position].astype(np.intp)
-            position = position + 4 + np.where(sizes < -1, len(data), np.maximum(sizes, 0))
+            # Unsigned, the -1 of a NULL wraps round to 0, and any other negative size leads out of the block.
+            position += np.maximum(sizes_at[position] + np.uint32(1), 1)
+            position += 3
         return starts[position <= len(data)], position[position <= len(data)]
 
     def _check_partial_row(self, data: bytes, line: int) -> None:
@@ -103,11 +104,6 @@ def _after_header(data: bytes) -> bytes:
     if flags >> 16 or len(data) < _HEADER.size + extension:
         raise BadRow("invalid COPY file header", 1)
     return data[_HEADER.size + extension :]
-
-
-def _integers(data: bytes) -> Numbers:
-    """The 32-bit integer that starts at each byte."""
-    return np.ndarray(max(len(data) - 3, 0), ">i4", data, strides=(1,))
 
 
 def _chain(starts: Numbers, ends: Numbers) -> Numbers:

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from millpond_engine.codecs.base import Codec
 from millpond_engine.codecs.batches import Batches
-from millpond_engine.codecs.cells import BINARY, Array, concatenate, content, flags, holding, lengths, patch
+from millpond_engine.codecs.cells import BINARY, Array, concatenate, content, flags, holding, lengths, patch, with_nulls
 from millpond_engine.codecs.copy.format import ESCAPES, SIGNATURE, CopyFormat
 from millpond_engine.codecs.framing import Piece, cell_piece, join
 from millpond_engine.codecs.rows import bounded, row_pieces
@@ -69,7 +69,7 @@ def _quoted(cells: Array, format_: CopyFormat, *, always: bool, alone: bool) -> 
         for character in dict.fromkeys((format_.escape, format_.quote)):
             if character in whole:
                 chosen = pc.replace_substring(chosen, character, format_.escape + character)
-        return concatenate(format_.quote, chosen, format_.quote)
+        return with_nulls(concatenate(format_.quote, chosen, format_.quote), chosen)
 
     if always:
         return quote(cells)
