@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 from concurrent.futures import Future
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING
 
@@ -40,8 +40,8 @@ class Order:
 
     def __or__(self, later: Order) -> Order:
         own = vars(self)
-        merged = {name: value or own[name] for name, value in vars(later).items()}
-        return Order(**merged | {"failure": later.failure if later.is_told or later.refresh else merged["failure"]})
+        merged = Order(**{name: value or own[name] for name, value in vars(later).items()})
+        return replace(merged, failure=later.failure) if later.is_told or later.refresh else merged
 
 
 @dataclass(eq=False)
@@ -53,9 +53,11 @@ class Job:
 
     view: View
     publication: Publication
+    has_timer: bool = True
     order: Order | None = None
     tickets: list[Ticket] = field(default_factory=list)
     failures: int = 0
+    error: str | None = None
     last_end: datetime = LONG_AGO
     seen: int = 0
     is_verified: bool = False
@@ -75,7 +77,7 @@ class Job:
     @property
     def expiry(self) -> datetime | None:
         ttl = self.setup.ttl
-        return (self.publication.loaded_at or self.view.created_at) + ttl if ttl else None
+        return (self.publication.loaded_at or self.view.created_at) + ttl if ttl and self.has_timer else None
 
     @property
     def due(self) -> datetime | None:

@@ -90,7 +90,7 @@ class Link(ABC):
 
     @abstractmethod
     def apply(self, place: Place, changes: Changes) -> bool:
-        """False if the table turns out not to hold the rows that are to be removed."""
+        """After `is_as_left`. False if the table turns out not to hold the rows that are to be removed."""
 
     @abstractmethod
     def stamp(self, place: Place) -> object:

@@ -49,16 +49,29 @@ class Publisher:
         self._dispatcher.join()
         for key in list(self.jobs):
             self.remove(key)
+        while self._engine.targets.kept:
+            self._engine.targets.kept.popitem()[1].close()
 
     def wake(self) -> None:
         """Look at the clock again."""
         with self._changed:
             self._changed.notify()
 
+    def unfinished(self) -> list[View]:
+        """The views that are being published or are about to be, leaving aside those whose last try failed."""
+        with self._changed:
+            jobs = self.jobs.values()
+            return [job.view for job in jobs if job.thread or job.tickets or (job.order and not job.failures)]
+
+    def failures(self) -> dict[View, str]:
+        with self._changed:
+            return {job.view: job.error for job in self.jobs.values() if job.error}
+
     def job_for(self, view: View, publication: Publication | None = None) -> Job:
         with self._changed:
+            has_timer = self._engine.settings.pipeline.timers
             if view.key not in self.jobs:
-                self.jobs[view.key] = Job(view, publication or Publication(Status(view.created_at)))
+                self.jobs[view.key] = Job(view, publication or Publication(Status(view.created_at)), has_timer)
             return self.jobs[view.key]
 
     def order(self, job: Job, order: Order, *, is_urgent: bool = True) -> None:
@@ -94,12 +107,13 @@ class Publisher:
         return session is not None
 
     def remove(self, key: Key) -> Job | None:
-        """Returns once its load, if one is under way, has ended."""
+        """Waits for its load, if one is under way, to end. One that is stuck can no longer commit."""
+        deadline = time.monotonic() + _LONGEST_WAIT_SECONDS
         with self._changed:
             job = self.jobs.pop(key, None)
         if job is None:
             return None
-        while (thread := job.thread) and thread is not threading.current_thread():
+        while (thread := job.thread) and thread is not threading.current_thread() and time.monotonic() < deadline:
             if session := job.session:
                 self._interrupt(session)
             thread.join(0.05)
@@ -167,6 +181,7 @@ class Publisher:
             job.failures = job.failures + 1 if has_failed or outcome == BUSY else 0
             job.last_end, job.is_loading = self._engine.clock.now(), False
             job.thread = job.session = None
+            job.error = outcome.message if isinstance(outcome, SqlError) else None
             if has_failed:
                 job.try_again(order)
             elif outcome == BUSY:

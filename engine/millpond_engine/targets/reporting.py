@@ -60,7 +60,7 @@ class Reporter:
             self._set_state(LoadState.FAILED_LOAD, error="the server stopped during this load")
         if not self._job.publication.is_reported:
             with self.table() as table:
-                self.adopt(table and table.read())
+                self.adopt(table.read() if table else None)
                 if table:
                     table.write(self._job.publication.status)
             self.change(is_reported=True)
@@ -74,7 +74,7 @@ class Reporter:
         self._set_state(LoadState.LOADING)
         self.save()
         with self.table() as table:
-            row = table and table.read()
+            row = table.read() if table else None
             if row and row.load_number > self._job.publication.status.load_number:
                 self.change(status=row, copy=None)
                 self._set_state(LoadState.LOADING)
@@ -85,7 +85,7 @@ class Reporter:
     def write_loaded(self, links: Links, count: int) -> Status:
         """With the rows, where they share a target."""
         table = self._table_in(links)
-        row = table and table.read()
+        row = table.read() if table else None
         number = max(self._job.publication.status.load_number, row.load_number if row else 0) + 1
         status = Status(self._session.engine.clock.now(), True, LoadState.LOADED, count, number)
         if table:
@@ -122,7 +122,7 @@ class Reporter:
 
     def _write_failure(self) -> None:
         with self.table() as table:
-            row = table and table.read()
+            row = table.read() if table else None
             # A commit whose answer was lost may have counted.
             if table and not (row and row.load_number > self._job.publication.status.load_number):
                 table.write(self._job.publication.status)
@@ -135,4 +135,4 @@ class Reporter:
         self.change(status=status, is_reported=False, **fields)
 
     def _table_in(self, links: Links) -> StatusTable | None:
-        return self._place and StatusTable(links.to(self._place.target), self._place, self._view)
+        return StatusTable(links.to(self._place.target), self._place, self._view) if self._place else None

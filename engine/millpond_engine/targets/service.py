@@ -23,6 +23,7 @@ from millpond_engine.targets.awaiting import Owed, settle
 from millpond_engine.targets.fit import Field
 from millpond_engine.targets.jobs import Job, Order
 from millpond_engine.targets.links import Links
+from millpond_engine.targets.postgres.connection import Connection
 from millpond_engine.targets.publication import Publication, read_publications, save_publication
 from millpond_engine.targets.publisher import Publisher
 from millpond_engine.targets.scripts import ON_DROP, ON_START, run_by_itself
@@ -39,7 +40,8 @@ logger = logging.getLogger("millpond.targets")
 class Targets:
     """`invalid` are the jobs whose views hold back readers. `lent` are the links of the load that a script runs in.
 
-    `shapes` are remote tables' columns as last seen. `locks` and `loaded_at` serve attached databases.
+    `shapes` are remote tables' columns as last seen, and `kept` an idle connection to a server.
+    `locks` and `loaded_at` serve attached databases.
     """
 
     def __init__(self, engine: Engine) -> None:
@@ -49,6 +51,7 @@ class Targets:
         self.invalid: set[Job] = set()
         self.lent: dict[Session, Links] = {}
         self.shapes: dict[Place, list[Field]] = {}
+        self.kept: dict[str, Connection] = {}
         self.locks: dict[str, object] = {}
         self.loaded_at: dict[Place, int] = {}
         self._scratch: WeakKeyDictionary[Session, list[Name]] = WeakKeyDictionary()

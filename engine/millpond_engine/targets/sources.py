@@ -105,7 +105,7 @@ class RemoteSources:
     def _query(self) -> str:
         def call(reference: Reference) -> str | None:
             place = reference.place(self._session.engine.targets.servers)
-            return place and f"(FROM {self._macros[place]}())"
+            return f"(FROM {self._macros[place]}())" if place else None
 
         return substitute(self._typed, call) if self._macros else self._typed
 

@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 from millpond_dialect.errors import SqlError, State
@@ -66,7 +67,7 @@ class Turn:
         with self.reporter.table() as table:
             if table and not table.try_lock():
                 return BUSY
-            self.reporter.adopt(table and table.read())
+            self.reporter.adopt(table.read() if table else None)
             if self._is_anothers_enough():
                 self._refresh()
                 self.reporter.follow_another()
@@ -157,6 +158,7 @@ class Turn:
         place, refreshed_at = self.setup.table, self._refreshed_at()
         mark = links.to(place.target).mark(place) if place else ""
         status = self.reporter.write_loaded(links, count)
+        self.session.require_not_cancelled()
         self.job.is_verified = False
         links.commit()
         self.job.is_verified, self.job.seen = True, unit.tick
@@ -167,7 +169,7 @@ class Turn:
         """Whether the status stays as it is if there is nothing to send."""
         publication, order = self.job.publication, self.order
         if publication.is_refresh_failure and not (order.is_told or order.renews):
-            return bool(self._refreshed_at() <= publication.status.updated)
+            return self._refreshed_at() <= publication.status.updated
         return publication.status.state is LoadState.LOADED and not order.renews
 
     def _has_changed(self) -> bool:
@@ -176,8 +178,8 @@ class Turn:
             return self.session.engine.commits.written_since(self.view.name, self.job.seen)
         return self._refreshed_at() != self.job.publication.refreshed_at
 
-    def _refreshed_at(self) -> Any:
-        return self.session.catalog.states[self.view.key].refreshed_at
+    def _refreshed_at(self) -> datetime:
+        return self.session.catalog.states[self.view.key].refreshed_at or self.view.created_at
 
     @contextmanager
     def _snapshot(self) -> Iterator[tuple[Unit, Reading, Links]]:
@@ -191,7 +193,7 @@ class Turn:
             if unit.structure.views[self.view.key].name != self.view.name:
                 raise SqlError(State.SERIALIZATION_FAILURE, "the view was renamed meanwhile")
             reading = following.read(unit, self.view, self.job.publication.copy)
-            with Links(session, place and place.target) as links:
+            with Links(session, place.target if place else None) as links:
                 yield unit, reading, links
         finally:
             session.rollback()

@@ -32,7 +32,7 @@ _DEEPEST_VIEWS = 48
 def current_status(session: Session, job: Job) -> Status:
     """From the status table, which others may write, unless it cannot be reached or is behind."""
     with suppress(SqlError), Reporter(session, job).table() as table:
-        row = table and table.read()
+        row = table.read() if table else None
         if row and is_news(row, job.publication):
             session.engine.targets.publisher.when_idle(job, lambda: Reporter(session, job).adopt(row))
             return row

@@ -77,7 +77,6 @@ def connect(session: Session, target: str) -> Connection:
         cause = next(causes, "the connection failed") if isinstance(error, psycopg.OperationalError) else None
         message = cannot_connect(target) + (cause or "its url is not valid")
         raise SqlError(State.CONNECTION_FAILURE, message) from None
-    connection.session = session
     return connection
 
 

@@ -74,7 +74,7 @@ class PostgresLink(Link):
             self._fields(table, columns)
 
     def replace(self, place: Place, rows: Rows, stage: Place | None) -> int:
-        table = self._held(place)
+        table = look_up(self.server, place) if self._lock(place) else None
         if table is None:
             return self._load_new(place, rows)
         if stage and self.exists(stage):
@@ -102,7 +102,7 @@ class PostgresLink(Link):
         return send_rows(self.server, rows.query, place.sql, fields, freeze=place in self._fresh)
 
     def copy_over(self, stage: Place, place: Place, columns: tuple[Column, ...]) -> None:
-        self._held(place)
+        self._lock(place)
         own, staged = (self._fields_at(each, columns) for each in (place, stage))
         self.run(f"DELETE FROM {place.sql}")
         self.run(
@@ -110,9 +110,8 @@ class PostgresLink(Link):
         )
 
     def apply(self, place: Place, changes: Changes) -> bool:
-        table = self._held(place)
-        if table is None:
-            return False
+        self.server.is_worth_keeping = True
+        table = require_table(self.server, place)
         fields = self._fields(table, changes.rows.columns)
         if changes.removed and remove_rows(self.server, table, fields, changes) != changes.removed:
             return False
@@ -128,9 +127,8 @@ class PostgresLink(Link):
 
     def is_as_left(self, place: Place, mark: str, count: int, *, thoroughly: bool) -> bool:
         """Every row tells which transaction wrote it, so a later load cannot hide, even one that nobody recorded."""
-        if not self.exists(place):
+        if not self._lock(place):
             return False
-        self.run(f"LOCK TABLE {place.sql} IN SHARE ROW EXCLUSIVE MODE")
         (*then, loaded_by), (*now, current) = json.loads(mark), self._identity(place)
         if then != now or loaded_by > current:
             return False
@@ -143,12 +141,11 @@ class PostgresLink(Link):
         query = "SELECT oid, relfilenode, txid_current() FROM pg_class WHERE oid = to_regclass({})"
         return list(next(iter(self.run(query.format(quote_text(place.sql)))), (0, 0, 0)))
 
-    def _held(self, place: Place) -> Table | None:
-        """Locked against other writers, such as the load of a server that died while it committed."""
-        if not self.exists(place):
-            return None
-        self.run(f"LOCK TABLE {place.sql} IN SHARE ROW EXCLUSIVE MODE; SET CONSTRAINTS ALL DEFERRED")
-        return look_up(self.server, place)
+    def _lock(self, place: Place) -> bool:
+        """Against other writers, such as the load of a server that died while it committed. False if it is missing."""
+        if exists := self.exists(place):
+            self.run(f"LOCK TABLE {place.sql} IN SHARE ROW EXCLUSIVE MODE; SET CONSTRAINTS ALL DEFERRED")
+        return exists
 
     def _given(self, columns: tuple[Column, ...]) -> list[Field]:
         return as_fields(self._connection, columns)

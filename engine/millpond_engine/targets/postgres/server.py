@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -16,7 +16,7 @@ from psycopg.waiting import Wait
 from millpond_dialect.errors import SqlError, State
 from millpond_dialect.quoting import quote_text
 from millpond_engine.targets.fit import Field
-from millpond_engine.targets.postgres.connection import connect, errors_of
+from millpond_engine.targets.postgres.connection import Connection, connect, errors_of
 
 if TYPE_CHECKING:
     from millpond_engine.session import Session
@@ -38,16 +38,28 @@ class Description:
 
 
 class Server:
+    """A new connection costs as much as sending a small change, so one that `is_worth_keeping` serves the next."""
+
     def __init__(self, session: Session, target: str, *, for_reading: bool = False) -> None:
         self.session, self.target = session, target
-        self._connection = connect(session, target)
+        self.is_worth_keeping = False
         milliseconds = max(1, round(session.engine.settings.pipeline.conflict_wait_seconds * 1000))
         mode = "REPEATABLE READ READ ONLY" if for_reading else "READ COMMITTED"
         zone = quote_text(session.configuration.context.time_zone)
+        begin = _BEGIN.format(mode=mode, milliseconds=milliseconds, zone=zone)
+        if kept := session.engine.targets.kept.pop(target, None):
+            # The server may have restarted since.
+            with suppress(SqlError):
+                self._begin(kept, begin)
+                return
+        self._begin(connect(session, target), begin)
+
+    def _begin(self, connection: Connection, sql: str) -> None:
+        self._connection, connection.session = connection, self.session
         try:
-            self.run(_BEGIN.format(mode=mode, milliseconds=milliseconds, zone=zone))
+            self.run(sql)
         except BaseException:
-            self.close()
+            connection.close()
             raise
 
     @property
@@ -70,7 +82,10 @@ class Server:
         self.run("COMMIT")
 
     def close(self) -> None:
-        self._connection.close()
+        connection, kept = self._connection, self.session.engine.targets.kept
+        is_idle = connection.info.transaction_status is pq.TransactionStatus.IDLE
+        if not (self.is_worth_keeping and is_idle and kept.setdefault(self.target, connection) is connection):
+            connection.close()
 
     @contextmanager
     def attempt(self) -> Iterator[None]:

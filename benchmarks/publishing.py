@@ -1,0 +1,85 @@
+"""Publishing a view to PostgreSQL: a full load against psql's \\copy, and a small change against a full load."""
+
+import threading
+from collections.abc import Callable, Iterator
+
+import psutil
+import psycopg
+
+from benchmarks.harness import Bench, Figure, race, seconds, slowdown, speedup
+from tests.support.endpoint import Endpoint
+from tests.support.server import Server
+
+ROWS = """
+SELECT range AS id, (hash(range) % 50000)::INTEGER AS customer, DATE '2020-01-01' + (range % 1500)::INTEGER AS day,
+    (hash(range, 1) % 100000 / 100)::DECIMAL(12, 2) AS amount, 'order ' || hash(range, 2) % 100000000 AS note
+FROM range({count})
+"""
+COLUMNS = "id bigint, customer integer, day date, amount numeric(12,2), note text"
+# For each kind of target: what is run on it before the view is made, and after.
+TARGETS = {
+    "a table that Millpond made": ("", ""),
+    "one with a primary key added": ("", "ALTER TABLE {} ADD PRIMARY KEY (id)"),
+    "an existing table with a primary key": (f"CREATE TABLE {{}} ({COLUMNS})", "ALTER TABLE {} ADD PRIMARY KEY (id)"),
+}
+
+
+def run(bench: Bench) -> Iterator[Figure]:
+    count = round(1_000_000 * bench.scale)
+    with (
+        bench.postgres.fresh_database() as target,
+        bench.server(config=f'[targets.pg]\nurl = "{target.url()}"') as server,
+        server.connect() as db,
+    ):
+        db.execute(f"CREATE TABLE orders AS {ROWS.format(count=count)}")
+        db.execute("COPY orders TO 'data/orders.tsv' (FORMAT csv, DELIMITER '\t', HEADER false)")
+        for number, (kind, steps) in enumerate(TARGETS.items()):
+            yield from _measure(server, db, target, f"published_{number}", kind, *steps)
+
+
+def _measure(
+    server: Server, db: psycopg.Connection, target: Endpoint, name: str, kind: str, before: str, after: str
+) -> Iterator[Figure]:
+    target.psql(f"{before.format(name)}; DROP TABLE IF EXISTS copied; CREATE TABLE copied ({COLUMNS})")
+    db.execute(f"CREATE MATERIALIZED VIEW {name} OPTIONS (MATERIALIZED_TABLE 'pg.public.{name}') AS FROM orders")
+    target.psql(f"{after.format(name)}; {after.format('copied')}")
+
+    def publish() -> None:
+        db.execute(f"CALL SYSADMIN.loadMatView('public', '{name}')")
+
+    def copy() -> None:
+        target.psql(f"TRUNCATE copied;\n\\copy copied FROM '{server.data / 'orders.tsv'}'")
+
+    full, plain = race(publish, copy)
+    yield slowdown(f"Full load of {kind}, against \\copy", full, plain, at_most=None if before else 1.3)
+    yield Figure(f"Memory added by a full load of {kind}", _growth(server, publish) / 2**20, "MB", at_most=200)
+    target.psql(f"VACUUM {name}; CHECKPOINT")
+    changes = []
+    for round_ in range(6):
+        db.execute(f"UPDATE orders SET amount = amount + 1 WHERE id % 1000 = {round_}")
+        changes.append(seconds(lambda: db.execute(f"REFRESH MATERIALIZED VIEW {name}")))
+    assert db.execute("SELECT method FROM pipeline_targets()").fetchall() == [("changes",)]
+    total = "SELECT count(*), sum(amount) FROM"
+    assert target.psql(f"{total} {name}") == "{}|{}".format(*db.execute(f"{total} orders").fetchall()[0])
+    yield speedup(f"Refreshing and publishing a 0.1% update of {kind}", sorted(changes[1:])[2], full, at_least=10)
+    yield speedup("The first such update", changes[0], full)
+    db.execute(f"DROP MATERIALIZED VIEW {name}")
+
+
+def _growth(server: Server, action: Callable[[], object]) -> int:
+    """The most that the server's resident memory rises by, in bytes."""
+    process, done = psutil.Process(server.process.pid), threading.Event()
+    sizes = [process.memory_info().rss]
+
+    def watch() -> None:
+        while not done.wait(0.01):
+            sizes.append(process.memory_info().rss)
+
+    watcher = threading.Thread(target=watch)
+    watcher.start()
+    try:
+        action()
+    finally:
+        done.set()
+        watcher.join()
+    return max(sizes) - sizes[0]

@@ -1,0 +1,151 @@
+"""Statements that name a target's tables, and OPTION NOCACHE."""
+
+import asyncio
+from datetime import date
+from decimal import Decimal
+
+import asyncpg
+import pytest
+
+from millpond_dialect.tokens import tokenize
+from millpond_engine.targets.references import references
+from tests.targets.helpers import bag, publish, refused, rows, value
+
+
+@pytest.fixture
+def remote(pg):
+    pg.execute(
+        "CREATE TABLE remote (id int PRIMARY KEY, label text DEFAULT 'none'); INSERT INTO remote VALUES (1), (20)"
+    )
+
+
+@pytest.mark.parametrize(
+    ("sql", "names"),
+    [
+        ("SELECT a, b FROM t x, s.u JOIN (v LEFT JOIN w USING (k)) ON f(a, b), z ORDER BY a, b", "t s.u v w z"),
+        ("SELECT extract(day FROM d), a IS NOT DISTINCT FROM b, (FROM t), [c, d] FROM u, range(3)", "t u -"),
+        ("WITH t AS (FROM t), u(a) AS MATERIALIZED (FROM t, v) FROM u, t, w", "t v w"),
+        ("WITH RECURSIVE t AS (FROM u UNION FROM t) TABLE t", "u"),
+        ("DELETE FROM t USING u, 'f.csv' WHERE a IN (TABLE v) RETURNING a, b", "u - v"),
+        ("UPDATE t SET a = 1, b = 2 FROM u", "u"),
+        ("CREATE TABLE t AS PIVOT u ON a USING sum(b)", "u"),
+        ("INSERT INTO t VALUES (1), (2) ON CONFLICT (a) DO UPDATE SET a = 1, b = 2", ""),
+    ],
+)
+def test_the_tables_that_a_statement_reads(sql, names):
+    assert " ".join(".".join(each.parts) or "-" for each in references(tokenize(sql))) == names
+
+
+def test_a_statement_on_one_target_runs_there(db, pg):
+    db.execute("CREATE TABLE pg.public.made (id serial, n numeric, at date, tags text[])")
+    assert db.execute("INSERT INTO pg.public.made (n, tags) VALUES (7, '{a}'), (0.123456789012345, NULL)").rowcount == 2
+    update = "UPDATE pg.public.made SET at = %s WHERE pg.public.made.id = %s AND tags[1] = %s RETURNING at"
+    assert db.execute(update, [date(2020, 1, 2), 1, "a"]).fetchall() == [(date(2020, 1, 2),)]
+    query = "SELECT 7 / 2, sum(n), sum(n) AS sum, max(tags), '::1'::inet::text FROM {}made"
+    assert rows(db, query.format("pg.public.")) == rows(pg, query.format(""))
+    assert value(db, "SELECT sum(n) FROM pg.public.made") == Decimal("7.123456789012345")
+    db.execute("TRUNCATE pg.public.made; execute pg.native('COMMENT ON TABLE made IS ''it''''s mine''')")
+    assert rows(pg, "SELECT count(*), obj_description('made'::regclass) FROM made") == [(0, "it's mine")]
+    db.execute("DROP TABLE pg.public.made")
+    with refused("42P01", "Target 'pg'"):
+        db.execute("FROM pg.public.made")
+
+
+def test_prepared_statements_are_described_without_running(database, pg, remote):
+    async def run():
+        client = await asyncpg.connect(database.url())
+        await client.execute("CREATE MATERIALIZED VIEW v AS FROM items")
+        insert = await client.prepare("INSERT INTO pg.public.remote FROM v WHERE id > $1 OPTION NOCACHE")
+        assert value(pg, "SELECT count(*) FROM remote") == 2
+        await insert.fetch(7)
+        found = [
+            await client.fetchval("SELECT label FROM pg.public.remote WHERE id = $1", 9),
+            await client.fetchval("SELECT count(*) FROM items JOIN pg.public.remote USING (id) WHERE id > $1", 1),
+            await client.fetchval("CALL SYSADMIN.loadMatView($1, $2, $3)", "public", "v", False),
+        ]
+        await client.close()
+        return found
+
+    assert asyncio.run(run()) == ["item 9", 2, 10]
+
+
+def test_local_and_remote_tables_together(db, publishing_server, remote):
+    assert rows(db, "SELECT items.label, remote.label FROM items JOIN pg.public.remote USING (id)") == [
+        ("item 1", "none")
+    ]
+    db.execute("CREATE TABLE kept AS FROM pg.public.remote; INSERT INTO kept SELECT r.* FROM pg.public.remote r")
+    assert value(db, "SELECT sum(id) FROM kept") == 42
+    db.execute("COPY pg.public.remote TO 'data/remote.csv'")
+    assert (publishing_server.data / "remote.csv").read_text() == "id,label\n1,none\n20,none\n"
+    assert rows(db, "FROM duckdb_tables() WHERE temporary AND table_name LIKE '%scratch%'") == []
+    for statement in ("DELETE FROM pg.public.remote USING items", "CREATE VIEW p AS FROM pg.public.remote"):
+        with refused("0A000"):
+            db.execute(statement)
+
+
+def test_insert_sends_local_rows(db, pg, remote):
+    assert db.execute("INSERT INTO pg.public.remote (id) SELECT id + 100.4 FROM items WHERE id < 2").rowcount == 2
+    db.execute("WITH one AS (FROM items WHERE id = 2) INSERT INTO pg.public.remote BY NAME SELECT label, id FROM one")
+    upsert = "INSERT INTO pg.public.remote AS r SELECT a.* FROM items a JOIN items b ON a.id = b.id WHERE a.id = 1"
+    assert rows(db, upsert + " ON CONFLICT (id) DO UPDATE SET label = r.label || '!' RETURNING label") == [("none!",)]
+    with refused("23505"):
+        db.execute("INSERT INTO pg.public.remote FROM items")
+    with refused("42601"):
+        db.execute("INSERT INTO pg.public.remote SELECT *, 1 FROM items")
+    assert rows(pg, "TABLE remote ORDER BY 1") == [
+        (1, "none!"),
+        (2, "item 2"),
+        (20, "none"),
+        (100, "none"),
+        (101, "none"),
+    ]
+
+
+def test_writes_to_a_target_follow_the_clients_transaction(db, pg, remote):
+    for end, count in (("ROLLBACK", 2), ("COMMIT", 10)):
+        db.execute("BEGIN; DELETE FROM pg.public.remote; INSERT INTO pg.public.remote FROM items")
+        assert (value(db, "SELECT count(*) FROM pg.public.remote"), value(pg, "SELECT count(*) FROM remote")) == (10, 2)
+        db.execute(end)
+        assert value(pg, "SELECT count(*) FROM remote") == count
+    for statements, state in (
+        ("BEGIN; DELETE FROM pg.public.remote; DELETE FROM items", "25001"),
+        ("BEGIN; DELETE FROM items; DELETE FROM pg.public.remote", "25001"),
+        ("BEGIN READ ONLY; DELETE FROM pg.public.remote", "25006"),
+        ("BEGIN READ ONLY; execute pg.native('DELETE FROM remote')", "25006"),
+    ):
+        with refused(state):
+            db.execute(statements)
+        db.execute("COMMIT")
+    assert bag(pg, "remote") == bag(db, "items") and value(db, "SELECT count(*) FROM items") == 10
+
+
+def test_a_slow_statement_on_a_target_times_out(db, remote):
+    db.execute("SET statement_timeout = 200")
+    with refused("57014"):
+        db.execute("SELECT pg_sleep(200) FROM pg.public.remote")
+
+
+def test_a_view_copies_its_remote_sources_on_each_run(db, pg, remote):
+    db.execute("CREATE MATERIALIZED VIEW v AS SELECT remote.* FROM pg.public.remote JOIN items ON items.id = remote.id")
+    pg.execute(
+        "ALTER TABLE remote ADD more int; INSERT INTO remote SELECT generate_series(2, 30000) ON CONFLICT DO NOTHING"
+    )
+    db.execute("REFRESH MATERIALIZED VIEW v")
+    assert rows(db, "FROM v ORDER BY id") == rows(pg, "SELECT * FROM remote WHERE id < 10 ORDER BY id")
+    assert ("pg.public.remote", "opaque", "v") in rows(db, "FROM pipeline_lineage()")
+    assert rows(db, "SELECT is_active, is_incremental FROM pipeline_views()") == [(True, False)]
+
+
+def test_nocache_reads_the_named_views_or_all_of_them_live(db):
+    db.execute("""
+        CREATE SCHEMA other; CREATE TABLE other.items AS SELECT 0 AS id;
+        CREATE MATERIALIZED VIEW low CONSTRAINT odd EXPECT (id % 2 = 1) ON VIOLATION DROP ROW AS FROM items;
+        CREATE VIEW plain AS FROM low;
+    """)
+    publish(db, "MATVIEW_TTL 3600000", name="high", query="SELECT count(*) AS n FROM plain")
+    db.execute("INSERT INTO items VALUES (11, ''), (12, ''); SET search_path = other, public")
+    query = "SELECT public.high.n, (SELECT count(*) FROM plain) FROM public.high "
+    options = ("", "OPTION NOCACHE low", "OPTION NOCACHE high", "OPTION NOCACHE high, low", "OPTION NOCACHE")
+    assert [rows(db, query + option)[0] for option in options] == [(5, 5), (5, 6), (5, 5), (6, 6), (6, 6)]
+    with refused("42P01"):
+        db.execute(query + "OPTION NOCACHE missing")
