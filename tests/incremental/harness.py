@@ -32,18 +32,24 @@ class Pond:
         runs = f"pipeline_refreshes() WHERE view_name = {quote_text(name)}"
         return self.run(f"SELECT method, reason FROM {runs} ORDER BY run_id DESC LIMIT 1")[0]
 
-    def text(self, query):
-        """Types and rows. Doubles lose their last digits, which depend on the order of addition."""
-        types = [row[1] for row in self.run(f"DESCRIBE FROM ({query})")]
-        rows = self.run(f"SELECT CAST(COLUMNS(*) AS VARCHAR) FROM ({query})")
-        return types, [tuple(map(_rounded, row, types)) for row in rows]
+    def types(self, query):
+        return [str(each) for each in self.session.describe(classify(query)).types]
+
+    def text(self, query, types, *extra):
+        """Doubles lose their last digits, which depend on the order of addition. `extra` expressions follow each row."""
+        rows = self.run(f"SELECT {', '.join(['CAST(COLUMNS(*) AS VARCHAR)', *extra])} FROM ({query})")
+        return [(*map(_rounded, row, types), *row[len(types) :]) for row in rows]
 
     def assert_same(self, actual, expected, *, ordered=False):
-        (actual_types, actual_rows), (expected_types, expected_rows) = self.text(actual), self.text(expected)
-        assert actual_types == expected_types
-        extra, missing = Counter(actual_rows) - Counter(expected_rows), Counter(expected_rows) - Counter(actual_rows)
-        assert not extra and not missing, f"extra {list(extra.items())[:5]}, missing {list(missing.items())[:5]}"
-        assert not ordered or actual_rows == expected_rows, "the order differs"
+        types = self.types(expected)
+        assert self.types(actual) == types
+        assert_rows(self.text(actual, types), self.text(expected, types), ordered=ordered)
+
+
+def assert_rows(actual, expected, *, ordered=False):
+    extra, missing = Counter(actual) - Counter(expected), Counter(expected) - Counter(actual)
+    assert not extra and not missing, f"extra {list(extra.items())[:5]}, missing {list(missing.items())[:5]}"
+    assert not ordered or actual == expected, "the order differs"
 
 
 def _rounded(value, type_):

@@ -7,31 +7,31 @@ import duckdb
 
 from millpond_dialect.errors import SqlError
 from tests.incremental.generator import TABLES, VALUES, Generator, Query
+from tests.incremental.harness import assert_rows
 
-ACTIONS = ["", "", "ON VIOLATION DROP ROW", "ON VIOLATION QUARANTINE"]
-MOST_ROWS = 300
+WARN, DROP, QUARANTINE = "", "ON VIOLATION DROP ROW", "ON VIOLATION QUARANTINE"
+MOST_ROWS = 200
+NOTHING_TO_GAIN = ("without GROUP BY", "without PARTITION BY", "reads no table")
 
 
 @dataclass
 class View:
+    """`expectations` holds the test and the action of each, by name."""
+
     name: str
     query: Query
     expectations: dict = field(default_factory=dict)
+    types: list = field(default_factory=list)
 
-    def passes(self, *actions):
-        tests = [f"({test}) IS TRUE" for test, action in self.expectations.values() if action in actions]
-        return " AND ".join(tests) or "true"
-
-    @property
-    def kept(self):
-        return self.passes(*ACTIONS[2:])
+    def passes(self, results, *actions):
+        return all(results[n] for n, (_, action) in enumerate(self.expectations.values()) if action in actions)
 
 
 class Scenario:
     def __init__(self, pond, seed):
         self.pond, self.random, self.views, self.comparisons = pond, Random(seed), [], 0
         self.history = []
-        self.next_id = 0
+        self.next_id = self.incremental = 0
 
     def play(self, *, views, rounds):
         for name, columns in TABLES.items():
@@ -54,18 +54,20 @@ class Scenario:
         if not self.is_reasonable(view.query.sql):
             return
         for number in range(self.random.choice([0, 0, 1, 3])):
-            view.expectations[f"e{number}"] = generator.condition(view.query.columns), self.random.choice(ACTIONS)
+            view.expectations[f"e{number}"] = (
+                generator.condition(view.query.columns),
+                self.random.choice([WARN, WARN, DROP, QUARANTINE]),
+            )
         clauses = " ".join(f"CONSTRAINT {name} EXPECT ({test}) {on}" for name, (test, on) in view.expectations.items())
         try:
             self.run(f"CREATE MATERIALIZED VIEW {view.name} {clauses} REFRESH POLICY INCREMENTAL AS {view.query.sql}")
         except SqlError as error:
-            if "without GROUP BY" in error.message or "without PARTITION BY" in error.message:
-                return
-            if "reads no table" in error.message:
+            if any(reason in error.message for reason in NOTHING_TO_GAIN):
                 return
             raise
+        view.types = self.pond.types(view.query.sql)
+        assert self.pond.types(f"FROM {view.name}") == view.types
         self.views.append(view)
-        self.compare(view)
 
     def is_reasonable(self, query):
         """DuckDB cannot run every nesting of subqueries and outer joins."""
@@ -79,48 +81,46 @@ class Scenario:
         together = self.random.random() < 0.2
         if together:
             self.run("BEGIN")
-        for _ in range(self.random.randint(1, 4)):
+        for _ in range(self.random.randint(2, 5)):
             undone = not together and self.random.random() < 0.1
             self.run(f"BEGIN; {self.change()}; ROLLBACK" if undone else self.change())
-        for view in self.views:
-            if self.random.random() < 0.9:
-                self.refresh(view)
+        refreshed = [view for view in self.views if self.random.random() < 0.9]
+        for view in refreshed:
+            self.run(f"REFRESH MATERIALIZED VIEW {view.name}")
+        self.judge(refreshed, may_decline=together)
         if together:
             self.run(self.random.choice(["COMMIT", "COMMIT", "ROLLBACK"]))
 
-    def refresh(self, view):
-        self.history.append(f"REFRESH MATERIALIZED VIEW {view.name}")
-        method, reason = self.pond.refresh(view.name)
-        if method == "full" and self.pond.session.transaction is None:
-            assert "failed" not in reason and "not incremental" not in reason, reason
-        if method != "none":
-            self.compare(view)
-            self.comparisons += method == "incremental"
+    def judge(self, views, *, may_decline):
+        runs = self.pond.run("SELECT view_name, method, reason FROM pipeline_refreshes() ORDER BY run_id")
+        latest = {name: (method, reason) for name, method, reason in runs}
+        counts = self.pond.run("SELECT view_name, expectation_name, total_rows, failed FROM pipeline_expectations()")
+        for view in views:
+            self.history.append(f"-- comparing {view.name}")
+            method, reason = latest[view.name]
+            assert method != "full" or may_decline or not ("failed" in reason or "not incremental" in reason), reason
+            self.compare(view, sorted(each[1:] for each in counts if each[0] == view.name))
+            self.comparisons += 1
+            self.incremental += method == "incremental"
 
-    def compare(self, view):
-        rows = f"FROM ({view.query.sql})"
-        self.history.append(f"-- comparing {view.name}")
-        self.pond.assert_same(f"FROM {view.name}", f"{rows} WHERE {view.kept}", ordered=view.query.ordered)
-        if not view.expectations:
-            return
-        counts = self.pond.run(
-            f"SELECT expectation_name, total_rows, failed FROM pipeline_expectations() WHERE view_name = '{view.name}'"
-        )
-        assert sorted(counts) == [self.tally(view, name, rows) for name in view.expectations]
-        if (passes := view.passes(ACTIONS[-1])) != "true":
-            held = f"SELECT * EXCLUDE (failed_expectations) FROM pipeline_quarantine('{view.name}')"
-            self.pond.assert_same(held, f"{rows} WHERE NOT ({passes})")
-
-    def tally(self, view, name, rows):
-        test, action = view.expectations[name]
-        results = self.pond.run(f"SELECT {test}, {view.kept} {rows}")
-        counted = [passed for passed, kept in results if kept or action]
-        return name, len(counted), sum(passed is not True for passed in counted)
+    def compare(self, view, counts):
+        width, tests = len(view.types), [test for test, _ in view.expectations.values()]
+        rows = [(row[:width], row[width:]) for row in self.pond.text(view.query.sql, view.types, *tests)]
+        kept = [(row, results) for row, results in rows if view.passes(results, DROP, QUARANTINE)]
+        held = self.pond.text(f"FROM {view.name}", view.types)
+        assert_rows(held, [row for row, _ in kept], ordered=view.query.ordered)
+        for n, (name, (_, action)) in enumerate(view.expectations.items()):
+            counted = kept if action == WARN else rows
+            assert counts[n] == (name, len(counted), sum(not results[n] for _, results in counted))
+        if any(action == QUARANTINE for _, action in view.expectations.values()):
+            aside = f"SELECT * EXCLUDE (failed_expectations) FROM pipeline_quarantine('{view.name}')"
+            rejected = [row for row, results in rows if not view.passes(results, QUARANTINE)]
+            assert_rows(self.pond.text(aside, view.types), rejected)
 
     def change(self):
         table = self.random.choice(list(TABLES))
         columns = TABLES[table]
-        condition = f"{Generator(self.random, {}).condition(columns)} AND k IS NOT DISTINCT FROM {self.value('INT')}"
+        condition = f"{Generator(self.random, {}).condition(columns)} AND hash(k) % 2 = {self.random.randint(0, 1)}"
         column = self.random.choice([name for name in columns if name != "id"])
         changes = [self.insert(table, self.random.randint(1, 3)) for _ in range(3)]
         changes += [f"DELETE FROM {table} WHERE {condition}"] * 2

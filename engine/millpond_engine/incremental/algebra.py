@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from millpond_engine.incremental.operators.accumulators import Call
 from millpond_engine.incremental.operators.aggregate import Aggregate
-from millpond_engine.incremental.operators.base import Operator, bottom_up
+from millpond_engine.incremental.operators.base import Operator, bottom_up, equalities
 from millpond_engine.incremental.operators.join import Join
 from millpond_engine.incremental.operators.linear import Filter, Project, Unnest
 from millpond_engine.incremental.operators.marks import Marks, Probe
@@ -16,7 +16,7 @@ from millpond_engine.incremental.operators.staged import Staged, Stored
 from millpond_engine.incremental.sql import Columns, Conditions, Expression, columns_of
 from millpond_engine.names import Column
 
-_KEEPS_FIRST_INPUT = (Project, Unnest, Marks, Subquery, Lateral)
+_KEEPS_FIRST_INPUT = (Project, Unnest, Join, Marks, Subquery, Lateral)
 
 
 def where(operator: Operator, conditions: Iterable[Expression]) -> Operator:
@@ -40,20 +40,32 @@ def _is_correlated(operator: Operator) -> bool:
 
 
 def _push(operator: Operator, condition: Expression) -> Operator:
-    passable = (
-        isinstance(operator, Join)
-        or _is_correlated(operator)
-        or type(operator) in _KEEPS_FIRST_INPUT
-        or (isinstance(operator, OuterJoin) and not operator.full)
-        or (type(operator) is Recompute and not operator.shared)
-    )
+    if isinstance(operator, Marks) and (absorbed := _absorbed(operator, condition)):
+        return absorbed
     for n, each in enumerate(operator.inputs if isinstance(operator, Join) else operator.inputs[:1]):
-        # A filter that is already there must not keep a join condition from its join.
-        if _fits(condition, each) and (passable or (isinstance(operator, Filter) and condition.harmless)):
+        if _fits(condition, each) and _lets_through(operator, condition):
             return replace(operator, inputs=(*operator.inputs[:n], _push(each, condition), *operator.inputs[n + 1 :]))
     if isinstance(operator, Join):
         return replace(operator, conditions=(*operator.conditions, condition))
     return _filter(operator, condition)
+
+
+def _lets_through(operator: Operator, condition: Expression) -> bool:
+    if isinstance(operator, Filter):  # which may be there to keep from a later condition the rows that it would fail on
+        return _is_correlated(operator) or (condition.harmless and bool(operator.inputs[0].inputs))
+    if isinstance(operator, OuterJoin):
+        return not operator.full
+    return type(operator) in _KEEPS_FIRST_INPUT or (type(operator) is Recompute and not operator.shared)
+
+
+def _absorbed(marks: Marks, condition: Expression) -> Marks | None:
+    """A test of a mark makes a semi or anti join of it."""
+    for probe in marks.probes:
+        wanted = {probe.mark: True, f"NOT {probe.mark}": False}.get(condition.sql.strip("()"))
+        if wanted is not None and probe.wanted is None:
+            probes = tuple(replace(each, wanted=wanted) if each is probe else each for each in marks.probes)
+            return replace(marks, probes=probes)
+    return None
 
 
 def split(operator: Operator) -> tuple[Operator, Conditions]:
@@ -101,11 +113,33 @@ def join(left: Operator, right: Operator) -> Operator:
 
 def mark(left: Operator, right: Operator, conditions: Conditions, column: Column) -> Operator:
     """Adds whether each row has a match. Marks that look for the same keys share one pass over `left`."""
-    marked = Marks((left, right), (*left.columns, column), (Probe(column.name, conditions),))
-    if isinstance(left, Marks) and left.equated(0) and left.equated(0) == marked.equated(0):
-        if not columns_of(conditions).intersection(probe.mark for probe in left.probes):
-            return Marks((*left.inputs, right), marked.columns, left.probes + marked.probes)
+    inputs = (left, distinct_keys(left, right, conditions) or right)
+    marked = Marks(inputs, (*left.columns, column), (Probe(column.name, conditions),))
+    if not isinstance(left, Marks) or columns_of(conditions).intersection(probe.mark for probe in left.probes):
+        return marked
+    if left.equated(0) and left.equated(0) == marked.equated(0):
+        return Marks((*left.inputs, inputs[1]), marked.columns, left.probes + marked.probes)
     return marked
+
+
+def outer_join(left: Operator, right: Operator, conditions: Conditions, *, full: bool) -> Operator:
+    sides = [(left, right), (right, left)] if full else [(left, right)]
+    witnesses = [distinct_keys(kept, other, conditions) or other for kept, other in sides]
+    return OuterJoin((left, right, *witnesses), left.columns + right.columns, conditions, full)
+
+
+def distinct_keys(left: Operator, right: Operator, conditions: Conditions) -> Operator | None:
+    """If all that matters of `right` is which values it has in some columns, those values, each once.
+
+    They change far less often than its rows, and save scanning it for the other matches of a removed one.
+    """
+    own = [each for each in conditions if not each.columns.isdisjoint(right.names)]
+    pairs = equalities(tuple(own), right.names, left.names)
+    if not pairs or len(pairs) < len(own):
+        return None
+    keys = tuple(column for column in right.columns if column.name in dict(pairs))
+    known = right.key()
+    return right if known is not None and known <= dict(pairs).keys() else aggregate(share(right), keys)
 
 
 def aggregate(operator: Operator, keys: Columns, calls: Sequence[Call] = ()) -> Operator:

@@ -47,18 +47,19 @@ def identity(columns: Sequence[Column], prefix: str = "") -> list[str]:
 
 def totals(signed: str, columns: Sequence[Column]) -> str:
     """Each distinct row of a signed relation with the sum of its weights, unless that is zero."""
-    total = f"CAST(sum({WEIGHT}) AS BIGINT) AS {WEIGHT}"
+    total = f"CAST(sum({WEIGHT}) AS INTEGER) AS {WEIGHT}"
     return select([*names(columns), total], signed, group_by(identity(columns)), f"HAVING sum({WEIGHT}) <> 0")
 
 
-def copies(count: str) -> str:
-    """A select item that repeats the row `abs(count)` times, with the sign of `count`."""
-    return f"unnest(repeat([CAST(sign({count}) AS INTEGER)], abs({count})))"
+def repeated(counted: str, columns: Sequence[Column]) -> str:
+    """Turns totals back into rows with a weight of 1 or -1."""
+    copies = f"unnest(repeat([CAST(sign({WEIGHT}) AS INTEGER)], abs({WEIGHT}))) AS {WEIGHT}"
+    return select([*names(columns), copies], counted)
 
 
 def netted(signed: str, columns: Sequence[Column]) -> str:
     """A signed relation without the rows that cancel out."""
-    return select([*names(columns), f"{copies(WEIGHT)} AS {WEIGHT}"], totals(signed, columns))
+    return repeated(totals(signed, columns), columns)
 
 
 def quoted(columns: Sequence[Column]) -> list[Column]:

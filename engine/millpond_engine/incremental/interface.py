@@ -27,11 +27,15 @@ class Target:
 
 @dataclass(frozen=True)
 class Delta:
-    """A source's changes: a bracketed query for its logged columns and WEIGHT, in which rows may cancel out."""
+    """A source's changes: a bracketed query for its logged columns and WEIGHT, in which rows may cancel out.
+
+    `updated` is how many of the removed rows an UPDATE replaced, if that is known. It only guides the choice of SQL.
+    """
 
     relation: str
     added: int
     removed: int
+    updated: int | None = None
 
 
 @dataclass(frozen=True)

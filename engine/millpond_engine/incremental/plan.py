@@ -135,10 +135,9 @@ def _check_worth(root: Operator) -> None:
 
     def gains(operator: Operator) -> bool:
         reason = operator.starts_over() if isinstance(operator, Staged) and not operator.outer else None
-        if reason and all(isinstance(each, Scan) or len(each.inputs) == 1 for each in bottom_up(operator)):
-            if not any(isinstance(each, Staged) for each in bottom_up(operator)[:-1]):
-                reasons.append(reason)
-                return False
+        if reason and not any(isinstance(each, Staged) for each in bottom_up(operator)[:-1]):
+            reasons.append(reason)
+            return False
         return isinstance(operator, Scan) or any(map(gains, operator.inputs))
 
     if not gains(root):

@@ -16,12 +16,14 @@ from millpond_engine.names import RESERVED_PREFIX, WEIGHT, Name
 class Changes:
     """What turns an operator's old rows into its new ones: its columns, and a WEIGHT of 1 or -1.
 
-    Rows may cancel out, and in `noisy` changes many are likely to. `held` ones are cheap to read again.
+    Rows may cancel out, which many are likely to if they are `noisy`, and hardly any if they were `netted`.
+    `held` ones are cheap to read again.
     """
 
     relation: str
     noisy: bool = False
     held: bool = False
+    netted: bool = False
 
 
 class Changing(Protocol):
@@ -37,6 +39,7 @@ class Run:
     def __init__(self, connection: DuckDBPyConnection, deltas: Mapping[Name, Delta], *, cautious: bool) -> None:
         self.deltas = deltas
         self.cautious = cautious
+        self.last_count = 0
         self._connection = connection
         self._known: dict[Changing, Changes | None] = {}
         self._tables: list[str] = []
@@ -69,7 +72,8 @@ class Run:
         return table if self.write(f"CREATE TEMP TABLE {table} AS {query}") else None
 
     def write(self, statement: str) -> int:
-        return int(self.row(statement)[0])
+        self.last_count = int(self.row(statement)[0])
+        return self.last_count
 
     def row(self, query: str) -> Sequence[Any]:
         return self._connection.execute(query).fetchall()[0]

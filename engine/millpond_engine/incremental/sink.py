@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from millpond_engine.expectations import Checks
-from millpond_engine.incremental.bags import Bag, volume
+from millpond_engine.incremental.bags import VOLUME, Bag, volume
 from millpond_engine.incremental.exact import quoted, totals
 from millpond_engine.incremental.interface import Applied, Target
 from millpond_engine.incremental.operators.base import Operator
@@ -15,7 +15,7 @@ from millpond_engine.names import RESERVED_PREFIX, WEIGHT, Column
 
 @dataclass(frozen=True)
 class Sink:
-    """`outputs` are the root's columns for the view's. With an `order`, any change rewrites the table."""
+    """`outputs` are the root's columns for the view's. With an `order`, or just one row, a change rewrites it."""
 
     root: Operator
     outputs: Columns
@@ -23,21 +23,24 @@ class Sink:
     target: Target
 
     def query(self) -> str:
-        return self._ordered([f"{own.name} AS {column.name}" for own, column in self._pairs()])[1:-1]
+        return self._named(names(self.outputs))[1:-1]
 
     def apply(self, run: Run) -> Applied:
         checks = Checks(self.target.expectations)
         changes = run.changes(self.root)
-        net = changes and run.hold(self._totals(changes.relation))
+        rewrites = self.order is not None or self.root.key() == frozenset()
+        if changes and changes.netted and rewrites and not checks.expectations:
+            net: str | None = changes.relation
+        else:
+            net = changes and run.hold(self._totals(changes.relation))
         if net is None:
             return Applied(0, 0, 0, (0,) * len(checks.expectations))
-        columns = quoted(self.target.columns)
         kept = select(["*"], net, f"WHERE {checks.kept}") if checks.rejects else net
-        if self.order:
-            added, removed = run.row(select(volume(), self._unsorted(kept)))
-            self._rewrite(run, checks)
+        columns = quoted(self.target.columns)
+        if rewrites:
+            added, removed = self._rewrite(run, checks, kept)
         else:
-            added, removed = Bag(self.target.table.sql, columns).apply(run, kept)
+            added, removed = Bag(self.target.table.sql, columns, key=self._key()).apply(run, kept)
         if checks.quarantines and self.target.quarantine:
             rejected = self._unsorted(select(["*"], net, f"WHERE {checks.quarantined}"))
             Bag(self.target.quarantine.sql, columns, [checks.failed_names]).apply(run, rejected)
@@ -47,11 +50,18 @@ class Sink:
         total, *failed = run.row(select(counts, net))
         return Applied(added, removed, total, tuple(failed))
 
+    def _key(self) -> list[str] | None:
+        shown = {own.name: column.name for own, column in self._pairs() if alike(own, column)}
+        key = self.root.key()
+        return [shown[name] for name in key] if key is not None and key <= shown.keys() else None
+
     def _totals(self, changes: str) -> str:
         """A row that only moves within the order is a change too."""
         hidden = self._sort_keys()
-        items = [*self._converted(), *(f"{own} AS {column.name}" for own, column in hidden.items()), WEIGHT]
-        return totals(select(items, changes), [*quoted(self.target.columns), *hidden.values()])
+        columns = [*quoted(self.target.columns), *hidden.values()]
+        return totals(
+            f"{select([*self._converted(), *hidden, WEIGHT], changes)} AS result({', '.join(names(columns))})", columns
+        )
 
     def _unsorted(self, net: str) -> str:
         return totals(net, quoted(self.target.columns)) if self._sort_keys() else net
@@ -65,25 +75,26 @@ class Sink:
             if column.name in wanted
         }
 
-    def _rewrite(self, run: Run, checks: Checks) -> None:
-        table = self.target.table.sql
-        run.write(f"DELETE FROM {table}")
-        if not checks.rejects:
-            run.write(f"INSERT INTO {table} {self._ordered(names(self.outputs))}")
-        else:
-            run.write(f"INSERT INTO {table} FROM {self._ordered(self._converted())} WHERE {checks.kept}")
+    def _rewrite(self, run: Run, checks: Checks, kept: str) -> tuple[int, int]:
+        """A row that only moves counts as removed and added."""
+        added, removed = volume(run.row(select(VOLUME, kept)))
+        if added or removed:
+            rows = self._ordered(names(self.outputs))
+            if checks.rejects:
+                rows = f"FROM {self._named(self._converted())} WHERE {checks.kept}"
+            run.write(f"DELETE FROM {self.target.table.sql}")
+            run.write(f"INSERT INTO {self.target.table.sql} {rows}")
+        return added, removed
 
     def _ordered(self, items: Sequence[str]) -> str:
-        """The view's names are kept out of the sort's reach, since one may be the same as a name of the plan's."""
-        if self.order is None:
-            return select(items, self.root.rows())
-        return select(items, select(names(dict.fromkeys(self.outputs)), self.root.rows(), f"ORDER BY {self.order.sql}"))
+        return select(items, self.root.rows(), f"ORDER BY {self.order.sql}" if self.order else "")
+
+    def _named(self, values: Sequence[str]) -> str:
+        """The view's names are given outside the sort, since one may be the same as a name of the plan's."""
+        return select(["*"], f"{self._ordered(values)} AS result({', '.join(names(quoted(self.target.columns)))})")
 
     def _converted(self) -> list[str]:
-        return [
-            f"{own.name if alike(own, column) else cast(own.name, column)} AS {column.name}"
-            for own, column in self._pairs()
-        ]
+        return [own.name if alike(own, column) else cast(own.name, column) for own, column in self._pairs()]
 
     def _pairs(self) -> list[tuple[Column, Column]]:
         return list(zip(self.outputs, quoted(self.target.columns), strict=True))

@@ -37,37 +37,34 @@ class Builder:
 
     def filter(self, conjuncts: Iterable[Node]) -> None:
         """Cheap conditions come first, so that subqueries are maintained for fewer rows."""
-        plain: list[Expression] = []
+        plain: list[Node] = []
         tests: list[Node] = []
         others: list[Node] = []
         for each in conjuncts:
-            if not tree.contains(each, "SUBQUERY"):
-                plain.append(self.context.expression(each))
+            (tests if _is_test(each) else others if tree.contains(each, "SUBQUERY") else plain).append(each)
+        self.operator, correlated = algebra.split(algebra.where(self.operator, map(self.context.expression, plain)))
+        for each in tests + others:
+            if each["class"] == "SUBQUERY" and _is_test(each):
+                test = syntax.inside(each, self._attached)
+                self.operator = subqueries.keep_matching(self.context, self.operator, test)
             else:
-                (tests if _is_test(each) else others).append(each)
-        self.operator, correlated = algebra.split(algebra.where(self.operator, plain))
-        for group in (tests, others):
-            conditions = [self.context.expression(self.without_subqueries(each, filters=True)) for each in group]
-            self.operator = algebra.where(self.operator, conditions)
+                condition = self.expression(each)
+                self.operator = algebra.where(self.operator, [condition])
         self.operator = algebra.where(self.operator, correlated)
 
-    def without_subqueries(self, node: Node, *, filters: bool = False) -> Node:
-        """When the node `filters`, NULL and false are all one to it."""
-
-        def attached(part: Node) -> Node | None:
-            if part["class"] != "SUBQUERY":
-                return None
-            column = lookup(self._subqueries, part)
-            if column is None or column not in self.operator.columns:
-                two_valued = filters and part is node
-                resolved = syntax.inside(part, attached)
-                self.operator, column = subqueries.attach(self.context, self.operator, resolved, two_valued=two_valued)
-                if not two_valued:
-                    self._subqueries.insert(0, (part, column))
-            return tree.column(column.name)
-
-        result: Node = tree.transform(node, attached)
+    def without_subqueries(self, node: Node) -> Node:
+        result: Node = tree.transform(node, self._attached)
         return result
+
+    def _attached(self, node: Node) -> Node | None:
+        if node["class"] != "SUBQUERY":
+            return None
+        column = lookup(self._subqueries, node)
+        if column is None or column not in self.operator.columns:
+            resolved = syntax.inside(node, self._attached)
+            self.operator, column = subqueries.attach(self.context, self.operator, resolved)
+            self._subqueries.insert(0, (node, column))
+        return tree.column(column.name)
 
 
 def _is_test(node: Node) -> bool:

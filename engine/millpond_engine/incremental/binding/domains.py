@@ -8,13 +8,14 @@ from dataclasses import dataclass, replace
 
 from millpond_engine.incremental import algebra
 from millpond_engine.incremental.binding.context import Context
-from millpond_engine.incremental.exact import twin_key, is_loose
+from millpond_engine.incremental.exact import is_loose, twin_key
 from millpond_engine.incremental.operators.accumulators import Call
 from millpond_engine.incremental.operators.aggregate import Aggregate
 from millpond_engine.incremental.operators.base import Operator
 from millpond_engine.incremental.operators.join import Join
 from millpond_engine.incremental.operators.linear import Union, one_row
 from millpond_engine.incremental.operators.recompute import Dependent
+from millpond_engine.incremental.operators.staged import Stored
 from millpond_engine.incremental.sql import Columns, Expression, all_of, columns_of, expression
 from millpond_engine.names import Column
 
@@ -37,6 +38,7 @@ def recomputed(
     context: Context, rows: Operator, referred: frozenset[str], over: Callable[[Operator], Operator], construct: str
 ) -> Operator:
     """`over(rows)`, where `over` adds columns that depend only on tables and on the columns `referred`."""
+    rows = _kept(rows)
     domain = _domain(context, rows, referred)
     body = over(domain.values)
     return _join_back(context, rows, domain, Dependent((body,), body.columns, domain.keys, construct))
@@ -45,7 +47,8 @@ def recomputed(
 def accumulated(context: Context, rows: Operator, core: Aggregate) -> Operator:
     """Groups the aggregate's input by the domain. An extra row that no call sees gives every value its group."""
     source, conditions = algebra.split(core.inputs[0])
-    domain = _domain(context, _supplier(rows, core.outer), core.outer)
+    supplier, rows = _supplier(rows, core.outer), _kept(rows)
+    domain = _domain(context, supplier or rows, core.outer)
     real = context.boolean()
     matched = algebra.extend(algebra.where(algebra.join(domain.values, source), conditions), {real: expression("true")})
     branches = tuple({column.name: column for column in each.columns} for each in (matched, domain.values))
@@ -60,10 +63,22 @@ def _only_where(call: Call, condition: Expression) -> Call:
     return replace(call, whole=Expression(call.of(call.function), call.uses))
 
 
-def _supplier(rows: Operator, referred: frozenset[str]) -> Operator:
-    """The one input of a join that has the columns: it changes less often than the join, and has all its values."""
+def _kept(rows: Operator) -> Operator:
+    """The outer rows are read again whenever a result changes, so those of a selective join are stored."""
+    selective = isinstance(rows, Join) and any(map(_is_selective, rows.inputs))
+    return Stored((rows,), rows.columns) if selective else rows
+
+
+def _is_selective(rows: Operator) -> bool:
+    below, filtered = algebra.origin(rows)
+    return filtered or (isinstance(below, Aggregate) and not below.calls and _is_selective(below.inputs[0]))
+
+
+def _supplier(rows: Operator, referred: frozenset[str]) -> Operator | None:
+    """An input of a join that has all the values, few others, and changes less often than the join."""
     inputs = rows.inputs if isinstance(rows, Join) else ()
-    return next((_supplier(each, referred) for each in inputs if referred <= set(each.names)), rows)
+    fitting = (each for each in inputs if _is_selective(each) or not any(map(_is_selective, inputs)))
+    return next((each for each in fitting if referred <= set(each.names)), None)
 
 
 def _domain(context: Context, rows: Operator, referred: frozenset[str]) -> _Domain:

@@ -14,7 +14,6 @@ from millpond_engine.incremental.binding.scope import Field, Scope, named
 from millpond_engine.incremental.binding.sources import bind_source
 from millpond_engine.incremental.interface import Unsupported
 from millpond_engine.incremental.operators.base import Operator
-from millpond_engine.incremental.operators.outer import OuterJoin
 from millpond_engine.incremental.operators.plain import Lateral
 from millpond_engine.incremental.sql import Conditions, columns_of, expression
 
@@ -95,17 +94,19 @@ class _Joining:
         source, hoisted = algebra.split(right)
         if self._is_lateral(source):
             return self._dependent("LEFT", right, conditions, "a lateral join")
-        return OuterJoin((self.left, source), self.left.columns + source.columns, conditions + hoisted, full=False)
+        return algebra.outer_join(self.left, source, conditions + hoisted, full=False)
 
     def _full(self) -> Operator:
-        columns = self.left.columns + self.right.columns
-        return OuterJoin((self.left, self.right), columns, self._plain(self.conditions), full=True)
+        return algebra.outer_join(self.left, self.right, self._plain(self.conditions), full=True)
 
     def _semi(self, kind: str) -> Operator:
         if kind not in ("SEMI", "ANTI"):
             raise Unsupported(f"a {kind} join")
-        marked, found = subqueries.exists(self.context, self.left, self._filtered(self.right, self.conditions))
-        return algebra.where(marked, [expression(found.name if kind == "SEMI" else f"(NOT {found.name})", found)])
+        right = self._filtered(self.right, self.conditions)
+        if kind == "SEMI":
+            return subqueries.semi_join(self.context, self.left, right)
+        marked, found = subqueries.exists(self.context, self.left, right)
+        return algebra.where(marked, [expression(f"(NOT {found.name})", found)])
 
     def _dependent(self, kind: str, right: Operator, conditions: Conditions, construct: str) -> Operator:
         def over(left: Operator) -> Operator:

@@ -1,8 +1,8 @@
 """Turns a subquery into a column of the rows that it is evaluated for."""
 
+import re
 from dataclasses import replace
 
-from millpond_engine.analysis import tree
 from millpond_engine.analysis.tree import Node
 from millpond_engine.incremental import algebra
 from millpond_engine.incremental.binding import domains, syntax
@@ -17,6 +17,7 @@ from millpond_engine.names import Column
 
 Attached = tuple[Operator, Column]
 
+_NESTED = re.compile(r"^(STRUCT|TUPLE|MAP|UNION|VARIANT)|\]$")
 _COMPARISONS = {
     "COMPARE_EQUAL": "=",
     "COMPARE_NOTEQUAL": "<>",
@@ -27,20 +28,43 @@ _COMPARISONS = {
 }
 
 
-def attach(context: Context, rows: Operator, node: Node, *, two_valued: bool) -> Attached:
-    """With `two_valued`, IN may give false instead of NULL."""
+def attach(context: Context, rows: Operator, node: Node) -> Attached:
     body = context.subqueries[node["subquery"]]
     if node["subquery_type"] == "EXISTS":
         return exists(context, rows, body.operator)
-    if node["subquery_type"] == "ANY":
-        return _any(context, rows, body, node, two_valued)
-    return _scalar(context, rows, body)
+    return _any(context, rows, body, node) if node["subquery_type"] == "ANY" else _scalar(context, rows, body)
+
+
+def keep_matching(context: Context, rows: Operator, node: Node) -> Operator:
+    """The rows for which an EXISTS or IN holds. This need not tell false from NULL."""
+    body = context.subqueries[node["subquery"]]
+    if node["subquery_type"] == "EXISTS":
+        return semi_join(context, rows, body.operator)
+    if _compares_plainly(body):
+        return semi_join(context, rows, _matching(context, body, node))
+    return _holding(*attach(context, rows, node))
+
+
+def semi_join(context: Context, rows: Operator, body: Operator) -> Operator:
+    source, conditions = algebra.split(_unprojected(body))
+    keys = None if source.outer else algebra.distinct_keys(rows, source, conditions)
+    if keys is None or not set(keys.names).isdisjoint(rows.names):
+        return _holding(*exists(context, rows, body))
+    return algebra.where(algebra.join(rows, keys), conditions)
+
+
+def _holding(rows: Operator, test: Column) -> Operator:
+    return algebra.where(rows, [expression(test.name, test)])
+
+
+def _unprojected(body: Operator) -> Operator:
+    while type(body) is Project:
+        body = body.inputs[0]
+    return body
 
 
 def exists(context: Context, rows: Operator, body: Operator) -> Attached:
-    while type(body) is Project:
-        body = body.inputs[0]
-    column = context.boolean()
+    body, column = _unprojected(body), context.boolean()
     source, conditions = algebra.split(body)
     if source.outer or not source.tables:
         return _evaluated(context, rows, body, Expression("EXISTS ", frozenset()), (), column)
@@ -52,22 +76,27 @@ def exists(context: Context, rows: Operator, body: Operator) -> Attached:
     return algebra.join(rows, answer), column
 
 
-def _any(context: Context, rows: Operator, body: Relation, node: Node, two_valued: bool) -> Attached:
+def _compares_plainly(body: Relation) -> bool:
+    """Rows and nested values have rules of their own for NULL."""
+    nested = len(body.outputs) > 1 or _NESTED.search(body.outputs[0].type)
+    return not nested and bool(body.operator.tables) and not algebra.split(body.operator)[0].outer
+
+
+def _matching(context: Context, body: Relation, node: Node) -> Operator:
+    comparison = syntax.comparison(node["comparison_type"], node["child"], body.fields[0].value)
+    return algebra.where(algebra.share(body.operator), [context.expression(comparison)])
+
+
+def _any(context: Context, rows: Operator, body: Relation, node: Node) -> Attached:
     """`x IN (SELECT y ...)` is true if some y equals x, else NULL if some y is NULL, or x is and there is a y."""
     operand, value = context.expression(node["child"]), body.outputs[0]
-    nested = (
-        len(body.outputs) > 1 or value.type.endswith("]") or value.type.startswith(("STRUCT", "TUPLE", "MAP", "UNION"))
-    )
-    if nested or not body.operator.tables or algebra.split(body.operator)[0].outer:
+    if not _compares_plainly(body):
         head = replace(operand, sql=f"{operand.sql} {_COMPARISONS[node['comparison_type']]} ANY ")
         return _evaluated(context, rows, body.operator, head, body.outputs, context.boolean())
-    matches = context.expression(syntax.comparison(node["comparison_type"], node["child"], tree.column(value.name)))
-    if two_valued:
-        return exists(context, rows, algebra.where(body.operator, [matches]))
-    algebra.share(body.operator)
+    matching = _matching(context, body, node)
     answers = []
-    for conditions in ([matches], [expression(f"({value.name} IS NULL)", value)], []):
-        rows, answer = exists(context, rows, algebra.where(body.operator, conditions))
+    for each in (matching, algebra.where(body.operator, [expression(f"({value.name} IS NULL)", value)]), body.operator):
+        rows, answer = exists(context, rows, each)
         answers.append(answer.name)
     found, has_null, has_rows = answers
     text = f"CASE WHEN {found} THEN true WHEN NOT ({has_null} OR {operand.sql} IS NULL AND {has_rows}) THEN false END"

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from millpond_engine.incremental.sql import Expression, columns_of
 from millpond_engine.names import WEIGHT, Column
 
-_ADDED, _REMOVED = f"FILTER ({WEIGHT} >= 0)", f"FILTER ({WEIGHT} < 0)"
+_ADDED, _REMOVED = f"FILTER ({WEIGHT} > 0)", f"FILTER ({WEIGHT} < 0)"
 _EXACT_SUM = re.compile(r"HUGEINT|DECIMAL\(38,\d+\)")
 _EXTREMES = {"min": "min", "bool_and": "min", "max": "max", "bool_or": "max"}
 
@@ -49,13 +49,13 @@ class Part:
     stale: str | None = None
 
 
-def exact_total(initial: str, type_: str = "BIGINT") -> Part:
-    return Part(initial, f"CAST(sum(if({WEIGHT} < 0, -{{0}}, {{0}})) AS {type_})")
+def exact_total(initial: str) -> Part:
+    return Part(initial, f"sum({{0}} * {WEIGHT})")
 
 
 def _total(initial: str, type_: str) -> Part:
     if _EXACT_SUM.fullmatch(type_):
-        return exact_total(initial, type_)
+        return exact_total(initial)
     # Subtracting would leave rounding errors, infinities and NaN behind.
     return Part(initial, "sum({0})", f"count({{0}}) {_REMOVED} > 0")
 
@@ -83,7 +83,7 @@ def accumulate(call: Call, keep: Keep) -> str:
     counts_rows = call.of("count") == "count(1)"
     count = keep(ROW_COUNT if counts_rows else exact_total(call.of("count")))
     if call.function == "count":
-        return count
+        return f"CAST({count} AS BIGINT)"
     if call.function == "avg":
         value = _average(call, keep(_total(call.of("sum"), call.sum_type)), count)
     else:

@@ -1,6 +1,6 @@
-"""GROUP BY and DISTINCT: folds the changes into each group's stored parts, and recomputes the groups where it cannot."""
+"""GROUP BY and DISTINCT: folds the changes into each group's stored parts, and recomputes a group where it cannot."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from millpond_engine.incremental.exact import has_twin, is_loose
@@ -11,11 +11,16 @@ from millpond_engine.incremental.run import Changes, Run
 from millpond_engine.incremental.sql import Columns, group_by, names, select, union_all
 from millpond_engine.names import WEIGHT
 
+_TINY = 256
+
 
 @dataclass(eq=False)
 class Aggregate(Staged):
+    """`size` is at most how many groups the stage has, if they are few. It only guides the choice of SQL."""
+
     keys: Columns
     calls: tuple[Call, ...]
+    size: int | None = field(default=None, kw_only=True)
 
     def definition(self) -> str:
         calls = (f"{call.whole.sql} AS {call.column.name}" for call in self.calls)
@@ -49,21 +54,47 @@ class Aggregate(Staged):
     def starts_over(self) -> str | None:
         return f"{self._recomputed()} without GROUP BY" if self._recomputed() and not self.keys else None
 
+    def key(self) -> frozenset[str] | None:
+        keys = frozenset(names(self.keys))
+        return keys if keys <= set(self.names) else None
+
     def update(self, run: Run) -> Changes | None:
         staleness = self._staleness()
         changes = run.quiet(self.inputs[0]) if staleness else run.changes(self.inputs[0])
-        grouped = changes and run.hold(self._grouped(changes.relation))
+        if changes is None:
+            return None
+        if not (staleness or self._recomputed()) and self._is_tiny(run):
+            return self._rewrite(run, self._grouped(changes.relation))
+        grouped = run.hold(self._grouped(changes.relation))
         if grouped is None:
             return None
         keys = Keys.found_in(run, grouped, self.keys)
         if self._recomputed():
             return self.replace_rows(run, keys, self._parts_of(self.inputs[0].among(keys)))
+        if staleness:
+            return self._merge_or_recompute(run, keys, staleness)
+        return self.replace_rows(run, keys, self._merged(grouped))
+
+    def _is_tiny(self, run: Run) -> bool:
+        if self.size is None:
+            self.size = run.row(select(["count(*)"], self.table))[0] if self.keys else 1
+        return self.size <= _TINY
+
+    def _rewrite(self, run: Run, grouped: str) -> Changes | None:
+        """Replacing a few groups takes fewer statements than finding those that changed."""
+        changes = self.replace_rows(run, None, self._merged(grouped))
+        most = (self.size or 0) + run.last_count
+        self.size = most if most <= _TINY else None
+        return changes
+
+    def _merge_or_recompute(self, run: Run, keys: Keys, staleness: list[str]) -> Changes | None:
+        is_stale = " OR ".join(f"({each})" for each in staleness)
         old = select([f"*, -1 AS {WEIGHT}, false AS stale"], "taken")
-        both = run.hold(f"{self.take_out(keys)} FROM {union_all([old, self._merged(grouped, staleness)])}")
+        both = run.hold(f"{self.take_out(keys)} FROM {union_all([old, self._merged(keys.relation, '1', is_stale)])}")
         if both is None:
             return None
-        if staleness and (stale := run.hold(select(names(self.keys), both, "WHERE stale"))):
-            fresh = self._parts_of(self.inputs[0].among(Keys(stale, keys.sources, keys.nullable)))
+        if stale := run.hold(select(names(self.keys), both, "WHERE stale")):
+            fresh = self._parts_of(self.inputs[0].among(replace(keys, relation=stale)))
             run.write(f"INSERT INTO {both} SELECT *, 1, false FROM {fresh}")
         settled = select(["* EXCLUDE (stale)"], both, "WHERE NOT stale")
         run.write(f"INSERT INTO {self.table} SELECT * EXCLUDE ({WEIGHT}) FROM {settled} WHERE {WEIGHT} > 0")
@@ -81,12 +112,11 @@ class Aggregate(Staged):
         parts = (f"{part.initial} AS {name}" for part, name in self._layout[0].items())
         return select([*keys, *parts, WEIGHT], changes, group_by([*keys, WEIGHT]))
 
-    def _merged(self, grouped: str, staleness: list[str]) -> str:
+    def _merged(self, grouped: str, *extra: str) -> str:
         keys = names(self.keys)
         merged = [part.merged.format(name) for part, name in self._layout[0].items() if part.merged]
-        sides = union_all([select([f"*, 0 AS {WEIGHT}"], "taken"), select(["*"], grouped)])
-        stale = " OR ".join(f"({each})" for each in staleness) or "false"
-        return select([*keys, *merged, "1", stale], sides, group_by(keys), f"HAVING {merged[0]} > 0" if keys else "")
+        sides = union_all([select([f"*, 1 AS {WEIGHT}"], "taken"), f"FROM {grouped}"])
+        return select([*keys, *merged, *extra], sides, group_by(keys), f"HAVING {merged[0]} > 0" if keys else "")
 
     def _staleness(self) -> list[str]:
         """Conditions under which a group must be recomputed. The row that gave a loose key its value may have gone."""

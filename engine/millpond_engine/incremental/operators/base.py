@@ -94,6 +94,10 @@ class Operator:
         """This operator over a first input that has been narrowed to `keys`."""
         return replace(self, inputs=(first, *self.inputs[1:]))
 
+    def key(self) -> frozenset[str] | None:
+        """Some of its columns in which no two of its rows are equal, if any are known."""
+        return None
+
     @property
     def stored(self) -> bool:
         """Whether its rows are read from a stage."""
@@ -126,7 +130,9 @@ class Linear(Operator):
 
     def changes(self, run: Run) -> Changes | None:
         below = run.changes(self.inputs[0])
-        return below and Changes(self.over(below.relation, WEIGHT), below.noisy)
+        return below and replace(
+            below, relation=self.over(below.relation, WEIGHT), held=below.held and len(self.inputs) == 1
+        )
 
     def _among(self, keys: Keys) -> Operator:
         return self._among_first_input(keys)

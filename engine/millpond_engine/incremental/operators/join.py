@@ -1,12 +1,13 @@
-"""Inner joins of any number of inputs: Δ(A ⋈ B) = ΔA ⋈ B + (A − ΔA) ⋈ ΔB, with a term for each changed input."""
+"""Inner joins of any number of inputs: Δ(A ⋈ B) = ΔA ⋈ B + (A - ΔA) ⋈ ΔB, with a term for each changed input."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 
-from millpond_engine.incremental.operators.base import Among, Keys, Operator, equalities
+from millpond_engine.incremental.operators.base import Keys, Operator, equalities
+from millpond_engine.incremental.operators.linear import Generated
 from millpond_engine.incremental.run import Changes, Run
-from millpond_engine.incremental.sql import Conditions, all_of, columns_of, select, union_all
-from millpond_engine.names import WEIGHT
+from millpond_engine.incremental.sql import Conditions, Expression, all_of, columns_of, select, union_all
+from millpond_engine.names import WEIGHT, Column
 
 
 @dataclass(eq=False)
@@ -81,10 +82,16 @@ class Join(Operator):
         spread = keys
         for _ in self.inputs:
             spread = replace(keys, sources={**spread.moved(equal).sources, **spread.sources})
-        narrowed = replace(self, inputs=tuple(each.among(spread.within(each)) for each in self.inputs))
-        if any(set(keys.sources) <= set(each.names) for each in self.inputs):
-            return narrowed
-        return Among((narrowed,), self.columns, keys)
+        nested = {each: each.among(spread.within(each)) for each in self.inputs if not _is_one_scan(each)}
+        # As an input the keys tell DuckDB how few rows to expect, which a semi join does not.
+        sources = [f"k{n}" for n in range(len(keys.sources))]
+        listed = Generated(
+            (),
+            tuple(Column(each, "") for each in sources),
+            Expression(f"(SELECT DISTINCT * FROM {keys.table})", frozenset()),
+        )
+        inputs = (*(nested.get(each, each) for each in self.inputs), listed)
+        return Join(inputs, self.columns, (*self.conditions, Expression(keys.condition, frozenset(keys.sources))))
 
 
 def _is_one_scan(operator: Operator) -> bool:

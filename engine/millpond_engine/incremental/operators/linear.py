@@ -20,8 +20,6 @@ from millpond_engine.incremental.sql import (
 )
 from millpond_engine.names import WEIGHT, Column, Name
 
-_CHEAP_TO_NET = 500
-
 
 @dataclass(eq=False)
 class Scan(Operator):
@@ -37,10 +35,10 @@ class Scan(Operator):
         delta = run.deltas.get(self.table)
         if delta is None or not delta.added + delta.removed:
             return None
-        # Equal counts suggest updates, which may not have touched the columns that are read here.
-        likely_to_cancel = delta.added == delta.removed or max(delta.added, delta.removed) < _CHEAP_TO_NET
-        noisy = bool(delta.added and delta.removed) and (run.cautious or likely_to_cancel)
-        return Changes(select([*self._items(), WEIGHT], delta.relation), noisy)
+        # An update cancels out if it did not touch the columns that are read here.
+        updates = delta.added == delta.removed if delta.updated is None else 2 * delta.updated > delta.removed
+        noisy = bool(delta.added and delta.removed) and (run.cautious or updates)
+        return Changes(select([*self._items(), WEIGHT], delta.relation), noisy, held=True)
 
     def _items(self) -> list[str]:
         return [f"{quote_name(self.originals[name])} AS {name}" for name in self.names]
@@ -80,6 +78,10 @@ class Filter(Linear):
     def uses(self) -> frozenset[str]:
         return columns_of(self.conditions)
 
+    def key(self) -> frozenset[str] | None:
+        below = self.inputs[0].key()
+        return below if below is not None and below <= set(self.names) else None
+
 
 @dataclass(eq=False)
 class Project(Linear):
@@ -93,6 +95,11 @@ class Project(Linear):
 
     def uses(self) -> frozenset[str]:
         return columns_of(self.computed.values())
+
+    def key(self) -> frozenset[str] | None:
+        below = self.inputs[0].key()
+        copies = {each.sql: name for name, each in self.computed.items()} | {name: name for name in self.names}
+        return None if below is None or not below <= copies.keys() else frozenset(copies[name] for name in below)
 
     def prune(self, needed: set[str]) -> None:
         super().prune(needed)

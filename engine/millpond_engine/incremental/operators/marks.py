@@ -2,7 +2,7 @@
 
 It keeps no state. A row's old number of matches is its new number less the weights of the matching changes.
 
-    Δmark(L, R) = mark(ΔL, old R) + mark(L, R) − mark(L, old R), where only the rows of L that match ΔR can differ
+    Δmark(L, R) = mark(ΔL, old R) + mark(L, R) - mark(L, old R), where only the rows of L that match ΔR can differ
 """
 
 from dataclasses import dataclass, replace
@@ -16,8 +16,11 @@ from millpond_engine.names import WEIGHT
 
 @dataclass(frozen=True)
 class Probe:
+    """With `wanted`, only the rows whose mark has that value are kept."""
+
     mark: str
     conditions: Conditions
+    wanted: bool | None = None
 
 
 @dataclass(eq=False)
@@ -27,11 +30,13 @@ class Marks(Operator):
     probes: tuple[Probe, ...]
 
     def rows(self) -> str:
-        marks = [
-            f"EXISTS (FROM {right.rows()} WHERE {all_of(probe.conditions)}) AS {probe.mark}"
-            for probe, right in self._probed()
-        ]
-        return select([*self._passed(), *marks], self.inputs[0].rows())
+        marks, tests = [], []
+        for probe, right in self._probed():
+            found = f"EXISTS (FROM {right.rows()} WHERE {all_of(probe.conditions)})"
+            marks.append(f"{found if probe.wanted is None else probe.wanted} AS {probe.mark}")
+            if probe.wanted is not None:
+                tests.append(found if probe.wanted else f"NOT {found}")
+        return select([*self._passed(), *marks], self.inputs[0].rows(), f"WHERE {all_of(tests)}")
 
     def uses(self) -> frozenset[str]:
         return columns_of(self.crossing())
@@ -75,13 +80,19 @@ class Marks(Operator):
         counts = [self._counts(run, candidates, n) for n in range(len(self.probes))]
         joins = [f"LEFT JOIN {each} ON id{n} = candidate.rowid" for n, each in enumerate(counts)]
         flipped = " OR ".join(f"(new{n} IS TRUE) <> (old{n} IS TRUE)" for n in range(len(self.probes)))
-        marks = [f"if(side > 0, new{n}, old{n}) IS TRUE AS {probe.mark}" for n, probe in enumerate(self.probes)]
+        values = [f"(CASE WHEN side > 0 THEN new{n} ELSE old{n} END IS TRUE)" for n in range(len(self.probes))]
+        marks = list(zip(self.probes, values, strict=True))
+        tests = [f"{value} = {probe.wanted}" for probe, value in marks if probe.wanted is not None]
         return select(
-            [*self._passed(), *marks, f"if(weight = 0, side, weight) AS {WEIGHT}"],
+            [
+                *self._passed(),
+                *(f"{value} AS {probe.mark}" for probe, value in marks),
+                f"CASE WHEN weight = 0 THEN side ELSE weight END AS {WEIGHT}",
+            ],
             f"{candidates} AS candidate",
             *joins,
             "CROSS JOIN (VALUES (-1), (1)) AS sides(side)",
-            f"WHERE if(weight = 0, {flipped}, side < 0)",
+            f"WHERE {all_of([f'CASE WHEN weight = 0 THEN {flipped} ELSE side < 0 END', *tests])}",
         )
 
     def _counts(self, run: Run, candidates: str, n: int) -> str:

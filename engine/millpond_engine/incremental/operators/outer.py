@@ -4,17 +4,17 @@ from dataclasses import dataclass, replace
 
 from millpond_engine.incremental.operators.base import Keys, Operator, equalities
 from millpond_engine.incremental.operators.join import Join
-from millpond_engine.incremental.operators.linear import Filter, Union
+from millpond_engine.incremental.operators.linear import Union
 from millpond_engine.incremental.operators.marks import Marks, Probe
 from millpond_engine.incremental.run import Changes, Run
-from millpond_engine.incremental.sql import Conditions, all_of, columns_of, expression, select
-from millpond_engine.names import WEIGHT, Column
-
-_MATCHED = Column("has_match", "BOOLEAN")
+from millpond_engine.incremental.sql import Conditions, all_of, columns_of, select
+from millpond_engine.names import WEIGHT
 
 
 @dataclass(eq=False)
 class OuterJoin(Operator):
+    """After the two sides come the inputs that tell whether a row has a match: the right's, and for FULL the left's."""
+
     conditions: Conditions
     full: bool
 
@@ -28,21 +28,19 @@ class OuterJoin(Operator):
         return self.conditions
 
     def describe(self) -> str:
-        return (
-            "Join the changes of each side of an outer join to the other, and pad the rows that lose their last match"
-        )
+        return "Join the changes of each side of an outer join to the other, and pad the rows left without a match"
 
     def changes(self, run: Run) -> Changes | None:
-        left, right = self.inputs
+        left, right, *witnesses = self.inputs
         if not self.full and run.held(right) is None:
             changes = run.held(left)
             if changes is None:
                 return None
             near = right.among(Keys(changes.relation, dict(equalities(self.conditions, right.names, left.names))))
             return Changes(self._over(changes.relation, near.rows(), WEIGHT))
-        parts = [Join(self.inputs, self.columns, self.conditions), self._unmatched(left, right)]
+        parts = [Join((left, right), self.columns, self.conditions), self._unmatched(left, witnesses[0])]
         if self.full:
-            parts.append(self._unmatched(right, left))
+            parts.append(self._unmatched(right, witnesses[1]))
         branches = tuple({column.name: column for column in part.columns} for part in parts)
         return Union(tuple(parts), self.columns, branches).changes(run)
 
@@ -51,13 +49,12 @@ class OuterJoin(Operator):
         return select([*self.names, *extra], f"{left} {kind} JOIN {right} ON {all_of(self.conditions)}")
 
     def _unmatched(self, kept: Operator, other: Operator) -> Operator:
-        marked = Marks((kept, other), (*kept.columns, _MATCHED), (Probe(_MATCHED.name, self.conditions),))
-        return Filter((marked,), kept.columns, (expression(f"NOT {_MATCHED.name}", _MATCHED),))
+        return Marks((kept, other), kept.columns, (Probe("has_match", self.conditions, wanted=False),))
 
     def narrowed(self, first: Operator, keys: Keys) -> Operator:
         right = self.inputs[1]
         near = right.among(keys.moved(equalities(self.conditions, first.names, right.names)))
-        return replace(self, inputs=(first, near))
+        return replace(self, inputs=(first, near, *self.inputs[2:]))
 
     def _among(self, keys: Keys) -> Operator:
         return super()._among(keys) if self.full else self._among_first_input(keys)

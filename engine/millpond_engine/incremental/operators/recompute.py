@@ -51,10 +51,7 @@ class Recompute(Staged):
         core = self.inputs[0]
         while not isinstance(core, Window | SetOperation):
             core = core.inputs[0]
-        if isinstance(core, SetOperation):
-            changes = Union.changes(core, run)
-        else:
-            changes = run.quiet(core.inputs[0])
+        changes = Union.changes(core, run) if isinstance(core, SetOperation) else run.quiet(core.inputs[0])
         if changes:
             yield changes.relation
 
@@ -71,6 +68,9 @@ class Dependent(Recompute):
 
     Its input evaluates the second of its own inputs for each row of the first, the domain, whose columns are the keys.
     """
+
+    def starts_over(self) -> None:
+        return None
 
     def crossing(self) -> Conditions:
         return tuple(each for _, conditions in self._sources() for each in conditions)

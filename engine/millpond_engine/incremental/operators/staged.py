@@ -3,10 +3,10 @@
 from dataclasses import dataclass, field
 
 from millpond_engine.incremental.bags import Bag
-from millpond_engine.incremental.exact import totals
+from millpond_engine.incremental.exact import netted, repeated, totals
 from millpond_engine.incremental.operators.base import Among, Keys, Operator
 from millpond_engine.incremental.run import Changes, Run
-from millpond_engine.incremental.sql import select, union_all
+from millpond_engine.incremental.sql import select
 from millpond_engine.names import WEIGHT, Name
 
 
@@ -65,12 +65,12 @@ class Staged(Operator):
         return f"WITH taken AS (DELETE FROM {self.table} {where} RETURNING *)"
 
     def replace_rows(self, run: Run, keys: Keys | None, fresh: str) -> Changes | None:
-        sides = [select([f"*, -1 AS {WEIGHT}"], "taken"), select(["*, 1"], fresh)]
-        both = run.hold(f"{self.take_out(keys)} FROM {union_all(sides)}")
-        if both is None:
-            return None
-        run.write(f"INSERT INTO {self.table} SELECT * EXCLUDE ({WEIGHT}) FROM {both} WHERE {WEIGHT} > 0")
-        return Changes(self.read(both, WEIGHT), noisy=True)
+        """`fresh` may read the rows that it replaces from `taken`."""
+        put = f"put AS (INSERT INTO {self.table} {fresh} RETURNING *)"
+        both = self.read(f"(SELECT *, -1 AS {WEIGHT} FROM taken UNION ALL SELECT *, 1 FROM put)", WEIGHT)
+        net = netted(both, self.columns) if self.key() is None else totals(both, self.columns)
+        table = run.hold(f"{self.take_out(keys)}, {put} {net[1:-1]}")
+        return Changes(table, held=True, netted=True) if table else None
 
 
 @dataclass(eq=False)
@@ -84,9 +84,9 @@ class Stored(Staged):
         return "Add and remove the changed rows in a stored copy"
 
     def update(self, run: Run) -> Changes | None:
-        changes = run.held(self.inputs[0])
+        changes = run.changes(self.inputs[0])
         net = changes and run.hold(totals(changes.relation, self.columns))
-        if changes is None or net is None:
+        if net is None:
             return None
         Bag(self.table, self.columns).apply(run, net)
-        return Changes(self.read(changes.relation, WEIGHT), held=True)
+        return Changes(repeated(net, self.columns), held=True, netted=True)

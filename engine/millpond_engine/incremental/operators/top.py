@@ -41,13 +41,19 @@ class Top(Staged):
         if changes is None:
             return None
         # Removed rows come first among equals: if none of them gets in, then none was among the rows that do.
-        both = union_all([select([*self.names, WEIGHT], changes.relation), select([*self.names, "0"], self.table)])
-        merged = self._first([*self.names, WEIGHT], both, WEIGHT)
+        merged = self._merged(changes, self.table)
         removed, added = run.row(select([f"bool_or({WEIGHT} < 0)", f"bool_or({WEIGHT} > 0)"], merged))
         if removed:
             return self.replace_rows(run, None, self.contents())
-        kept = run.hold(merged) if added else None
-        return self.replace_rows(run, None, self._placed(kept)) if kept else None
+        return self.replace_rows(run, None, self._placed(self._merged(changes, "taken"))) if added else None
+
+    def key(self) -> frozenset[str] | None:
+        below = self.inputs[0].key()
+        return below if below is not None and below <= set(self.names) else None
+
+    def _merged(self, changes: Changes, stored: str) -> str:
+        both = union_all([select([*self.names, WEIGHT], changes.relation), select([*self.names, "0"], stored)])
+        return self._first([*self.names, WEIGHT], both, WEIGHT)
 
     def _first(self, items: list[str], source: str, *ties: str) -> str:
         return select(items, source, f"ORDER BY {', '.join([self.order.sql, *ties])} LIMIT {self.limit + self.offset}")
