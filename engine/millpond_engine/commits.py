@@ -22,6 +22,7 @@ class Footprint:
     tables: set[Name] = field(default_factory=set)
     whole_databases: set[str] = field(default_factory=set)
     redefined: set[str] = field(default_factory=set)
+    fates: dict[Name, tuple[int, str]] = field(default_factory=dict)
     changes_schema: bool = False
     first_write: int = 0
     is_committing: bool = False
@@ -40,6 +41,8 @@ class Commits:
         self._written: dict[Name, int] = {}
         self._databases: dict[str, int] = {}
         self._redefined: dict[str, int] = {ANY_NAME: self._started}
+        self.fates: dict[Name, tuple[int, str]] = {}
+        """When each table that a view reads was last dropped, renamed or replaced, and which of these it was."""
         self._gates: dict[Name, object] = {}
         self._reopened: dict[Name, int] = {}
         self._open: set[Footprint] = set()
@@ -63,6 +66,7 @@ class Commits:
 
     def _record(self, footprint: Footprint, now: int) -> None:
         self.last_write = now
+        self.fates.update(footprint.fates)
         for table in footprint.tables:
             self._written[table] = now
         for database in footprint.whole_databases:

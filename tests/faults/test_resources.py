@@ -34,19 +34,16 @@ def test_a_database_that_duckdb_invalidates_is_opened_again(server):
         db.execute("ATTACH 'data/side.duckdb' AS side")
         db.execute("CREATE TABLE keys (k TEXT PRIMARY KEY); SET TimeZone = 'Asia/Tokyo'")
         writing.execute("BEGIN; DELETE FROM sacks")
-        batches = 0
-        with fails("53200"):
-            while True:
-                db.execute(f"INSERT INTO keys SELECT md5((i + {batches} * 100000)::TEXT) FROM range(100000) r(i)")
-                batches += 1
-        assert "opening it again" in server.log
-        assert one(db, "SELECT count(*) FROM keys") == batches * 100000
-        assert (
-            rows(db, "SELECT hour('2030-01-01 00:00Z'::TIMESTAMPTZ), count(*) FROM side.information_schema.tables")[0][
-                0
-            ]
-            == 9
-        )
+        stored = 0
+        # Only running out of memory during the commit itself is fatal, and that takes some tries.
+        while "opening it again" not in server.log:
+            try:
+                stored += db.execute("INSERT INTO keys SELECT md5(random()::TEXT) || 'x' FROM range(50000)").rowcount
+            except psycopg.Error as error:
+                assert error.sqlstate == "53200"
+        assert one(db, "SELECT count(*) FROM keys") == stored
+        assert one(db, "SELECT hour('2030-01-01 00:00Z'::TIMESTAMPTZ)") == 9
+        db.execute("CREATE TABLE side.still_attached (n INT)")
         with pytest.raises(psycopg.Error):
             writing.execute("FROM sacks")
         assert writing.execute("COMMIT").statusmessage == "ROLLBACK"

@@ -14,7 +14,7 @@ CREATE TABLE branches AS SELECT n::INT AS branch, 'region ' || n % 3 AS region F
 # A writer's accounts always add up to nothing, so every snapshot of every view shows a total of 0.
 QUERIES = [
     "SELECT branch, sum(balance) AS balance, count(*) AS n FROM accounts GROUP BY branch",
-    "SELECT region, sum(balance) AS balance, max(balance) AS most FROM accounts JOIN branches USING (branch) GROUP BY 1",
+    "SELECT region, sum(balance) AS balance, max(balance) AS top FROM accounts JOIN branches USING (branch) GROUP BY 1",
     "SELECT id, balance FROM accounts WHERE balance <> 0",
     "SELECT owner, sum(balance) AS balance, count(DISTINCT branch) AS branches FROM accounts GROUP BY owner",
     "SELECT sum(balance) AS balance FROM {previous}",

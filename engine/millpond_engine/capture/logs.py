@@ -55,6 +55,8 @@ def trim_log(unit: Unit, table: Name) -> None:
 def end_log(unit: Unit, table: Name, fate: str) -> None:
     """The table is about to be dropped, renamed or replaced. Its readers learn `fate` from what is left of the log."""
     unit.assume_unchanged(table)
+    if table in unit.structure.readers:
+        unit.footprint.fates[table] = unit.commits.tick(), fate
     if log := unit.structure.log_at.get(table):
         _dismantle(unit, log)
         store.save_log(unit, replace(log, ended=fate))

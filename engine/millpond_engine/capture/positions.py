@@ -24,12 +24,13 @@ class Pending:
     tags: list[int]
     added: int
     removed: int
+    updated: int
     has_reset: bool
 
     def delta(self, columns: Iterable[str]) -> Delta:
         selected = ", ".join([*map(quote_name, columns), WEIGHT])
         relation = f"(SELECT {selected} FROM {self.log.storage.sql} WHERE {is_pending(self.position)})"
-        return Delta(relation, self.added, self.removed)
+        return Delta(relation, self.added, self.removed, self.updated)
 
     def advanced(self, *, gaps_are_dead: bool) -> Position:
         position = self.position
@@ -60,15 +61,18 @@ def read_pending(unit: Unit, positions: Mapping[Log, Position]) -> list[Pending]
         f"SELECT {index}, {TAG}, {WEIGHT}, count(*) FROM {log.storage.sql} WHERE {is_pending(position)} GROUP BY 2, 3"
         for index, (log, position) in enumerate(entries)
     )
-    tags: list[set[int]] = [set() for _ in entries]
-    counts = [{1: 0, -1: 0, 0: 0} for _ in entries]
+    counts: list[dict[int, dict[int, int]]] = [{1: {}, -1: {}, 0: {}} for _ in entries]
     for index, tag, weight, count in unit.query(summaries):
-        tags[index].add(tag)
-        counts[index][weight] += count
-    return [
-        Pending(log, position, sorted(seen), count[1], count[-1], count[0] > 0)
-        for (log, position), seen, count in zip(entries, tags, counts, strict=True)
-    ]
+        counts[index][weight][tag] = count
+    return [_pending(*entry, count[1], count[-1], count[0]) for entry, count in zip(entries, counts, strict=True)]
+
+
+def _pending(
+    log: Log, position: Position, added: dict[int, int], removed: dict[int, int], resets: dict[int, int]
+) -> Pending:
+    """From the number of rows that each tag has of each weight."""
+    tags, updated = sorted({*added, *removed, *resets}), sum(removed[tag] for tag in removed.keys() & added.keys())
+    return Pending(log, position, tags, sum(added.values()), sum(removed.values()), updated, bool(resets))
 
 
 def _without(ranges: list[tuple[int, int]], tags: list[int]) -> Iterable[tuple[int, int]]:

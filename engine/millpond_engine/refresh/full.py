@@ -16,6 +16,7 @@ from millpond_engine.expectations import FAILED_NAMES, Checks
 from millpond_engine.incremental import difference
 from millpond_engine.names import RESERVED_PREFIX, TEMP_DATABASE, WEIGHT, Name
 from millpond_engine.results import Notice
+from millpond_engine.targets.setup import follows_log
 from millpond_engine.unit import Unit
 
 _COUNTS = Name(TEMP_DATABASE, "main", f"{RESERVED_PREFIX}_counts")
@@ -142,5 +143,8 @@ def _is_worth_comparing(unit: Unit, log: Log, rows: int) -> bool:
     }
     if not log.columns or not used <= log.logged_since.keys():
         return False
+    view = unit.structure.view_at.get(log.table)
+    if view and follows_log(view) and view.binding.full_reason:
+        return True  # nothing else lets its target be sent just the changes
     saved = sum(unit.catalog.states[view.key].costs.full_milliseconds for view in readers)
     return rows * len(log.columns) * _MILLISECONDS_PER_COMPARED_VALUE <= max(saved / 2, _NEGLIGIBLE_MILLISECONDS)

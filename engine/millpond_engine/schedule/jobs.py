@@ -67,7 +67,7 @@ class Task:
 
 @dataclass(eq=False)
 class Job:
-    """`asked` holds typed ASYNC refreshes, `woken_at` the first commit since the last run, and `timer` the next tick."""
+    """`asked` holds typed ASYNC refreshes, `woken_at` the first commit since the last run, `timer` the next tick."""
 
     view: View
     schedule: Schedule | None = None

@@ -94,4 +94,4 @@ def _leave_empty(unit: Unit, view: View) -> None:
         rows = rows_sql(view, bound, runnable_query(unit.session, view, bound, with_rows=False))
         replace_table(unit, view, state, bound.checks, f"{rows} LIMIT 0")
     empty = replace(state, is_materialized=False, is_replaced=False, total=0, row_count=0, tallies=())
-    store.save_state(unit, view, empty)
+    store.save_state(unit, view, replace(empty, read=unit.commits.tick()))
