@@ -33,6 +33,8 @@ def with_dates(first, second):
         (CLEAN.rstrip().replace("true", " TRUE ").replace("false", "No"), ""),
         (with_dates("25/03/2024", "12/31/2023"), ""),
         (with_dates("25.03.2024", '"Dec 31, 2023"'), ""),
+        (CLEAN.replace("\n", ",\n"), ""),
+        (CLEAN.replace("1,", "1.0,", 1), ""),
         (CLEAN.replace(",", ";"), "separated by semicolons"),
         (CLEAN.replace(",", "\t"), "separated by tabs"),
         ("People,,,\n\n" + CLEAN, "header is on line 3"),
@@ -62,3 +64,26 @@ def test_the_error_names_the_option_that_settles_it(load, text, encoding, cause,
 def test_utf_16_is_named(load):
     rows, messages = load(CLEAN, encoding="utf-16")
     assert rows == "" and "UTF-16" in messages
+
+
+def test_a_quoted_empty_field_is_null_unless_the_column_is_text(load, db):
+    load('id,name,born,active\n"1","","",""\n')
+    assert db.execute("TABLE people").fetchall() == [(1, "", None, None)]
+
+
+def test_a_row_of_separators_is_loaded_with_a_notice(load):
+    rows, messages = load(CLEAN + ",,,\n")
+    assert rows == f"{ROWS}\n|||" and "no value in any field: 1" in messages
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("id,born,active\n1,2024-03-25,t\n", 'missing data for column "full_name"'),
+        ("id,age,full name,born,active\n1,5,Bo,2024-03-25,t\n", 'has a column "age"'),
+        (CLEAN.replace("\n", ",\n") + "3,Cy,2024-03-25,t,spare\n", "extra data"),
+    ],
+)
+def test_a_column_too_few_or_too_many_is_named(load, text, cause):
+    rows, messages = load(text)
+    assert rows == "" and cause in messages

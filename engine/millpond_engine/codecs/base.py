@@ -102,10 +102,6 @@ class Codec(ABC):
         """The whole column at once. None or ArrowInvalid means that some value needs a closer look."""
         return None
 
-    def field(self, name: str, arrow_type: Any) -> Any:
-        """The Arrow field under which DuckDB is given a parsed or unpacked column."""
-        return pa.field(name, arrow_type)
-
     def unpack_checked(self, data: bytes) -> str:
         try:
             return self.unpack(data)

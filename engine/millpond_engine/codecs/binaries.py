@@ -66,13 +66,6 @@ class Bytes(Codec):
         return cells
 
 
-class Geometry(Bytes):
-    """Well-known binary."""
-
-    def field(self, name: str, arrow_type: Any) -> Any:
-        return pa.field(name, arrow_type, metadata={"ARROW:extension:name": "geoarrow.wkb"})
-
-
 class Bits(Codec):
     """DuckDB keeps a count of padding bits and pads on the left. PostgreSQL counts the bits and pads on the right."""
 

@@ -11,7 +11,7 @@ from duckdb.sqltypes import DuckDBPyType
 from millpond_engine.codecs.base import BLANKS, Codec
 from millpond_engine.codecs.cells import Array, content, fixed_width, from_numbers, from_rows, numbers, printed
 
-WHOLE_NUMBER = re.compile(r"[-+]?[0-9]+")
+_WHOLE_NUMBER = re.compile(r"([-+]?[0-9]+)(?:\.0+)?")  # dataframes write 1.0 where a column has NULLs
 _TRUTHS = {
     word[:end]: truth
     for truth, words in {True: ("true", "yes", "on", "1"), False: ("false", "no", "off", "0")}.items()
@@ -76,9 +76,9 @@ class Integer(Codec):
         return from_rows(numbers(array, self._dtype).astype(self._packing.format), array)
 
     def parse(self, text: str) -> int:
-        digits = text.strip(BLANKS)
-        if not WHOLE_NUMBER.fullmatch(digits):
+        if not (match := _WHOLE_NUMBER.fullmatch(text.strip(BLANKS))):
             raise self.invalid(text)
+        digits = match[1]
         if len(digits) > _MOST_DIGITS or int(digits) not in self._range:
             raise self.out_of_range(text)
         return int(digits)

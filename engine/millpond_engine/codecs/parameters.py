@@ -38,7 +38,10 @@ def decode_parameter_rows(
     inferred: Sequence[DuckDBPyType | None],
     connection: DuckDBPyConnection,
 ) -> Any:
-    """An Arrow table with the columns p1, p2, ... Inserting it does what inserting each row would."""
+    """An Arrow table with the columns p1, p2, ... Inserting it does what inserting each row would.
+
+    Raises SqlError where that cannot be promised, and the rows are then to be taken one at a time.
+    """
     columns = zip(oids, formats, zip(*rows, strict=True), inferred, strict=True)
     arrays = [_column(oid, binary, pa.array(cells, BINARY), type_, connection) for oid, binary, cells, type_ in columns]
     return pa.table(arrays, names=[f"p{number}" for number in range(1, len(arrays) + 1)])
@@ -70,10 +73,15 @@ def _column(oid: int, binary: int, cells: Array, inferred: DuckDBPyType | None, 
     wanted = codec if inferred is None else codec_for(inferred)
     if isinstance(codec, FixedPoint) and isinstance(wanted, FixedPoint):
         codec = wanted
-    if codec.type == wanted.type or (type(codec) is Text and not isinstance(wanted, List | NestedList | Bytes)):
-        return codec.unpack_column(cells) if binary else codec.parse_column(decode_column(cells))
-    if not isinstance(codec, Text | FixedPoint | List):
-        parsed = codec.unpack_column(cells) if binary else codec.parse_column(decode_column(cells))
-        if parsed.type == _seam.arrow_schema(connection, ["p"], [codec.type]).types[0]:
-            return parsed
+    is_string = type(codec) is Text and not isinstance(wanted, List | NestedList | Bytes)
+    parsed = codec.unpack_column(cells) if binary else codec.parse_column(decode_column(cells))
+    if codec.type == wanted.type or is_string or _is_exactly_typed(parsed, codec, connection):
+        return parsed
     raise SqlError(State.FEATURE_NOT_SUPPORTED, "these parameters cannot be read by column")
+
+
+def _is_exactly_typed(parsed: Array, codec: Codec, connection: DuckDBPyConnection) -> bool:
+    """Strings in place of the declared type would be cast straight to the column's, which can give other values."""
+    if isinstance(codec.element if isinstance(codec, List) else codec, Text | FixedPoint):
+        return False
+    return bool(parsed.type == _seam.arrow_schema(connection, ["p"], [codec.type]).types[0])

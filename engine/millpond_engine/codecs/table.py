@@ -9,7 +9,7 @@ from duckdb.sqltypes import BIGINT, VARCHAR, DuckDBPyType
 
 from millpond_engine.codecs.arrays import List, NestedList, Vector
 from millpond_engine.codecs.base import Codec
-from millpond_engine.codecs.binaries import Bits, Bytes, Geometry, Uuid
+from millpond_engine.codecs.binaries import Bits, Bytes, Uuid
 from millpond_engine.codecs.calendar import MICROS
 from millpond_engine.codecs.dates import Date, Timestamp, ZonedTimestamp
 from millpond_engine.codecs.floats import Float
@@ -60,8 +60,7 @@ _BY_TYPE_ID: dict[str, Callable[[DuckDBPyType], Codec]] = {
     "double": partial(Float, pg_name="float8"),
     "varchar": Text,
     **dict.fromkeys(("enum", "null", "unknown"), Label),
-    "blob": Bytes,
-    "geometry": Geometry,
+    **dict.fromkeys(("blob", "geometry"), Bytes),
     "bit": Bits,
     "uuid": Uuid,
     "date": Date,

@@ -18,6 +18,8 @@ from millpond_engine.codecs.copy.delimited import BOM, DelimitedReader, Record
 from millpond_engine.codecs.copy.format import BadRow, Block, CopyFormat
 from millpond_proxy.copy.syntax import Copy
 
+Notify = Callable[[str], object]
+
 _SAMPLE_ROWS = 20
 _SEPARATORS = {b",": "commas", b";": "semicolons", b"\t": "tabs", b"|": "vertical bars"}
 
@@ -32,36 +34,72 @@ class Layout(NamedTuple):
     line: int
 
 
-def read_preamble(payloads: Iterable[bytes], copy: Copy, names: list[str], notify: Callable[[str], object]) -> Layout:
+def read_preamble(payloads: Iterable[bytes], copy: Copy, names: list[str], notify: Notify) -> Layout:
     payloads = iter(payloads if copy.options.encoding == "utf-8" else _transcoded(payloads, copy.options.encoding))
     start = Chunker(payloads).read().removeprefix(BOM)
     if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        hint = "Save the file as UTF-8."
-        raise BadRow(SqlError(State.CHARACTER_NOT_IN_REPERTOIRE, "the data is in UTF-16", hint=hint), 1)
+        cause = SqlError(State.CHARACTER_NOT_IN_REPERTOIRE, "the data is in UTF-16", hint="Save the file as UTF-8.")
+        raise BadRow(cause, 1)
     format_ = copy.options.format(names)
     newline = _newline(start, format_)
+    if "delimiter" not in copy.options.given:
+        format_ = _fitting_delimiter(format_, newline, start, len(names), notify)
+    reader = DelimitedReader(format_, names, newline)
+    records, end = _sample(reader, start), 0
+    if start and copy.options.header:
+        header = _header(records or [next(reader.records(Block(start, 1)))], names)
+        ordered = _columns_in_file_order(header, records, copy, names, notify)
+        format_, names, end = replace(copy.options.format(ordered), delimiter=format_.delimiter), ordered, header.end
+    if rows := [record for record in records if record.end > end and record.filled]:
+        format_ = replace(format_, ends_with_delimiter=all(_has_spare_field(row, len(names)) for row in rows))
+    return Layout(format_, names, newline, chain([start[end:]], payloads), 1 + start.count(newline, 0, end))
 
-    def sample(delimiter: bytes) -> list[Record]:
-        return _sample(DelimitedReader(replace(format_, delimiter=delimiter), names, newline), start)
 
-    records = sample(format_.delimiter)
-    if "delimiter" not in copy.options.given and not _fits(records, len(names)):
-        fitting = [delimiter for delimiter in _SEPARATORS if _fits(sample(delimiter), len(names))]
-        if len(fitting) == 1 and (format_.kind == "csv" or format_.quote not in start):
-            notify(f"the fields are separated by {_SEPARATORS[fitting[0]]}")
-            format_, records = replace(format_, delimiter=fitting[0]), sample(fitting[0])
-    if not (copy.options.header and start):
-        return Layout(format_, names, newline, chain([start], payloads), 1)
-    header = _header(records or [next(DelimitedReader(format_, names, newline).records(Block(start, 1)))], names)
+def _fitting_delimiter(format_: CopyFormat, newline: bytes, start: bytes, width: int, notify: Notify) -> CopyFormat:
+    def fits(delimiter: bytes) -> bool:
+        records = _sample(DelimitedReader(replace(format_, delimiter=delimiter), (), newline), start)
+        return any(len(record.fields) == width or _has_spare_field(record, width) for record in records)
+
+    # Text format has no quotes, so it would misread a CSV file that has.
+    if width == 1 or fits(format_.delimiter) or (format_.kind == "text" and format_.quote in start):
+        return format_
+    fitting = list(filter(fits, _SEPARATORS))
+    if len(fitting) != 1:
+        return format_
+    notify(f"the fields are separated by {_SEPARATORS[fitting[0]]}")
+    return replace(format_, delimiter=fitting[0])
+
+
+def _has_spare_field(record: Record, width: int) -> bool:
+    return len(record.fields) == width + 1 and not record.fields[-1]
+
+
+def _columns_in_file_order(
+    header: Record, records: list[Record], copy: Copy, names: list[str], notify: Notify
+) -> list[str]:
     if header.line > 1:
         notify(f"the header is on line {header.line}; the lines above it were skipped")
     if copy.options.match_header:
         _match(header, names)
     elif not copy.columns and (reordered := _reordered(header, names)):
         notify("the header names the columns in another order, which was followed")
-        names, format_ = reordered, replace(copy.options.format(reordered), delimiter=format_.delimiter)
-    line = 1 + start.count(newline, 0, header.end)
-    return Layout(format_, names, newline, chain([start[header.end :]], payloads), line)
+        return reordered
+    elif any(record.line > header.line and len(record.fields) == len(header.fields) for record in records):
+        _require_same_width(header, names)
+    return names
+
+
+def _require_same_width(header: Record, names: Sequence[str]) -> None:
+    """By position alone, the error would always blame the last column."""
+    headings = _headings(header)
+    extra = [heading for heading in headings if _key(heading) not in map(_key, names)]
+    missing = [name for name in names if _key(name) not in map(_key, headings)]
+    if len(header.fields) < len(names) and not extra and header.filled > 1:
+        hint = "List the file's columns after the table's name."
+        cause = SqlError(State.BAD_COPY_FILE_FORMAT, f'missing data for column "{missing[0]}"', hint=hint)
+        raise BadRow(cause, header.line)
+    if extra and not missing:
+        raise BadRow(f'extra data: the file has a column "{extra[0]}" that is not being loaded', header.line)
 
 
 def _newline(start: bytes, format_: CopyFormat) -> bytes:
@@ -77,17 +115,15 @@ def _sample(reader: DelimitedReader, start: bytes, count: int = _SAMPLE_ROWS) ->
     return records
 
 
-def _fits(records: list[Record], width: int) -> bool:
-    return width == 1 or any(len(record.fields) == width for record in records)
-
-
 def _key(name: str) -> str:
     """`Order ID` and `order_id` are the same heading."""
     return re.sub(r"[\W_]+", "", name.casefold()) or name
 
 
 def _headings(record: Record) -> list[str]:
-    return [(field or b"").decode(errors="replace") for field in record.fields]
+    """Without the empty one that follows a delimiter at the end of the line."""
+    fields = record.fields if record.fields[-1] else record.fields[:-1]
+    return [(field or b"").decode(errors="replace") for field in fields]
 
 
 def _header(records: list[Record], names: Sequence[str]) -> Record:

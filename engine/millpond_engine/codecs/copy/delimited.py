@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 from pyarrow import csv
 
 from millpond_dialect.errors import SqlError, State
-from millpond_engine.codecs.cells import BINARY, Array, each, holding, patch
+from millpond_engine.codecs.cells import BINARY, Array, content, each, holding, patch
 from millpond_engine.codecs.copy.blocks import Chunker
 from millpond_engine.codecs.copy.format import ESCAPES, BadRow, Block, CopyFormat
 
@@ -114,6 +114,8 @@ class DelimitedReader:
     def _data_records(self, block: Block) -> Iterator[Record]:
         width = len(self._names)
         for record in self.records(block):
+            if self._format.ends_with_delimiter and len(record.fields) == width + 1 and not record.fields[-1]:
+                record.fields.pop()
             count = len(record.fields)
             if count == width:
                 yield record
@@ -161,8 +163,8 @@ class DelimitedReader:
         allowed = np.frombuffer(self._format.delimiter + self._newline + doubled, np.uint8)
         return len(quotes) % 2 == 0 and bool(np.isin(characters[opening[opening > 0] - 1], allowed).all())
 
-    def _split_with_arrow(self, data: bytes) -> list[Array]:
-        names = [str(index) for index in range(len(self._names))]
+    def _split_with_arrow(self, data: bytes) -> list[Array] | None:
+        names = [str(index) for index in range(len(self._names) + self._format.ends_with_delimiter)]
         table = csv.read_csv(
             pa.BufferReader(data),
             csv.ReadOptions(use_threads=False, block_size=len(data) + 1, column_names=names),
@@ -180,6 +182,8 @@ class DelimitedReader:
             ),
         )
         columns = [column.chunk(0) if column.num_chunks == 1 else column.combine_chunks() for column in table.columns]
+        if self._format.ends_with_delimiter and len(content(columns.pop())):
+            return None
         if self._is_csv or b"\\" not in data:
             return columns
         return [patch(cells, holding(cells, b"\\"), cells, _unescape_column) for cells in columns]

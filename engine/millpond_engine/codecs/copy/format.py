@@ -22,6 +22,7 @@ class CopyFormat:
     force_quote: frozenset[int] = frozenset()
     force_not_null: frozenset[int] = frozenset()
     force_null: frozenset[int] = frozenset()
+    ends_with_delimiter: bool = False
 
 
 class Block(NamedTuple):

@@ -5,9 +5,11 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from millpond_dialect.errors import SqlError
 from millpond_engine.codecs.base import Codec, decode_column
+from millpond_engine.codecs.binaries import Bytes
 from millpond_engine.codecs.cells import Array
 from millpond_engine.codecs.copy.binary import BinaryReader
 from millpond_engine.codecs.copy.delimited import DelimitedReader
@@ -28,7 +30,8 @@ class CopyReader:
     def __init__(
         self, format_: CopyFormat, names: Sequence[str], codecs: Sequence[Codec], newline: bytes = b"\n"
     ) -> None:
-        self._names, self._codecs, self._binary = names, codecs, format_.kind == "binary"
+        self._format, self._names, self._codecs = format_, names, codecs
+        self._binary = format_.kind == "binary"
         self._reader: Any = BinaryReader(len(names)) if self._binary else DelimitedReader(format_, names, newline)
 
     def read(self, payloads: Iterable[bytes], line: int = 1) -> Iterator[Loaded]:
@@ -44,12 +47,21 @@ class CopyReader:
             arrays = [self._convert(index, cells) for index, cells in enumerate(columns)]
         except SqlError:
             raise self._first_bad_value(block, columns) from None
-        fields = [codec.field(f"c{index}", arrays[index].type) for index, codec in enumerate(self._codecs)]
-        return Loaded(pa.table(arrays, pa.schema(fields)), lambda row: int(self._reader.line_of(block, row)))
+        table = pa.table(arrays, [f"c{index}" for index in range(len(arrays))])
+        return Loaded(table, lambda row: int(self._reader.line_of(block, row)))
 
     def _convert(self, index: int, cells: Array) -> Array:
         codec = self._codecs[index]
-        return codec.unpack_column(cells) if self._binary else codec.parse_column(decode_column(cells))
+        if self._binary:
+            return codec.unpack_column(cells)
+        texts = decode_column(cells)
+        try:
+            return codec.parse_column(texts)
+        except SqlError:
+            if self._format.kind != "csv" or self._format.null or isinstance(codec, Bytes):
+                raise
+        # Some programs quote every field, NULLs too. The type has no empty value that "" could stand for.
+        return codec.parse_column(pc.if_else(pc.equal(texts, ""), None, texts))
 
     def _first_bad_value(self, block: Any, columns: list[Array]) -> BadRow:
         def failure(start: int, stop: int) -> tuple[int, SqlError] | None:
