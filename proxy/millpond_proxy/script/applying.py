@@ -32,8 +32,8 @@ class Applier:
         """Whether all went well. Each statement commits by itself, unless the script has begun a transaction."""
         with closing(self._client) as client:
             began = None
-            for self._index, step in enumerate(self._steps):
-                self._started, self._progress, self._has_printed = time.monotonic(), "", False
+            for index, step in enumerate(self._steps):
+                self._index, self._started, self._progress, self._has_printed = index, time.monotonic(), "", False
                 try:
                     self._execute(step)
                 except SqlError as error:

@@ -2,7 +2,7 @@
 
 import { durationChart, outcomeOf, passRateChart } from "./charts.js";
 import { html, present } from "./dom.js";
-import { counted, duration, moment, percent, whole } from "./format.js";
+import { duration, moment, percent, whole } from "./format.js";
 import { glyph } from "./glyphs.js";
 import { summary } from "./pipeline.js";
 
@@ -79,8 +79,8 @@ function expectation({ expectation_name: name, action, failed, total_rows: total
     "div",
     { class: "expectation" },
     html("b", {}, name),
-    html("small", {}, `${action.toLowerCase()} · ${whole(failed)} of ${counted(total, "row")} failed`),
     html("span", { class: "rate" }, failed && glyph("violations"), percent(total - failed, total)),
+    html("small", {}, `${whole(failed)} of ${whole(total)} failed · ${action.toLowerCase()}`),
     passRateChart(name, details.runs, new Map(own.map((tally) => [tally.run_id, tally]))),
     failed && action === "QUARANTINE" && html("code", {}, details.quarantine_query),
   );

@@ -10,8 +10,8 @@ const TEXT_LEFT = 36;
 const PADDING = 12;
 const BADGE = 20;
 const WIDEST = 290;
-const VIEW = { width: 204, height: 50 };
-const SOURCE = { width: 96, height: 32 };
+const VIEW = { width: 176, height: 50 };
+const SOURCE = { width: 80, height: 32, isNarrow: true };
 
 const ruler = document.createElement("canvas").getContext("2d");
 ruler.font = `600 13px ${getComputedStyle(document.body).fontFamily}`;
@@ -20,7 +20,7 @@ const widthOf = (text) => ruler.measureText(text).width;
 function sizeOf(node) {
   const least = node.view ? VIEW : SOURCE;
   const needed = TEXT_LEFT + widthOf(node.name) + PADDING + (node.view ? BADGE : 0);
-  return { height: least.height, width: Math.min(Math.max(Math.ceil(needed), least.width), WIDEST) };
+  return { ...least, width: Math.min(Math.max(Math.ceil(needed), least.width), WIDEST) };
 }
 
 // Cuts the middle, since long names tend to differ at their ends.

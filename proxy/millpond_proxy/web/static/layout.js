@@ -3,7 +3,7 @@
 import { reach } from "./pipeline.js";
 
 const COLUMN_GAP = 52;
-const BOX_GAP = 16;
+const BOX_GAP = 18;
 const LANE_GAP = 8;
 const PART_GAP = 44;
 const SWEEPS = 8;
@@ -112,14 +112,17 @@ function settle(column, wanted) {
   column.forEach((slot, index) => (slot.y = bases[index] + offsets[index]));
 }
 
-// Gives each column its place and one width, and moves the part's corner to the origin.
+// Gives each column its place, and moves the part's corner to the origin. All but sources take the column's width.
 function spread(columns) {
   const slots = columns.flat();
   const top = slots.reduce((least, slot) => Math.min(least, slot.y - slot.height / 2), Infinity);
   let x = 0;
   for (const column of columns) {
     const width = largest(column, (slot) => slot.width);
-    for (const slot of column) Object.assign(slot, { x, width, y: slot.y - top });
+    for (const slot of column) {
+      const own = slot.isNarrow && !slot.before.length ? slot.width : width;
+      Object.assign(slot, { x: x + width - own, width: own, y: slot.y - top });
+    }
     x += width + COLUMN_GAP;
   }
   return { width: x - COLUMN_GAP, height: largest(slots, (slot) => slot.y + slot.height / 2) };

@@ -1,6 +1,6 @@
 // The panel when nothing is selected: the nodes that match, the most troubled first.
 
-import { html } from "./dom.js";
+import { html, present } from "./dom.js";
 import { counted, moment } from "./format.js";
 import { glyph } from "./glyphs.js";
 import { summary } from "./pipeline.js";
@@ -13,13 +13,15 @@ export const mostUrgentFirst = (nodes) => nodes.toSorted((a, b) => urgencyOf(a) 
 function entry(node, open) {
   const { view } = node;
   const problem = { failed: view?.last_error, inactive: view?.inactive_reason }[node.status];
+  const size = view?.row_count != null && counted(view.row_count, "row");
+  const notes = problem ? [node.status, problem] : [summary(node), size, view?.has_violations && "has violations"];
   return html(
     "button",
     { class: "entry", "data-key": node.id, click: () => open(node.id) },
     glyph(node.status),
     html("b", {}, node.name),
     view?.last_refresh_at && moment(view.last_refresh_at),
-    html("small", {}, problem ? `${node.status} · ${problem}` : summary(node), view?.has_violations && " · has violations"),
+    html("small", {}, present(notes).join(" · ")),
   );
 }
 

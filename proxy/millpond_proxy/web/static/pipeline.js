@@ -1,7 +1,5 @@
 // The views and their sources as a graph.
 
-import { counted } from "./format.js";
-
 export const STATES = ["fresh", "stale", "running", "failed", "inactive"];
 
 const SOURCE_KINDS = {
@@ -36,7 +34,7 @@ export function summary({ view, status }) {
   if (!view) return SOURCE_KINDS[status];
   if (view.last_refresh_at === null) return `${status} · never built`;
   const method = view.is_incremental ? view.last_method : "full";
-  return [status, method !== "none" && method, counted(view.row_count ?? 0, "row")].filter(Boolean).join(" · ");
+  return method && method !== "none" ? `${status} · ${method}` : status;
 }
 
 // The node and all that `next` leads to from it.

@@ -2,7 +2,7 @@
 
 const MARGIN = 36;
 const CLOSEST = 2.5;
-const CLOSEST_FIT = 1.15;
+const CLOSEST_FIT = 1.2;
 // Below this, names cannot be read, and a box shows only its state.
 const FAR = 0.4;
 const READABLE = 0.85;

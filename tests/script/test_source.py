@@ -1,0 +1,40 @@
+"""A script's text into statements, lines and COPY rows."""
+
+import pytest
+
+from millpond_dialect.errors import SqlError
+from millpond_proxy.script.source import Script
+
+CASES = {
+    "comments and blanks": ("-- a;\n\nSELECT 1; /* b;\n*/ SELECT\n2", [(3, "SELECT 1", None), (4, "SELECT 2", None)]),
+    "nothing": ("-- stdin;\n;;\n", []),
+    "rows that would upset the lexer": (
+        "COPY t FROM stdin; -- rows\nit's; /*\n\\.\nSELECT 1;",
+        [(1, "COPY t FROM stdin", "it's; /*\n"), (4, "SELECT 1", None)],
+    ),
+    "rows up to the end": (
+        "SELECT 1;\ncopy t from STDIN;\n1\n",
+        [(1, "SELECT 1", None), (2, "copy t from STDIN", "1\n")],
+    ),
+    "a semicolon among the options": (
+        "COPY t FROM STDIN\n(DELIMITER ';');\r\n1;2\r\n\\.\r\nCOPY t FROM STDIN;\r\n\\.\r\n",
+        [(1, "COPY t FROM STDIN (DELIMITER ';')", "1;2\r\n"), (5, "COPY t FROM STDIN", "")],
+    ),
+    "a COPY in a string": (
+        "SELECT '\nCOPY t FROM stdin;\n';\nSELECT 2;\n",
+        [(1, "SELECT ' COPY t FROM stdin; '", None), (4, "SELECT 2", None)],
+    ),
+    "a COPY in a comment": ("/* COPY t FROM stdin;\n*/ SELECT 1;\n", [(2, "SELECT 1", None)]),
+    "a column named stdin": ("SELECT stdin;\nSELECT 2;", [(1, "SELECT stdin", None), (2, "SELECT 2", None)]),
+}
+
+
+@pytest.mark.parametrize(("text", "expected"), CASES.values(), ids=CASES)
+def test_steps(text, expected):
+    steps = [(step.place, step.opening(100), step.rows) for step in Script("s", text).steps()]
+    assert steps == [(f"s:{line}", opening, rows) for line, opening, rows in expected]
+
+
+def test_other_encodings_are_refused_with_the_line():
+    with pytest.raises(SqlError, match="s:2: the script is not UTF-8"):
+        Script.decode("s", "SELECT 1;\nSELECT 'é'".encode("latin-1"))
