@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterator
+from statistics import median
 
 import psutil
 import psycopg
@@ -50,19 +51,24 @@ def _measure(
     def copy() -> None:
         target.psql(f"TRUNCATE copied;\n\\copy copied FROM '{server.data / 'orders.tsv'}'")
 
-    full, plain = race(publish, copy)
+    full, plain = race(publish, copy, rounds=3)
     yield slowdown(f"Full load of {kind}, against \\copy", full, plain, at_most=None if before else 1.3)
     yield Figure(f"Memory added by a full load of {kind}", _growth(server, publish) / 2**20, "MB", at_most=200)
     target.psql(f"VACUUM {name}; CHECKPOINT")
-    changes = []
+    changes, refreshes = [], []
     for round_ in range(6):
         db.execute(f"UPDATE orders SET amount = amount + 1 WHERE id % 1000 = {round_}")
         changes.append(seconds(lambda: db.execute(f"REFRESH MATERIALIZED VIEW {name}")))
+        [(milliseconds,)] = db.execute("SELECT arg_max(duration_ms, run_id) FROM pipeline_refreshes()").fetchall()
+        refreshes.append(milliseconds / 1000)
     assert db.execute("SELECT method FROM pipeline_targets()").fetchall() == [("changes",)]
     total = "SELECT count(*), sum(amount) FROM"
     assert target.psql(f"{total} {name}") == "{}|{}".format(*db.execute(f"{total} orders").fetchall()[0])
-    yield speedup(f"Refreshing and publishing a 0.1% update of {kind}", sorted(changes[1:])[2], full, at_least=10)
-    yield speedup("The first such update", changes[0], full)
+    first, *later = [whole - refresh for whole, refresh in zip(changes, refreshes, strict=True)]
+    yield speedup(f"Publishing a 0.1% update of {kind}, against a full load", median(later), full, at_least=10)
+    yield speedup("The first such update, which may build an index and gather statistics", first, full)
+    whole = seconds(lambda: db.execute(f"REFRESH MATERIALIZED VIEW {name} FULL"))
+    yield speedup("With the refresh, against REFRESH FULL", median(changes[1:]), whole)
     db.execute(f"DROP MATERIALIZED VIEW {name}")
 
 

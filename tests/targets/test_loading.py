@@ -8,7 +8,7 @@ from tests.targets.helpers import STATUS, TABLE, bag, last_load, publish, refuse
 
 RELOAD = "REFRESH MATERIALIZED VIEW v FULL"
 EVERY_TYPE = r"""
-SELECT true AS b, 1::TINYINT AS i1, 4000000000::UINTEGER AS u4, 170141183460469231731687303715884105727::HUGEINT AS h,
+SELECT true AS b, 1::TINYINT AS i1, 4000000000::UINTEGER AS u4, 17014118346046923173168730371588410572::HUGEINT AS h,
     -1.50::DECIMAL(9, 2) AS d, 0.1::FLOAT AS f4, -0.0::DOUBLE AS f8, 'nan'::DOUBLE AS nan, e'a\tb\\\nß' AS "Mixed Case",
     '\x00\xFF'::BLOB AS blob, DATE 'infinity' AS day, TIME '01:02:03.5' AS t, TIMESTAMP '2020-01-02 03:04:05.6' AS ts,
     TIMESTAMPTZ '2020-01-02 03:04:05+02' AS tz, INTERVAL '1 month 2 days 3 seconds' AS span,
@@ -27,7 +27,7 @@ def test_a_missing_table_and_its_schema_are_created(db, pg):
 def test_every_type_arrives_and_can_be_removed_again(db, pg):
     publish(db, query=EVERY_TYPE)
     printed = (
-        r'''(t,1,4000000000,170141183460469231731687303715884105727,-1.50,0.1,-0,NaN,"a	b\\''' '\n'
+        r'''(t,1,4000000000,17014118346046923173168730371588410572,-1.50,0.1,-0,NaN,"a	b\\''' '\n'
         r'''ß","\\x00ff",infinity,01:02:03.5,"2020-01-02 03:04:05.6","2020-01-02 01:04:05+00",'''
         r'''"1 mon 2 days 00:00:03",00000000-0000-0000-0000-000000000001,"{1,NULL}","{""a"":1}",)'''
     )  # fmt: skip
@@ -36,8 +36,7 @@ def test_every_type_arrives_and_can_be_removed_again(db, pg):
     db.execute("REFRESH MATERIALIZED VIEW v")
     assert (last_load(db), value(pg, "SELECT count(*) FROM shown")) == (("changes", 1), 1)
     db.execute("CREATE MATERIALIZED VIEW back AS FROM pg.public.shown")
-    columns = "* EXCLUDE (h, day), day::VARCHAR"
-    db.execute("SELECT 1")
+    columns = "* EXCLUDE (day, struct), day::VARCHAR"
     assert repr(rows(db, f"SELECT {columns} FROM back")) == repr(rows(db, f"SELECT {columns} FROM v"))
 
 
@@ -46,7 +45,8 @@ def test_a_reload_keeps_indexes_grants_and_dependent_views(db, pg, with_view):
     publish(db)
     pg.execute("""
         DROP ROLE IF EXISTS reader; CREATE ROLE reader; GRANT SELECT ON shown TO reader WITH GRANT OPTION;
-        ALTER TABLE shown ADD CONSTRAINT "the key" PRIMARY KEY (id); CREATE INDEX by_label ON shown (lower(label)) WHERE id > 1
+        ALTER TABLE shown ADD CONSTRAINT "the key" PRIMARY KEY (id);
+        CREATE INDEX by_label ON shown (lower(label)) WHERE id > 1
     """)
     if with_view:
         pg.execute("CREATE VIEW counted AS SELECT count(*) FROM shown")

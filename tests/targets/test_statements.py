@@ -7,9 +7,13 @@ from decimal import Decimal
 import asyncpg
 import pytest
 
+from millpond_dialect.errors import SqlError
 from millpond_dialect.tokens import tokenize
+from millpond_engine.engine import Engine
+from millpond_engine.settings import EngineSettings
+from millpond_engine.targets.attached import run_in
 from millpond_engine.targets.references import references
-from tests.targets.helpers import bag, publish, refused, rows, value
+from tests.targets.helpers import TABLE, bag, publish, refused, rows, value
 
 
 @pytest.fixture
@@ -149,3 +153,27 @@ def test_nocache_reads_the_named_views_or_all_of_them_live(db):
     assert [rows(db, query + option)[0] for option in options] == [(5, 5), (5, 6), (5, 5), (6, 6), (6, 6)]
     with refused("42P01"):
         db.execute(query + "OPTION NOCACHE missing")
+
+
+def test_a_source_keeps_the_digits_of_a_numeric_that_has_no_scale(db, pg):
+    pg.execute("CREATE TABLE source AS SELECT 1.5 AS usual, 1 / 3.0 AS long, ARRAY[1e-12] AS tiny, 1e30 AS large")
+    db.execute("CREATE MATERIALIZED VIEW v AS FROM pg.public.source")
+    assert rows(db, "FROM v") == rows(pg, "TABLE source")
+    assert value(db, "SELECT typeof(usual) FROM v") == "DECIMAL(38,10)"
+
+
+def test_a_partitioned_view_of_a_remote_table_is_published(db, pg, remote):
+    db.execute(f"CREATE MATERIALIZED VIEW v PARTITION BY id OPTIONS ({TABLE}) AS FROM pg.public.remote")
+    pg.execute("UPDATE remote SET label = 'new'")
+    assert value(db, "CALL SYSADMIN.updateMatView('public', 'v', 'id = 1')") == 2
+    db.execute("REFRESH MATERIALIZED VIEW v")
+    assert bag(pg, "shown") == bag(pg, "remote")
+
+
+def test_a_read_only_user_runs_nothing_on_the_target(tmp_path, target, remote):
+    settings = EngineSettings(database=":memory:", data_folder=tmp_path, targets={"pg": {"url": target.url()}})
+    with Engine(settings) as engine, engine.connect(read_only=True) as session:
+        assert run_in(session, "SELECT 7 / 2 FROM pg.public.remote WHERE id = 1") == [(3.5,)]
+        for sql in ("DELETE FROM pg.public.remote", "CALL pg.native('SELECT 1')", "GRANT ALL ON pg.public.remote TO x"):
+            with pytest.raises(SqlError, match="read-only"):
+                run_in(session, sql)

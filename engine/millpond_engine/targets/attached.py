@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from millpond_dialect.classify import classify
 from millpond_dialect.errors import SqlError, State
-from millpond_dialect.quoting import quote_name
+from millpond_dialect.quoting import fold, quote_name
 from millpond_dialect.split import split_statements
 from millpond_engine.analysis import relation_kind, table_columns
 from millpond_engine.catalog.model import Context
@@ -41,8 +41,16 @@ def require_attached_fit(session: Session, place: Place, columns: tuple[Column, 
         raise SqlError(State.WRONG_OBJECT_TYPE, f"{place} is a view, so nothing can be published to it")
     if kind == "table":
         own = table_columns(connection, place.name)
-        fields = [replace(field, type=each.type) for field, each in zip(as_fields(connection, own), own, strict=True)]
+        fields = [
+            replace(field, type=each.type, modifier=0 if _rounds_times(each, columns) else field.modifier)
+            for field, each in zip(as_fields(connection, own), own, strict=True)
+        ]
         matched(place, as_fields(connection, columns), fields)
+
+
+def _rounds_times(own: Column, given: tuple[Column, ...]) -> bool:
+    is_same = any((fold(each.name), each.type) == (fold(own.name), own.type) for each in given)
+    return own.type in ("TIMESTAMP_S", "TIMESTAMP_MS") and not is_same
 
 
 class AttachedLink(Link):
@@ -125,8 +133,8 @@ class AttachedLink(Link):
         if not changes.removed:
             self.append(place, changes.rows)
             return True
-        types = {column.name.lower(): column for column in table_columns(self.session.connection, place.name)}
-        same = " AND ".join(_is_same(types[column.name.lower()], column) for column in columns)
+        types = {fold(column.name): column for column in table_columns(self.session.connection, place.name)}
+        same = " AND ".join(_is_same(types[fold(column.name)], column) for column in columns)
         is_changed = f"EXISTS (FROM {changes.rows.table} AS changed WHERE {same})"
         [(deleted,)] = self.run(f"DELETE FROM {place.name.sql} AS held WHERE {is_changed}")
         added = self.append(place, Rows(f"(FROM {changes.whole.table} AS held WHERE {is_changed})", columns))

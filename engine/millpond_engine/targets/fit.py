@@ -1,7 +1,7 @@
 """Whether a table's columns can take a view's: each value is kept as it is or refused, and never silently changed."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from duckdb import DuckDBPyConnection
 from duckdb.sqltypes import DuckDBPyType
@@ -53,6 +53,9 @@ class Field:
     def digits(self) -> tuple[int, int] | None:
         """The precision and scale of a numeric that has them."""
         return divmod(self.modifier - _MODIFIER_HEADER, 1 << 16) if self.modifier >= _MODIFIER_HEADER else None
+
+    def with_digits(self, precision: int, scale: int) -> "Field":
+        return replace(self, modifier=(precision << 16 | scale) + _MODIFIER_HEADER)
 
 
 def as_field(name: str, type_: DuckDBPyType) -> Field:

@@ -21,5 +21,5 @@ def target_rows(session: Session) -> Iterator[tuple[object, ...]]:
             yield (
                 *(shown(session, view.name), table and str(table), status.state, status.is_valid, status.cardinality),
                 *(status.load_number, publication.method, publication.rows_sent, publication.loaded_at),
-                *(due and max(due, now), publication.error),
+                *(due and max(due, now), job.error or publication.error),
             )

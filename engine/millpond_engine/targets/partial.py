@@ -5,11 +5,13 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from millpond_dialect.classify import classify
 from millpond_dialect.cursor import Cursor
 from millpond_dialect.errors import SqlError, State
 from millpond_dialect.quoting import quote_name
 from millpond_engine.catalog import store
 from millpond_engine.catalog.model import View, ViewState
+from millpond_engine.monitoring.macros import provide_for_runs
 from millpond_engine.names import RESERVED_PREFIX, TEMP_DATABASE, Name
 from millpond_engine.refresh import history
 from millpond_engine.refresh.binding import Bound, bind, in_context, rows_sql, runnable_query
@@ -17,6 +19,7 @@ from millpond_engine.refresh.health import Health, own_problem
 from millpond_engine.refresh.record import Method, Request
 from millpond_engine.refresh.violations import refuse_violations
 from millpond_engine.unit import Unit
+from millpond_engine.writes.guards import check_statement
 
 if TYPE_CHECKING:
     from millpond_engine.session import Session
@@ -26,13 +29,14 @@ _ROWS = Name(TEMP_DATABASE, "main", f"{RESERVED_PREFIX}_matching")
 
 def update_rows(unit: Unit, view: View, predicate: str) -> int:
     """Gives the rows deleted plus those inserted."""
-    session, condition = unit.session, _expression(predicate)
+    session, condition = unit.session, _expression(unit.session, predicate)
     state = store.claim(unit, view)
     _require_updatable(session, view, state)
     is_current = Health(session).matches_sources(view)
     record = unit.engine.running.new_record(view, Request())
     unit.touch([view.name])
     with in_context(session, view):
+        provide_for_runs(session, f"({condition})")
         bound = bind(session, view, planned=False)
         _compute(unit, view, bound, condition)
         record.rows_removed, record.rows_added = _replace(unit, view, bound, condition, is_current=is_current)
@@ -48,12 +52,14 @@ def update_rows(unit: Unit, view: View, predicate: str) -> int:
     return record.rows_removed + record.rows_added
 
 
-def _expression(predicate: str) -> str:
+def _expression(session: Session, predicate: str) -> str:
     cursor = Cursor(predicate)
     condition = cursor.until(";")
     cursor.expect_end()
-    if not condition:
-        cursor.fail("a predicate")
+    query = classify(f"SELECT ({condition})")
+    if not condition or query.writes:
+        raise SqlError(State.SYNTAX_ERROR, f"'{predicate}' is not a predicate")
+    check_statement(session, query, None)
     return condition
 
 

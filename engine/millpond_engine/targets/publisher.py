@@ -69,9 +69,8 @@ class Publisher:
 
     def job_for(self, view: View, publication: Publication | None = None) -> Job:
         with self._changed:
-            has_timer = self._engine.settings.pipeline.timers
             if view.key not in self.jobs:
-                self.jobs[view.key] = Job(view, publication or Publication(Status(view.created_at)), has_timer)
+                self.jobs[view.key] = Job(view, publication or Publication(Status(view.created_at)))
             return self.jobs[view.key]
 
     def order(self, job: Job, order: Order, *, is_urgent: bool = True) -> None:
@@ -172,7 +171,7 @@ class Publisher:
         if self.jobs.get(job.view.key) is job and not self._is_stopping:
             logger.warning("publishing %r failed: %r", str(job.view.name), failure.message)
             session.is_cancelled = False
-            turn.reporter.fail(failure)
+            turn.note_failure(failure)
         return order, failure
 
     def _finish(self, job: Job, order: Order, outcome: int | SqlError) -> None:

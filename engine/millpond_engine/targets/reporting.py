@@ -53,12 +53,12 @@ class Reporter:
             if row.load_number > publication.status.load_number:
                 self.change(copy=None, error=None)
 
-    def introduce(self) -> None:
+    def introduce(self, *, again: bool) -> None:
         """See that the status table has a row for a view that is not being loaded."""
         publication = self._job.publication
         if publication.status.state is LoadState.LOADING and not publication.is_reported:
             self._set_state(LoadState.FAILED_LOAD, error="the server stopped during this load")
-        if not self._job.publication.is_reported:
+        if again or not self._job.publication.is_reported:
             with self.table() as table:
                 self.adopt(table.read() if table else None)
                 if table:

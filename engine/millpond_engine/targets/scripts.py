@@ -19,6 +19,7 @@ from millpond_engine.targets.attached import run_in
 from millpond_engine.targets.links import Links
 from millpond_engine.targets.setup import Place
 from millpond_engine.targets.statements.native import native_call
+from millpond_engine.targets.statements.remote import RemoteStatement
 from millpond_engine.writes.targets import resolve_writes
 
 if TYPE_CHECKING:
@@ -31,7 +32,7 @@ _NOT_FOR_SCRIPTS = frozenset({"BEGIN", "START", "COMMIT", "END", "ROLLBACK", "AB
 
 
 def statements_of(view: View, option: str) -> list[Statement]:
-    statements = [respell(classify(text)) for text in split_statements(view.definition.options.get(option, ""))]
+    statements = [classify(text) for text in split_statements(view.definition.options.get(option, ""))]
     for statement in statements:
         if statement.command in _NOT_FOR_SCRIPTS:
             raise SqlError(State.FEATURE_NOT_SUPPORTED, f"{option} cannot hold {statement.command}")
@@ -88,6 +89,8 @@ def _run(own: Session, statement: Statement, links: Links) -> None:
         links.to(call.target).native(call.sql)
         return
     is_remote = not statement.words.isdisjoint(own.engine.targets.servers)
+    if not (is_remote and RemoteStatement(own, statement).runs_there):
+        statement = respell(statement)
     written = [] if is_remote else [each.name.key[0] for each in resolve_writes(own, statement)]
     if written and written[0] in links.open:
         links.open[written[0]].run(statement.text)

@@ -135,7 +135,7 @@ class Targets:
             # Its gates would hold back other writers for as long as this takes.
             session.abandon_unit()
         for key in [key for key in edits.views if key not in structure.views]:
-            self._let_go(session, key, is_dropped=key[0] in structure.databases and not edits.databases.get(key[0]))
+            self._let_go(session, key, is_dropped=key[0] in structure.databases)
         views = [view for key in edits.states if (view := structure.views.get(key))]
         opened = {key for key in edits.databases if key not in unit.base.structure.databases}
         stored = {key: read_publications(session, key) for key in opened & {view.key[0] for view in views}}
@@ -164,7 +164,8 @@ class Targets:
         job = job or self.publisher.job_for(view, stored.get(view.key[0], {}).get(view.id))
         if (job.view.name, job.view.definition.options) != (view.name, view.definition.options):
             self.publisher.order(job, Order(renews=True), is_urgent=False)
-        job.view = view
+        is_disabled = getattr(self._engine.catalog.states.get(view.key), "is_disabled", True)
+        job.view, job.has_timer = view, self._engine.settings.pipeline.timers and not is_disabled
         self.review(job)
         is_unfinished = view.key[0] in stored and job.publication.was_invalidated and job.setup.is_managed
         self.publisher.order(job, Order(start=is_starting, refresh=is_unfinished), is_urgent=False)
@@ -178,6 +179,7 @@ class Targets:
         self.review(job)
         try:
             if is_dropped:
+                session.abandon_unit()
                 with self._engine.worker("publisher") as worker:
                     save_publication(worker, job.view, None)
                     run_by_itself(worker, job.view, ON_DROP)

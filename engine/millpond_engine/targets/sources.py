@@ -12,7 +12,7 @@ from millpond_dialect.quoting import quote_name
 from millpond_dialect.tokens import tokenize
 from millpond_engine.names import RESERVED_PREFIX, TEMP_DATABASE, Name
 from millpond_engine.targets.fit import Field
-from millpond_engine.targets.postgres.copying import no_rows, receive_rows
+from millpond_engine.targets.postgres.copying import no_rows, receive_rows, source_fields
 from millpond_engine.targets.postgres.server import Server
 from millpond_engine.targets.references import Reference, references, substitute
 from millpond_engine.targets.setup import Place
@@ -116,5 +116,5 @@ def _macro(place: Place) -> str:
 
 
 def _describe(session: Session, server: Server, place: Place) -> list[Field]:
-    fields = session.engine.targets.shapes[place] = server.describe(f"TABLE {place.sql}").fields
+    fields = session.engine.targets.shapes[place] = source_fields(server, place.sql)
     return fields

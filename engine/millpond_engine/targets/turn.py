@@ -51,12 +51,18 @@ class Turn:
             self.reporter.fail_refresh(self.order.failure)
             self._done(failure=None)
         if not self._is_wanted():
-            self.reporter.introduce()
+            self.reporter.introduce(again=self.order.renews)
         elif self.setup.is_shared:
             return self._load_between_servers()
         else:
             self._load()
         return self.job.publication.status.cardinality or 0
+
+    def note_failure(self, error: SqlError) -> None:
+        """A load that never began, or that only lost a race before it did, has not failed."""
+        has_begun = self.job.publication.status.state is LoadState.LOADING
+        if has_begun or (self._is_wanted() and error.state is not State.SERIALIZATION_FAILURE):
+            self.reporter.fail(error)
 
     def _is_wanted(self) -> bool:
         if not (self.setup.is_managed or self.order.is_told):

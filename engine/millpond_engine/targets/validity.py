@@ -23,7 +23,7 @@ from millpond_engine.targets.status import Status
 if TYPE_CHECKING:
     from millpond_engine.session import Session
 
-_READING = frozenset({"SELECT", "INSERT", "UPDATE", "DELETE", "MERGE", "CREATE TABLE", "COPY"})
+_READING = frozenset({"SELECT", "INSERT", "UPDATE", "DELETE", "MERGE", "CREATE TABLE", "COPY", "EXECUTE"})
 _PAUSE_SECONDS = 0.02
 _ASK_TABLE_EVERY_SECONDS = 1.0
 _DEEPEST_VIEWS = 48
@@ -42,14 +42,13 @@ def current_status(session: Session, job: Job) -> Status:
 
 def await_validity(session: Session, statement: Statement) -> None:
     targets = session.engine.targets
-    if not (targets.invalid and session.is_client):
+    if not (targets.invalid and session.is_client and statement.command in _READING):
         return
-    statement = (
-        session.prepared.get(statement.prepared_name or "", statement) if statement.command == "EXECUTE" else statement
-    )
-    jobs = {job.view.name: job for job in targets.invalid.copy()}
-    leads = {name.key[2] for name in jobs} | targets.plain_view_names(session)
-    if statement.command not in (*_READING, "PREPARE") or statement.words.isdisjoint(leads):
+    statement = session.prepared.get(statement.prepared_name or "", statement)
+    # A transaction that has refreshed the view reads its own rows.
+    refreshed = session.unit.edits.states if session.unit else {}
+    jobs = {job.view.name: job for job in targets.invalid.copy() if job.view.key not in refreshed}
+    if statement.words.isdisjoint({name.key[2] for name in jobs} | targets.plain_view_names(session)):
         return
     for name in set(_tables_read(session, statement.text, search_path(session.connection))) & jobs.keys():
         _await(session, jobs[name])

@@ -26,7 +26,11 @@ from millpond_engine.targets.postgres.tables import names
 if TYPE_CHECKING:
     from millpond_engine.session import Session
 
-_MOST_DIGITS = 38
+_MOST_DIGITS, _USUAL_SCALE = 38, 10
+_DIGITS = """
+SELECT coalesce(length(trunc(max(abs(n.value)))::text), 0), coalesce(max(min_scale(n.value)), 0)
+FROM {table} t, unnest(ARRAY[t.{column}]) AS n (value)
+"""
 
 
 def send_rows(
@@ -53,6 +57,16 @@ def held_type(field: Field) -> str:
     if name in ("numeric", "_numeric"):
         return (_decimal(field) or WIDE_DECIMAL) + "[]" * name.startswith("_")
     return str(codec_for_oid(field.oid).type) if name and not name.endswith("vector") else "VARCHAR"
+
+
+def source_fields(server: Server, table: str) -> list[Field]:
+    """A numeric of no fixed scale gets the usual one, unless its values need another."""
+    fields = server.describe(f"TABLE {table}").fields
+    for index, field in enumerate(fields):
+        if field.type_name in ("numeric", "_numeric") and not _decimal(field):
+            [(whole, decimals)] = server.run(_DIGITS.format(table=table, column=quote_name(field.name)))
+            fields[index] = field.with_digits(_MOST_DIGITS, _scale(whole, max(decimals, _USUAL_SCALE)))
+    return fields
 
 
 def no_rows(fields: Sequence[Field], types: Sequence[str] = ()) -> str:
@@ -93,5 +107,9 @@ def _decimal(field: Field) -> str | None:
 def _fit_decimal(connection: DuckDBPyConnection, table: Name, column: str) -> None:
     digits = (f"coalesce(max(length(split_part(ltrim({column}, '-0'), '.', {part}))), 0)" for part in (1, 2))
     [(whole, decimals)] = connection.execute(f"SELECT {', '.join(digits)} FROM {table.sql}").fetchall()
-    scale = max(0, min(decimals, _MOST_DIGITS - whole))
-    connection.execute(f"ALTER TABLE {table.sql} ALTER {column} TYPE DECIMAL({_MOST_DIGITS}, {scale})")
+    type_ = f"DECIMAL({_MOST_DIGITS}, {_scale(whole, decimals)})"
+    connection.execute(f"ALTER TABLE {table.sql} ALTER {column} TYPE {type_}")
+
+
+def _scale(whole: int, decimals: int) -> int:
+    return max(0, min(decimals, _MOST_DIGITS - whole))

@@ -130,7 +130,8 @@ class PostgresLink(Link):
         if not self._lock(place):
             return False
         (*then, loaded_by), (*now, current) = json.loads(mark), self._identity(place)
-        if then != now or loaded_by > current:
+        # A crash or a failover can lose a commit that was acknowledged.
+        if then != now or loaded_by > current or self.run(f"SELECT txid_status({loaded_by})") == [("aborted",)]:
             return False
         is_later = f"age(xmin) < age('{loaded_by % 2**32}'::xid)"
         census = f"SELECT count(*), bool_or({is_later}) IS TRUE FROM {place.sql}"

@@ -54,7 +54,8 @@ WHERE indrelid = {oid} ORDER BY i.oid
 """
 _GRANTS = """
 SELECT privilege_type, CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END, is_grantable
-FROM pg_class, aclexplode(coalesce(relacl, acldefault('r', relowner))) WHERE oid = {name}::regclass ORDER BY 2, 1
+FROM pg_class, aclexplode(coalesce(relacl, acldefault('r', relowner))) WITH ORDINALITY
+WHERE oid = {name}::regclass ORDER BY ordinality
 """
 _CONSTRAINTS = {"p": "PRIMARY KEY", "u": "UNIQUE"}
 

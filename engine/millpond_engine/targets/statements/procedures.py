@@ -87,14 +87,14 @@ def _update(session: Session, view: View, predicate: str | None) -> int:
 
 
 def _at_commit(session: Session, view: View, order: Order) -> None:
-    def give() -> None:
+    def give(*, is_urgent: bool = False) -> None:
         if job := session.engine.targets.publisher.jobs.get(view.key):
-            session.engine.targets.publisher.order(job, order, is_urgent=session.unit is None)
+            session.engine.targets.publisher.order(job, order, is_urgent=is_urgent)
 
     if session.unit:
         session.unit.afterwards.append(give)
     else:
-        give()
+        give(is_urgent=True)
 
 
 def _status(session: Session, view: View) -> list[str]:

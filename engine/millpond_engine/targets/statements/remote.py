@@ -77,7 +77,7 @@ class RemoteStatement:
     def runs_there(self) -> bool:
         """A read-only user's query does not, since it could call functions with the target's rights."""
         command, writes = self.statement.command, self.statement.writes
-        if command not in _FOR_TARGETS or self.session.read_only or len({each[0].folded for each in self.names}) > 1:
+        if command not in _FOR_TARGETS or self.session.read_only or len({each[0].folded for each in self.names}) != 1:
             return False
         if command not in _WITH_QUERIES:
             return True

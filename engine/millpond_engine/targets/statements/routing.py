@@ -75,6 +75,14 @@ def describe(
         return describe_on(server, session, insert.for_describing())._replace(parameters=parameters)
 
 
+def for_target(session: Session, statement: Statement, typed: str) -> Statement | None:
+    """The statement as `typed`, if it runs on a target. PostgreSQL's own spellings must then be left alone."""
+    if statement.pipeline or statement.words.isdisjoint(session.engine.targets.servers):
+        return None
+    remote = _remote(session, classify(typed))
+    return remote.statement if remote and remote.runs_there else None
+
+
 def _remote(session: Session, statement: Statement) -> RemoteStatement | None:
     if statement.words.isdisjoint(session.engine.targets.servers):
         return None
