@@ -79,6 +79,17 @@ def run(script: BinaryIO, quiet: bool, **options: Any) -> None:
 
 
 @main.command()
+@click.argument("database")
+@click.option("--forget", is_flag=True, help="Also drop the definitions, which leaves the views as plain tables.")
+def unwatch(database: str, forget: bool) -> None:
+    """Take the server's triggers off DATABASE, so that plain DuckDB can MERGE into and ALTER its tables."""
+    from millpond_engine.capture import unwatching
+
+    with _plain_errors():
+        click.echo(f"Triggers removed: {unwatching.unwatch(database, forget=forget)}")
+
+
+@main.command()
 @click.argument("user")
 @click.option("--read-only", is_flag=True, help="Give the user the role that cannot write.")
 def password(user: str, read_only: bool) -> None:

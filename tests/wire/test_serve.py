@@ -123,6 +123,14 @@ def test_the_examples_are_valid(example):
     assert Settings.model_validate(table).database.endswith(".duckdb")
 
 
+def test_the_manual_gives_the_numeric_defaults():
+    documented = dict(
+        re.findall(r"^\| `(\w+)` \| (\d+) \|", (ROOT / "docs/configuration.md").read_text(), re.MULTILINE)
+    )
+    defaults = dict(Settings().limits) | dict(Settings().pipeline)
+    assert {key: defaults[key] for key in documented} == {key: int(value) for key, value in documented.items()} != {}
+
+
 def test_the_manual_names_every_key_option_and_setting():
     words = set(re.findall(r"[\w-]+", (ROOT / "docs/configuration.md").read_text()))
     options = {name for parameter in main.commands["serve"].params for name in parameter.opts if "-" in name}

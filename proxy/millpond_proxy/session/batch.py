@@ -85,7 +85,11 @@ def insert_batch(client: "Client", rows: list[Row]) -> bool:
     prepared = rows[0].prepared
     statement = batch_form(prepared.request)
     client.runner.translate(prepared.request)
-    if statement is None or _table_sees_statements(client, prepared.request):
+    if (
+        statement is None
+        or client.runner.may_reach_target(statement)
+        or _table_sees_statements(client, prepared.request)
+    ):
         return False
     inferred = [each.inferred for each in client.parameters(prepared)]
     try:

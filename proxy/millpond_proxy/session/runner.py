@@ -10,6 +10,7 @@ from millpond_engine.codecs.pgtypes import BY_OID
 from millpond_engine.codecs.rows import Column, RowStream, describe
 from millpond_engine.results import Result, Values
 from millpond_engine.session import Session
+from millpond_engine.targets.statements.routing import for_target
 from millpond_proxy.pgcatalog import Catalog, Translation
 from millpond_proxy.session.inference import infer_parameters
 from millpond_proxy.session.outcome import Outcome
@@ -41,6 +42,8 @@ class Runner:
         """Also makes the connection ready for the statement."""
         self._portals.free_connection()
         self._settings.search_path.catch_up()
+        if typed := for_target(self._session, request.statement, request.text):
+            return Translation(typed)
         return self.catalog.translate(request.statement) if request.reads_catalog else Translation(request.statement)
 
     def parameters(self, request: Request, declared: tuple[int, ...]) -> list[Parameter]:
@@ -114,10 +117,14 @@ class Runner:
         """A statement of the proxy's own making, which passes the engine's guards like any other."""
         self._execute(classify(text), None)
 
+    def may_reach_target(self, statement: Statement) -> bool:
+        """What it does there is out of sight, so it is neither batched nor run again."""
+        return not statement.words.isdisjoint(self._session.engine.targets.servers)
+
     def _execute(self, statement: Statement, values: Values) -> Result:
         if self._session.transaction is None or (statement.command == "SELECT" and not statement.writes):
             return self._session.execute(statement, values)
-        if statement.pipeline or not statement.command.startswith(_REPEATABLE):
+        if statement.pipeline or self.may_reach_target(statement) or not statement.command.startswith(_REPEATABLE):
             self._transactions.journal.give_up()
         return self._transactions.journal.run(partial(self._session.execute, statement, values))
 

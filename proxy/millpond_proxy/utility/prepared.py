@@ -82,8 +82,10 @@ def _with_casts(body: str, types: list[str]) -> str:
     return apply_edits(body, [each.replaced(tokens, f"CAST(${each.number} AS {named[each.number]})") for each in typed])
 
 
-def _execute(cursor: Cursor) -> Utility:
+def _execute(cursor: Cursor) -> Utility | None:
     name = identifier(cursor)
+    if cursor.at("."):
+        return None  # a procedure of a target
     cursor.index = cursor.limit
     return Execute(name)
 
