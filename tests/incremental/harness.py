@@ -36,7 +36,7 @@ class Pond:
         return [str(each) for each in self.session.describe(classify(query)).types]
 
     def text(self, query, types, *extra):
-        """Doubles lose their last digits, which depend on the order of addition. `extra` expressions follow each row."""
+        """Doubles lose their last digits, which depend on the order of addition. `extra` values follow each row."""
         rows = self.run(f"SELECT {', '.join(['CAST(COLUMNS(*) AS VARCHAR)', *extra])} FROM ({query})")
         return [(*map(_rounded, row, types), *row[len(types) :]) for row in rows]
 

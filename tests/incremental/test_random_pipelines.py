@@ -1,21 +1,24 @@
-"""Seeded random pipelines. MILLPOND_SEEDS=100:600 runs a range of seeds; each gives about 25 comparisons."""
+"""Seeded random pipelines. MILLPOND_SEEDS=100:600 runs a range of seeds; each gives about 40 comparisons."""
 
 import os
 
 import pytest
 
+from millpond_engine.incremental.operators import aggregate
 from tests.incremental.scenario import Scenario
 
-SEEDS = range(*map(int, os.environ.get("MILLPOND_SEEDS", "0:6").split(":")))
+SEEDS = range(*map(int, os.environ.get("MILLPOND_SEEDS", "0:4").split(":")))
+ROUNDS = 8
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_every_refresh_equals_recomputation(pond, seed, record_property):
+def test_every_refresh_equals_recomputation(pond, seed, monkeypatch):
+    if seed % 2:  # these tables are too small to reach the SQL for large stages otherwise
+        monkeypatch.setattr(aggregate, "_TINY", -1)
     scenario = Scenario(pond, seed)
     try:
-        scenario.play(views=5, rounds=7)
+        scenario.play(views=6, rounds=ROUNDS)
     except Exception as error:
         error.add_note(";\n".join(scenario.history))
         raise
-    record_property("comparisons", scenario.comparisons)
-    assert scenario.comparisons
+    assert scenario.incremental

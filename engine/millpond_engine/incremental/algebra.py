@@ -89,7 +89,7 @@ def extend(operator: Operator, computed: dict[Column, Expression]) -> Operator:
     return Project((operator,), (*operator.columns, *computed), by_name)
 
 
-def renamed(operator: Operator, originals: dict[Column, Column]) -> Operator:
+def renamed(operator: Operator, originals: dict[Column, Column]) -> Project:
     """Only the given columns, under new names. This lets an operator appear twice in one join."""
     computed = {new.name: Expression(old.name, frozenset([old.name])) for new, old in originals.items()}
     return Project((share(operator),), tuple(originals), computed)
@@ -105,10 +105,10 @@ def share(operator: Operator) -> Operator:
 
 def join(left: Operator, right: Operator) -> Operator:
     """A cross join of two inputs, of which neither may refer to the other except in what `split` takes off."""
-    sides, hoisted = zip(split(left), split(right), strict=True)
-    inputs = tuple(each for side in sides for each in (side.inputs if isinstance(side, Join) else [side]))
-    conditions = tuple(each for side in sides if isinstance(side, Join) for each in side.conditions)
-    return where(Join(inputs, left.columns + right.columns, conditions), hoisted[0] + hoisted[1])
+    (first, on_first), (second, on_second) = split(left), split(right)
+    inputs = tuple(each for side in (first, second) for each in (side.inputs if isinstance(side, Join) else [side]))
+    conditions = tuple(each for side in (first, second) if isinstance(side, Join) for each in side.conditions)
+    return where(Join(inputs, left.columns + right.columns, conditions), on_first + on_second)
 
 
 def mark(left: Operator, right: Operator, conditions: Conditions, column: Column) -> Operator:

@@ -10,6 +10,7 @@ from duckdb import DuckDBPyConnection
 
 from millpond_dialect.quoting import fold
 from millpond_engine.analysis import tree
+from millpond_engine.errors import translate
 from millpond_engine.incremental import algebra
 from millpond_engine.incremental.binding import syntax
 from millpond_engine.incremental.binding.context import Context, Relation
@@ -23,7 +24,8 @@ from millpond_engine.incremental.sink import Sink
 from millpond_engine.incremental.sql import alike, names, select
 from millpond_engine.names import Name
 
-_BINDING_ERRORS = (duckdb.ParserException, duckdb.BinderException, duckdb.CatalogException)
+# A query that reads each of a chain of CTEs twice doubles in size with each.
+_MOST_OPERATORS = 5000
 
 
 @dataclass(frozen=True)
@@ -43,8 +45,10 @@ def compile_plan(connection: DuckDBPyConnection, query: str, target: Target) -> 
     try:
         _check_target(connection, target)
         sink = _sink(_bind(connection, query), target)
-    except _BINDING_ERRORS as error:
-        raise Unsupported(f"a query that cannot be taken apart ({str(error).splitlines()[0]})") from error
+    except (duckdb.ProgrammingError, duckdb.NotSupportedError, duckdb.DataError) as error:
+        raise Unsupported(f"a query that cannot be taken apart ({translate(error).message.splitlines()[0]})") from error
+    except (tree.TooDeep, RecursionError) as error:
+        raise Unsupported("a query that is nested too deeply") from error
     operators = bottom_up(sink.root)
     staged = [each for each in operators if isinstance(each, Staged) and each.tables and not each.outer]
     _check_worth(sink.root)
@@ -96,6 +100,11 @@ def _bind(connection: DuckDBPyConnection, query: str) -> Relation:
     relation = bind_query(context, root, None, {})
     if relation.operator.outer:
         raise Unsupported("a reference to a column that its query does not group by or select")
+    sizes: dict[Operator, int] = {}
+    for each in bottom_up(relation.operator):
+        sizes[each] = 1 + sum(map(sizes.__getitem__, each.inputs))
+    if sizes[relation.operator] > _MOST_OPERATORS:
+        raise Unsupported("a query that is too large")
     # DuckDB has the last word on what the query returns.
     expected = context.describe(query)
     actual = context.describe(select(names(relation.outputs), relation.operator.rows()))
@@ -121,6 +130,8 @@ def _sink(relation: Relation, target: Target) -> Sink:
 
 
 def _check_target(connection: DuckDBPyConnection, target: Target) -> None:
+    if tree.scalar(connection, "current_setting('default_collation')"):
+        raise Unsupported("the setting default_collation")
     if any(fold(column.name) == "rowid" for column in target.columns):
         raise Unsupported("a column named rowid")
     for expectation in target.expectations:

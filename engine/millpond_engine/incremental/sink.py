@@ -32,7 +32,7 @@ class Sink:
         if changes and changes.netted and rewrites and not checks.expectations:
             net: str | None = changes.relation
         else:
-            net = changes and run.hold(self._totals(changes.relation))
+            net = run.hold(self._totals(changes.relation)) if changes else None
         if net is None:
             return Applied(0, 0, 0, (0,) * len(checks.expectations))
         kept = select(["*"], net, f"WHERE {checks.kept}") if checks.rejects else net

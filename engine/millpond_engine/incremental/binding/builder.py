@@ -70,7 +70,7 @@ class Builder:
 def _is_test(node: Node) -> bool:
     if node["type"] == "OPERATOR_NOT":
         return _is_test(node["children"][0])
-    return node["class"] == "SUBQUERY" and node["subquery_type"] != "SCALAR"
+    return node.get("subquery_type") in ("EXISTS", "ANY")
 
 
 def lookup(known: Known, node: Node) -> Column | None:
@@ -80,7 +80,7 @@ def lookup(known: Known, node: Node) -> Column | None:
 def substitute(node: Node, known: Known) -> Node:
     def stored(part: Node) -> Node | None:
         column = lookup(known, part)
-        return column and tree.column(column.name)
+        return tree.column(column.name) if column else None
 
     result: Node = tree.transform(node, stored)
     return result

@@ -36,7 +36,7 @@ Definitions = Mapping[str, Callable[[], Relation]]
 
 @dataclass
 class Context:
-    """`bind_query` is the way back up for a subquery. `subqueries` are those met so far, which trees refer to by index."""
+    """`bind_query` is the way back up for a subquery. Resolved trees refer to `subqueries` by index."""
 
     connection: DuckDBPyConnection
     bind_query: Callable[["Context", Node, Scope | None, Definitions], Relation]

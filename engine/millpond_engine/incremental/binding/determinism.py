@@ -9,6 +9,8 @@ _NEEDS_ORDER = frozenset(
     | {"json_group_array", "json_group_object", "json_group_structure", "variant_group_array", "variant_group_object"}
     | {"row_number", "ntile", "lag", "lead", "first_value", "last_value", "nth_value", "fill", "lttb"}
 )
+_LISTS = ("list", "array_agg")
+_SORTS = ("list_sort", "array_sort", "list_reverse_sort", "array_reverse_sort")
 _SAMPLES = frozenset({"approx_quantile", "reservoir_quantile", "approx_top_k"})
 
 
@@ -27,6 +29,21 @@ def _check(function: str, *, ordered: bool) -> None:
         raise Unsupported(f"{function}(), whose result depends on the order of the rows")
     if function in _NEEDS_ORDER and not ordered:
         raise Unsupported(f"{function}() without ORDER BY")
+
+
+def with_sorted_list(call: Node) -> Node:
+    """`list_sort(list(x))` has one result, which is the same if the aggregate sorts too."""
+    if syntax.function_of(call) not in _SORTS or not call["arguments"]:
+        return call
+    first, *rest = call["arguments"]
+    inner = first["expression"]
+    if inner["class"] != "FUNCTION" or syntax.function_of(inner) not in _LISTS or inner["order_bys"]["orders"]:
+        return call
+    orders = [
+        {"type": "ASCENDING", "null_order": "NULLS LAST", "expression": each} for each in syntax.arguments_of(inner)
+    ]
+    ordered = inner | {"order_bys": inner["order_bys"] | {"orders": orders}}
+    return call | {"arguments": [first | {"expression": ordered}, *rest]}
 
 
 def without_idle_limit(query: Node) -> Node:

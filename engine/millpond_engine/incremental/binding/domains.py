@@ -13,7 +13,9 @@ from millpond_engine.incremental.operators.accumulators import Call
 from millpond_engine.incremental.operators.aggregate import Aggregate
 from millpond_engine.incremental.operators.base import Operator
 from millpond_engine.incremental.operators.join import Join
-from millpond_engine.incremental.operators.linear import Union, one_row
+from millpond_engine.incremental.operators.linear import Project, Union, one_row
+from millpond_engine.incremental.operators.marks import Marks
+from millpond_engine.incremental.operators.plain import Lateral
 from millpond_engine.incremental.operators.recompute import Dependent
 from millpond_engine.incremental.operators.staged import Stored
 from millpond_engine.incremental.sql import Columns, Expression, all_of, columns_of, expression
@@ -81,7 +83,25 @@ def _supplier(rows: Operator, referred: frozenset[str]) -> Operator | None:
     return next((each for each in fitting if referred <= set(each.names)), None)
 
 
+def _before_subqueries(rows: Operator, referred: frozenset[str]) -> Operator:
+    """Without the columns that were added for earlier subqueries, whose changes are of no concern to this one."""
+    if isinstance(rows, Join):
+        inputs = tuple(each for each in rows.inputs if not _holds_results(each) or referred.intersection(each.names))
+        if inputs and len(inputs) < len(rows.inputs):
+            below = rows.part(inputs) if len(inputs) > 1 else inputs[0]
+            return _before_subqueries(below, referred)
+    adds_columns = type(rows) is Project or (isinstance(rows, Marks) and all(p.wanted is None for p in rows.probes))
+    if adds_columns and referred <= set(rows.inputs[0].names):
+        return _before_subqueries(rows.inputs[0], referred)
+    return rows
+
+
+def _holds_results(rows: Operator) -> bool:
+    return isinstance(rows, Project) and rows.is_lookup
+
+
 def _domain(context: Context, rows: Operator, referred: frozenset[str]) -> _Domain:
+    rows = _before_subqueries(rows, referred)
     plain = tuple(column for column in rows.columns if column.name in referred)
     if not plain:
         return _Domain(one_row(), (), ())
@@ -94,6 +114,7 @@ def _domain(context: Context, rows: Operator, referred: frozenset[str]) -> _Doma
 
 
 def _join_back(context: Context, rows: Operator, domain: _Domain, results: Operator) -> Operator:
+    one_each = not isinstance(results.inputs[0], Lateral)
     copies = {context.add(key): key for key in domain.keys}
     own = {column: column for column in results.columns if column not in domain.keys}
     same = [
@@ -104,4 +125,5 @@ def _join_back(context: Context, rows: Operator, domain: _Domain, results: Opera
         )
         for match, copy in zip(domain.matches, copies, strict=True)
     ]
-    return algebra.where(algebra.join(rows, algebra.renamed(results, copies | own)), same)
+    lookup = replace(algebra.renamed(results, copies | own), is_lookup=one_each)
+    return algebra.where(algebra.join(rows, lookup), same)

@@ -79,7 +79,7 @@ def _with_distinct_arguments(builder: Builder, nodes: list[Node]) -> list[Node]:
 
 
 def _aggregate(context: Context, source: Operator, keys: Columns, nodes: list[Node]) -> tuple[Operator, list[Column]]:
-    """`count(DISTINCT x)` counts the rows of a stage of the distinct pairs of key and x, which are added to the rest."""
+    """`count(DISTINCT x)` counts the rows of a stage of the distinct pairs of key and x, put beside the rest."""
     arguments = list(dict.fromkeys(context.columns[node["of"]] for node in nodes if "of" in node))
     if arguments:
         source, nodes = _beside_distinct(context, algebra.share(source), keys, arguments, nodes)

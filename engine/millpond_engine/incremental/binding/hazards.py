@@ -24,9 +24,9 @@ def harmless(node: Node, columns: Mapping[str, Column]) -> bool:
     if node["type"] in _LOGIC:
         return all(harmless(child, columns) for child in node["children"])
     if node["type"] in ("OPERATOR_IS_NULL", "OPERATOR_IS_NOT_NULL"):
-        return node["children"][0]["class"] == "COLUMN_REF"
+        return syntax.name_of(node["children"][0]) is not None
     if node["class"] not in _OPERANDS:
-        return node["class"] == "CONSTANT"
+        return bool(node["class"] == "CONSTANT")
     operands = [_typed(node[key], columns) for key in _OPERANDS[node["class"]]]
     first = operands[0]
     return first is not None and all(each and _comparable(first, each) for each in operands)

@@ -90,7 +90,11 @@ class _Joining:
     def _left(self) -> Operator:
         own = [each for each in self.conditions if self.context.reads(each) <= set(self.right.names)]
         right = self._filtered(self.right, own)
-        conditions = self._plain([each for each in self.conditions if each not in own])
+        outer = Builder(self.context, self.left)
+        rest = [each for each in self.conditions if each not in own]
+        on_left = [each for each in rest if self.context.reads(each).isdisjoint(self.right.names)]
+        conditions = (*map(outer.expression, on_left), *self._plain([each for each in rest if each not in on_left]))
+        self.left = outer.operator
         source, hoisted = algebra.split(right)
         if self._is_lateral(source):
             return self._dependent("LEFT", right, conditions, "a lateral join")
@@ -127,5 +131,5 @@ class _Joining:
 
     def _plain(self, conditions: list[Node]) -> Conditions:
         if any(tree.contains(each, "SUBQUERY") for each in conditions):
-            raise Unsupported("a subquery in the condition of an outer or ASOF join")
+            raise Unsupported("a subquery over both sides of an outer join, or in a FULL or ASOF join's condition")
         return tuple(map(self.context.expression, conditions))

@@ -49,7 +49,7 @@ class Resolver:
             "WINDOW": self._window,
             "SUBQUERY": self._subquery,
         }
-        return rules.get(kind, self._inside)(node, parameters) | {"alias": ""}
+        return {**rules.get(kind, self._inside)(node, parameters), "alias": ""}
 
     def _inside(self, node: Node, parameters: Parameters) -> Node:
         return syntax.inside(node, lambda part: self._resolve(part, parameters))
@@ -79,7 +79,7 @@ class Resolver:
         *prefix, name = tree.path_of(node)
         if fold(name) == "alias" or node.get("export_state"):
             raise Unsupported("alias()" if fold(name) == "alias" else "EXPORT_STATE")
-        resolved = self._inside(node, parameters)
+        resolved = self._inside(determinism.with_sorted_list(node), parameters)
         if fold(name) in _NAMES_ITS_ARGUMENTS:
             for argument, original in zip(resolved["arguments"], syntax.arguments_of(node), strict=True):
                 argument["name"] = argument["name"] or original["alias"] or original.get("column_names", [""])[-1]

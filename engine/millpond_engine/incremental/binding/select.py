@@ -79,7 +79,7 @@ class _Select:
         if node["class"] == "COLUMN_REF":
             return str(node["column_names"][-1])
         if node["class"] == "POSITIONAL_REFERENCE":
-            return self.scope.fields[node["index"] - 1].name
+            return self.scope.fields[int(node["index"]) - 1].name
         return tree.render_expression(self.context.connection, node)
 
     def _expanded(self, node: Node) -> list[Node]:

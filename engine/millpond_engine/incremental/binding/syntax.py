@@ -58,7 +58,7 @@ def arguments_of(node: Node) -> list[Node]:
 
 def name_of(node: Node) -> str | None:
     """The name of an unqualified column."""
-    path = node["column_names"] if node["class"] == "COLUMN_REF" else ()
+    path: list[str] = node["column_names"] if node["class"] == "COLUMN_REF" else []
     return path[0] if len(path) == 1 else None
 
 

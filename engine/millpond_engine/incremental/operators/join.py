@@ -33,7 +33,7 @@ class Join(Operator):
         if len(changed) == 1 or len(changed) == len(self.inputs) or not self._connected(changed):
             return Changes(self._terms(changed), noisy=len(changed) > 1 and run.cautious)
         # The inputs that did not change are read once, instead of once for each term.
-        core = self._part(changed)
+        core = self.part(changed)
         rest = tuple(each for each in self.conditions if each not in core.conditions)
         others = tuple(each for each in self.inputs if each not in changed)
         return Join((core, *others), self.columns, rest).changes(run)
@@ -69,7 +69,8 @@ class Join(Operator):
             pending.remove(linked[0])
         return not pending
 
-    def _part(self, inputs: Collection[Operator]) -> "Join":
+    def part(self, inputs: Collection[Operator]) -> "Join":
+        """The join of just some of its inputs."""
         own = {name for each in inputs for name in each.names}
         inside = tuple(each for each in self.conditions if each.columns <= own)
         wanted = columns_of(each for each in self.conditions if each not in inside).union(self.names)

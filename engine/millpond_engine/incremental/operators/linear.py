@@ -1,6 +1,6 @@
 """Tables, and the operators that need no state: Δf(A) = f(ΔA), and Δ(A + B) = ΔA + ΔB."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from millpond_dialect.quoting import quote_name
@@ -85,9 +85,10 @@ class Filter(Linear):
 
 @dataclass(eq=False)
 class Project(Linear):
-    """Columns that are not `computed` are passed on."""
+    """Columns that are not `computed` are passed on. One that `is_lookup` has a subquery's result for each outer value."""
 
     computed: dict[str, Expression]
+    is_lookup: bool = field(default=False, kw_only=True)
 
     def over(self, source: str, *extra: str) -> str:
         items = [f"{self.computed[name].sql} AS {name}" if name in self.computed else name for name in self.names]
@@ -131,7 +132,7 @@ class Unnest(Linear):
 
 @dataclass(eq=False)
 class Union(Operator):
-    """UNION ALL. `branches` gives, for each input, its column for each of ours; where it has none, the value is NULL."""
+    """UNION ALL. `branches` gives, for each input, its column for each of ours. A missing one is NULL."""
 
     branches: tuple[dict[str, Column], ...]
 

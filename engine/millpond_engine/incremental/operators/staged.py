@@ -85,7 +85,7 @@ class Stored(Staged):
 
     def update(self, run: Run) -> Changes | None:
         changes = run.changes(self.inputs[0])
-        net = changes and run.hold(totals(changes.relation, self.columns))
+        net = run.hold(totals(changes.relation, self.columns)) if changes else None
         if net is None:
             return None
         Bag(self.table, self.columns).apply(run, net)
