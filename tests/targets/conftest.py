@@ -3,9 +3,7 @@
 import pytest
 
 from tests.support.server import Server
-from tests.targets.helpers import config_for
-
-ITEMS = "CREATE TABLE items AS SELECT range::INTEGER AS id, 'item ' || range AS label FROM range(10)"
+from tests.targets.helpers import ITEMS, config_for
 
 
 @pytest.fixture(scope="package")

@@ -8,6 +8,7 @@ import pytest
 
 from tests.support.waiting import wait_until
 
+ITEMS = "CREATE TABLE items AS SELECT range::INTEGER AS id, 'item ' || range AS label FROM range(10)"
 TABLE = "MATERIALIZED_TABLE 'pg.public.shown'"
 STATUS = "MATVIEW_STATUS_TABLE 'pg.public.status'"
 

@@ -61,11 +61,11 @@ def test_a_large_table_of_ours_gets_an_index_for_removals(db, pg):
 
 
 def test_a_view_that_is_recomputed_sends_only_what_differs(db, pg):
-    pg.execute("CREATE TABLE source AS SELECT generate_series(1, 100) AS id")
+    pg.execute("CREATE TABLE source AS SELECT generate_series(1, 60000) AS id")
     publish(db, query="FROM pg.public.source")
     pg.execute("UPDATE source SET id = 0 WHERE id = 50")
     db.execute(REFRESH)
-    assert (last_load(db), bag(pg, "shown")) == (("changes", 2), bag(pg, "source"))
+    assert (last_load(db), rows(pg, "TABLE source EXCEPT ALL TABLE shown")) == (("changes", 2), [])
 
 
 @pytest.mark.parametrize("meddling", ["DROP TABLE shown", "TRUNCATE shown", "DELETE FROM shown WHERE id < 5"])

@@ -1,8 +1,11 @@
 """Whatever goes wrong, the old rows stay readable, the status is true, and in the end every row is there once."""
 
+import random
 import shutil
 import socket
+import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import psycopg
 import pytest
@@ -10,8 +13,8 @@ import pytest
 from tests.support.postgres import Postgres
 from tests.support.server import Server
 from tests.support.waiting import wait_until
-from tests.targets.conftest import ITEMS
 from tests.targets.helpers import (
+    ITEMS,
     STATUS,
     TABLE,
     await_lock_wait,
@@ -188,3 +191,21 @@ def test_credentials_appear_nowhere(troubled, name):
         tables = ("pipeline_targets()", "pipeline_run_logs()", "__millpond__.publications", "pg_stat_activity")
         everything = repr([notices, str(caught.value), troubled.log, *(rows(db, f"FROM {each}") for each in tables)])
     assert f"Cannot connect to target '{name}'" in everything.replace("\\", "") and "hunter2" not in everything
+
+
+def test_connections_that_are_cut_at_random_lose_and_repeat_nothing(db, pg):
+    generator = random.Random(3)
+    db.execute(f"CREATE MATERIALIZED VIEW v TRIGGER ON UPDATE OPTIONS ({TABLE}, {STATUS}) AS SELECT id % 3 FROM items")
+    cut = """
+        SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+        WHERE application_name = 'millpond' AND datname = current_database()
+    """
+    with ThreadPoolExecutor() as pool:
+        for number in range(10, 30):
+            db.execute(f"INSERT INTO items VALUES ({number}, ''); DELETE FROM items WHERE id = {number // 2}")
+            cutting = pool.submit(lambda pause: (time.sleep(pause), pg.execute(cut)), generator.uniform(0, 0.1))
+            with suppress(psycopg.errors.ConnectionFailure):
+                db.execute(REFRESH)
+            cutting.result()
+    db.execute(REFRESH)
+    assert (bag(pg, "shown"), status_in_table(pg)[:3]) == (bag(db, "v"), (True, "LOADED", 20))

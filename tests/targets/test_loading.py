@@ -1,18 +1,33 @@
 """Full loads into PostgreSQL."""
 
 import threading
+from dataclasses import replace
 
 import pytest
 
-from tests.targets.helpers import STATUS, TABLE, bag, last_load, publish, refused, rows, status_in_table, value
+from tests.targets.helpers import (
+    ITEMS,
+    STATUS,
+    TABLE,
+    bag,
+    config_for,
+    last_load,
+    publish,
+    refused,
+    rows,
+    status_in_table,
+    value,
+)
 
 RELOAD = "REFRESH MATERIALIZED VIEW v FULL"
 EVERY_TYPE = r"""
 SELECT true AS b, 1::TINYINT AS i1, 4000000000::UINTEGER AS u4, 17014118346046923173168730371588410572::HUGEINT AS h,
-    -1.50::DECIMAL(9, 2) AS d, 0.1::FLOAT AS f4, -0.0::DOUBLE AS f8, 'nan'::DOUBLE AS nan, e'a\tb\\\nß' AS "Mixed Case",
+    -1.50::DECIMAL(9, 2) AS d, 0.1::FLOAT AS f4, -0.0::DOUBLE AS f8, 'nan'::DOUBLE AS nan,
+    e'a\tb\\\nß' AS "Mixed Case",
     '\x00\xFF'::BLOB AS blob, DATE 'infinity' AS day, TIME '01:02:03.5' AS t, TIMESTAMP '2020-01-02 03:04:05.6' AS ts,
     TIMESTAMPTZ '2020-01-02 03:04:05+02' AS tz, INTERVAL '1 month 2 days 3 seconds' AS span,
-    '00000000-0000-0000-0000-000000000001'::UUID AS uuid, [1, NULL] AS list, {'a': 1} AS struct, NULL::INTEGER AS nothing
+    '00000000-0000-0000-0000-000000000001'::UUID AS uuid, [1, NULL] AS list, {'a': 1} AS struct,
+    NULL::INTEGER AS nothing
 FROM items WHERE id < 2
 """
 
@@ -196,3 +211,33 @@ def test_nothing_is_published_before_commit_or_after_rollback(db, pg):
     assert value(pg, "SELECT count(*) FROM shown") == 10
     db.execute("COMMIT")
     assert rows(pg, "TABLE shown") == [(0, "item 0")]
+
+
+def test_a_first_build_in_batches_is_published_once_it_is_whole(db, pg):
+    db.execute(f"""
+        CREATE MATERIALIZED VIEW v PARTITION BY id PROPERTIES ("partition_refresh_number" = "3")
+        OPTIONS ({TABLE}, {STATUS}) AS FROM items
+    """)
+    assert (status_in_table(pg), bag(pg, "shown")) == ((True, "LOADED", 10, 1), bag(db, "items"))
+
+
+def test_a_view_with_no_data_leaves_its_target_alone(db, pg):
+    publish(db)
+    db.execute(f"CREATE OR REPLACE MATERIALIZED VIEW v OPTIONS ({TABLE}) AS FROM items WHERE id = 0 WITH NO DATA")
+    assert value(pg, "SELECT count(*) FROM shown") == 10
+    definition = rows(db, "SHOW CREATE MATERIALIZED VIEW v")[0][1]
+    db.execute(f"DROP MATERIALIZED VIEW v; {definition}")
+    assert rows(pg, "TABLE shown") == [(0, "item 0")]
+
+
+def test_a_role_that_may_only_change_rows(start_server, target, pg):
+    pg.execute("""
+        CREATE TABLE shown (id int PRIMARY KEY, label text); DROP ROLE IF EXISTS loader; CREATE ROLE loader LOGIN;
+        GRANT USAGE ON SCHEMA public TO loader; GRANT SELECT, INSERT, DELETE ON shown TO loader
+    """)
+    db = start_server(config=config_for(replace(target, user="loader"))).connect()
+    db.execute(ITEMS)
+    publish(db)
+    db.execute("DELETE FROM items WHERE id = 1; REFRESH MATERIALIZED VIEW v")
+    assert (last_load(db), bag(pg, "shown")) == (("changes", 1), bag(db, "items"))
+    assert value(db, "CALL SYSADMIN.loadMatView('public', 'v')") == 9

@@ -49,6 +49,7 @@ class Targets:
         self.servers = {fold(name): settings for name, settings in engine.settings.targets.items()}
         self.publisher = Publisher(engine)
         self.invalid: set[Job] = set()
+        self.between_batches: set[Key] = set()
         self.lent: dict[Session, Links] = {}
         self.shapes: dict[Place, list[Field]] = {}
         self.kept: dict[str, Connection] = {}
@@ -114,6 +115,8 @@ class Targets:
 
     def notice_run(self, record: Record) -> None:
         job, request = self.publisher.jobs.get(record.view.key), record.request
+        if record.view.definition.options and not record.error:
+            (self.between_batches.add if record.has_more else self.between_batches.discard)(record.view.key)
         if job is None or self._is_own_work(record.view) or job.view.definition != record.view.definition:
             return
         if record.error:

@@ -67,7 +67,13 @@ class Turn:
     def _is_wanted(self) -> bool:
         if not (self.setup.is_managed or self.order.is_told):
             return False
-        return self.order.refresh or self.session.catalog.states[self.view.key].is_materialized
+        return self.order.refresh or self._has_rows()
+
+    def _has_rows(self) -> bool:
+        """A first build that commits its partitions in batches is published only when it has them all."""
+        state = self.session.catalog.states.get(self.view.key)
+        is_building = self.job.publication.copy is None and self.view.key in self.session.engine.targets.between_batches
+        return state is not None and state.is_materialized and not is_building
 
     def _load_between_servers(self) -> int:
         with self.reporter.table() as table:
@@ -196,8 +202,8 @@ class Turn:
             unit = session.unit
             if unit is None or self.view.key not in unit.structure.views:
                 raise not_found(self.view.name.name)
-            if unit.structure.views[self.view.key].name != self.view.name:
-                raise SqlError(State.SERIALIZATION_FAILURE, "the view was renamed meanwhile")
+            if unit.structure.views[self.view.key].name != self.view.name or not self._has_rows():
+                raise SqlError(State.SERIALIZATION_FAILURE, "the view was renamed or emptied meanwhile")
             reading = following.read(unit, self.view, self.job.publication.copy)
             with Links(session, place.target if place else None) as links:
                 yield unit, reading, links
