@@ -3,6 +3,9 @@
 import itertools
 import threading
 from collections.abc import Callable
+from contextlib import suppress
+
+import duckdb
 
 from millpond_dialect.errors import SqlError, State
 from millpond_dialect.quoting import fold
@@ -15,6 +18,7 @@ from millpond_engine.errors import translate
 from millpond_engine.instance import Instance
 from millpond_engine.monitoring.functions import define_monitor
 from millpond_engine.monitoring.reach import Reach
+from millpond_engine.monitoring.vouchers import Vouchers
 from millpond_engine.refresh.binding import Bindings
 from millpond_engine.refresh.running import Running
 from millpond_engine.results import Notice
@@ -43,6 +47,7 @@ class Engine:
         self.publishing = threading.Lock()
         self.pins = Pins(self.commits)
         self.bindings = Bindings()
+        self.vouchers = Vouchers()
         self.hazards = Hazards()
         self.reach = Reach()
         self.sessions: dict[int, Session] = {}
@@ -63,6 +68,7 @@ class Engine:
         try:
             with self.worker("startup") as session:
                 sync_databases(session)
+                self.vouchers.read(session)
         except Exception as error:
             self.instance.close()
             raise translate(error) from error
@@ -121,6 +127,8 @@ class Engine:
         self.targets.publisher.stop()
         self.housekeeper.stop()
         self.running.stop()
+        with suppress(duckdb.Error), self.worker("shutdown") as session:
+            self.vouchers.write(session)
         for session in list(self.sessions.values()):
             session.disconnect()
         self.instance.close()

@@ -4,7 +4,7 @@ Tags are drawn when a statement runs but appear when it commits, so a reader kee
 and the gaps below it. A gap is forgotten once every transaction that might fill it has ended.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from millpond_dialect.quoting import quote_name
@@ -15,6 +15,7 @@ from millpond_engine.names import WEIGHT
 from millpond_engine.unit import Unit
 
 _MOST_GAPS_INLINE = 8
+_LOGS_PER_QUERY = 64
 
 
 @dataclass(frozen=True)
@@ -73,6 +74,15 @@ def _pending(
     """From the number of rows that each tag has of each weight."""
     tags, updated = sorted({*added, *removed, *resets}), sum(removed[tag] for tag in removed.keys() & added.keys())
     return Pending(log, position, tags, sum(added.values()), sum(removed.values()), updated, bool(resets))
+
+
+def which_have_pending(unit: Unit, readers: Sequence[tuple[Log, Position]]) -> set[tuple[Log, Position]]:
+    probes = [
+        f"(SELECT {index} FROM {log.storage.sql} WHERE {is_pending(position)} LIMIT 1)"
+        for index, (log, position) in enumerate(readers)
+    ]
+    groups = (probes[start : start + _LOGS_PER_QUERY] for start in range(0, len(probes), _LOGS_PER_QUERY))
+    return {readers[index] for group in groups for (index,) in unit.query(" UNION ALL ".join(group))}
 
 
 def _without(ranges: list[tuple[int, int]], tags: list[int]) -> Iterable[tuple[int, int]]:

@@ -25,6 +25,8 @@ INSERT INTO {state}.format VALUES ({version});
 CREATE TABLE {state}.view_states (view_id BIGINT, revision BIGINT, record VARCHAR);
 CREATE TABLE {state}.logs (log_id BIGINT, record VARCHAR);
 CREATE TABLE {state}.publications (view_id BIGINT, record VARCHAR);
+-- The views that were active while the schema had this fingerprint.
+CREATE TABLE {state}.voucher (fingerprint VARCHAR, view_ids BIGINT[]);
 -- Views whose tables were written by something other than the server.
 CREATE TABLE {state}.edited_views (view_id BIGINT);
 -- Runs under way. One that has no row in run_logs when the database is opened was interrupted.

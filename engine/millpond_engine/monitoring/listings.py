@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 
 from millpond_dialect.render import describe_schedule
 from millpond_engine.catalog.model import View
+from millpond_engine.monitoring.survey import Survey
 from millpond_engine.partitions.staleness import list_partitions
 from millpond_engine.refresh.batch import committing_view_by_view, refresh_in_order
 from millpond_engine.refresh.binding import checks_of
-from millpond_engine.refresh.health import Health
 from millpond_engine.refresh.record import Request, Trigger
 from millpond_engine.schedule.jobs import driven_views, schedule_of
 from millpond_engine.statements.naming import shown
@@ -71,7 +71,7 @@ def lineage(session: Session) -> Rows:
 
 
 def views(session: Session) -> Rows:
-    engine, catalog, health = session.engine, session.catalog, Health(session)
+    engine, catalog, health = session.engine, session.catalog, Survey(session)
     for view in catalog.structure.in_creation_order:
         state, reason, full_reason = catalog.states[view.key], health.inactive_reason(view), view.binding.full_reason
         yield (

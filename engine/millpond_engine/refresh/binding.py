@@ -57,6 +57,7 @@ class _Entry:
 class Bindings:
     def __init__(self) -> None:
         self._entries: dict[Key, _Entry] = {}
+        self.learnt_at = 0
 
     def known(self, session: Session, view: View) -> Bound | SqlError | None:
         """What binding the view in this session's snapshot would give, if that is known without asking DuckDB."""
@@ -70,12 +71,13 @@ class Bindings:
 
     def remember(self, session: Session, view: View, outcome: Bound | SqlError, tick: int) -> None:
         """`tick` is from before the binding began."""
-        names = outcome.names if isinstance(outcome, Bound) else _names(view, view.binding)
+        names = outcome.names if isinstance(outcome, Bound) else names_used(view, view.binding)
         redefined_at, unit = session.engine.commits.redefined_at(names), session.unit
         if redefined_at is None or redefined_at > (unit.tick if unit else tick):
             return
         if not (unit and unit.footprint.redefines(names)):
             self._entries[view.key] = _Entry(_inputs(view), names, redefined_at, outcome)
+            self.learnt_at = session.engine.commits.tick()
 
     def keep_only(self, keys: Container[Key]) -> None:
         self._entries = {key: entry for key, entry in self._entries.copy().items() if key in keys}
@@ -165,7 +167,7 @@ def _expectation_words(definition: Definition) -> set[str]:
     return {token.folded for each in definition.expectations for token in tokenize(each.expression) if token.is_name}
 
 
-def _names(view: View, binding: Binding) -> frozenset[str]:
+def names_used(view: View, binding: Binding) -> frozenset[str]:
     names = {*classify(f"({view.definition.query})").words, *_expectation_words(view.definition)}
     names.update(fold(schema) for _, schema in view.context.search_path)
     names.update(name.key[2] for name in replace(view, binding=binding).source_names)
@@ -202,7 +204,7 @@ def _analyzed(session: Session, view: View, *, defining: bool, fresh: bool) -> B
         "a subquery in an expectation" if any(part.tables for part in parts[1:]) else None,
     )
     scheme = partitioned(connection, view.definition, analysis, binding)
-    return Bound(analysis, binding, checks, _names(view, binding), scheme=scheme)
+    return Bound(analysis, binding, checks, names_used(view, binding), scheme=scheme)
 
 
 def _declared(connection: DuckDBPyConnection, definition: Definition, given: tuple[Column, ...]) -> tuple[Column, ...]:

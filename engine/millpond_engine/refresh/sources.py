@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Container
+from collections.abc import Callable, Collection, Container
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from millpond_engine.capture.files import FileChange, FileRead, has_changed, start_reading
 from millpond_engine.capture.logs import provide_logs, unmet
-from millpond_engine.capture.positions import Pending, read_pending
+from millpond_engine.capture.positions import Pending, read_pending, which_have_pending
 from millpond_engine.catalog.model import Log, Position, TableSource, View, ViewState
 from millpond_engine.incremental import Delta
 from millpond_engine.names import RESERVED_PREFIX, WEIGHT, Name
@@ -17,6 +17,8 @@ from millpond_engine.unit import Restart, Unit
 
 if TYPE_CHECKING:
     from millpond_engine.session import Session
+
+T = TypeVar("T")
 
 
 @dataclass
@@ -56,17 +58,35 @@ def is_untouched(session: Session, view: View, state: ViewState) -> bool:
 
 def has_changes(session: Session, view: View) -> bool:
     """Look at the logs and the files, without reading their rows. The view must be active."""
-    if session.unit is None:
-        with session.outside_transaction():
-            return session.atomically(lambda unit: view.key not in unit.structure.views or has_changes(session, view))
-    unit = session.unit
-    state = unit.catalog.states[view.key]
-    if state.rebuild_reason or unseen_changes(unit, view, state):
-        return True
-    if any(each.tags for each in _pending(unit, view, state).values()):
-        return True
-    scans = bind(session, view, planned=False).analysis.files if view.binding.files else ()
-    return any(has_changed(unit.connection, scan, state.listings.get(scan.placeholder.name)) for scan in scans)
+    return _in_snapshot(session, lambda unit: bool(_changed(unit, [view])) or _files_have_changed(unit, view))
+
+
+def with_changed_tables(session: Session, views: Collection[View]) -> set[View]:
+    """`has_changes` for many views at once, leaving their files aside."""
+    return _in_snapshot(session, lambda unit: _changed(unit, views))
+
+
+def _in_snapshot(session: Session, look: Callable[[Unit], T]) -> T:
+    if session.unit:
+        return look(session.unit)
+    with session.outside_transaction():
+        return session.atomically(look)
+
+
+def _changed(unit: Unit, views: Collection[View]) -> set[View]:
+    readers = {}
+    for view in views:
+        state = unit.catalog.states[view.key] if view.key in unit.structure.views else None
+        if state and not (state.rebuild_reason or unseen_changes(unit, view, state)):
+            readers[view] = set(_readers(unit, view, state).values())
+    behind = which_have_pending(unit, list(set().union(*readers.values())))
+    return {view for view in views if view not in readers or readers[view] & behind}
+
+
+def _files_have_changed(unit: Unit, view: View) -> bool:
+    scans = bind(unit.session, view, planned=False).analysis.files if view.binding.files else ()
+    listings = unit.catalog.states[view.key].listings
+    return any(has_changed(unit.connection, scan, listings.get(scan.placeholder.name)) for scan in scans)
 
 
 def ensure_capture(unit: Unit, view: View, state: ViewState) -> bool:
@@ -141,11 +161,14 @@ def _install_first(session: Session, needs: dict[Name, tuple[str, ...] | None]) 
 
 
 def _pending(unit: Unit, view: View, state: ViewState) -> dict[TableSource, Pending]:
+    readers = _readers(unit, view, state)
+    return dict(zip(readers, read_pending(unit, dict(readers.values())), strict=True))
+
+
+def _readers(unit: Unit, view: View, state: ViewState) -> dict[TableSource, tuple[Log, Position]]:
     structure = unit.structure
-    logs: dict[TableSource, Log] = {
-        source: structure.log_at[source.name]
+    return {
+        source: (log, state.positions.get(log.id, Position(log.revision)))
         for source in view.binding.tables
-        if structure.can_capture(source.name, view.name) and source.name in structure.log_at
+        if structure.can_capture(source.name, view.name) and (log := structure.log_at.get(source.name))
     }
-    positions = {log: state.positions.get(log.id, Position(log.revision)) for log in logs.values()}
-    return dict(zip(logs, read_pending(unit, positions), strict=True))

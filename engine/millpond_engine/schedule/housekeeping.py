@@ -45,6 +45,7 @@ class Housekeeper(Daemon):
             self._last_check = now
             self._trim_history(session)
             self._repair(session)
+            self.engine.vouchers.write(session)
 
     def _tidy(self, session: Session, log: Log) -> bool:
         """False if it must be tried again."""

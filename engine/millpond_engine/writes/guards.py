@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 _RESERVED_SCHEMAS = (METADATA_SCHEMA, STATE_SCHEMA)
 _SERVER_TABLES = re.compile(
     r"(log|stage|quarantine|partitions)_\d{16}.*|materialized_views|expectations|schedules|(run|expectation)_logs"
-    r"|format|view_states|logs|edited_views|unfinished_runs|publications"
+    r"|format|view_states|logs|edited_views|unfinished_runs|publications|voucher"
 )
 _LOG_FILE = re.compile(r"\.wal\b", re.IGNORECASE)
 _BEFORE_PATH = ("attach", "or", "replace", "if", "not", "exists", "database")

@@ -1,0 +1,76 @@
+"""pipeline_views() trusts what was known at the last stop only while the schema is as it was then."""
+
+import duckdb
+import pytest
+
+from millpond_dialect.classify import classify
+from millpond_dialect.split import split_statements
+from millpond_engine.engine import Engine
+from millpond_engine.settings import EngineSettings
+from millpond_proxy.monitor import monitoring, select
+
+PIPELINE = """
+    CREATE TABLE t (n INTEGER, mood ENUM('up', 'down'));
+    CREATE MACRO twice(n) AS n * 2;
+    CREATE VIEW plain AS SELECT n FROM t;
+    CREATE MATERIALIZED VIEW starred AS FROM t;
+    CREATE MATERIALIZED VIEW doubled AS SELECT twice(n) AS n FROM t;
+    CREATE MATERIALIZED VIEW indirect AS SELECT n FROM plain;
+    CREATE MATERIALIZED VIEW last AS FROM doubled
+"""
+FRESH = dict.fromkeys(("starred", "doubled", "indirect", "last"), "fresh")
+CHANGES = {
+    "CREATE OR REPLACE MACRO twice(n) AS n + n + 1": {"doubled": "inactive", "last": "inactive"},
+    "CREATE OR REPLACE VIEW plain AS FROM t WHERE n > 0": {"indirect": "inactive"},
+    "ALTER TABLE t ADD COLUMN extra INTEGER": {"starred": "inactive"},
+    "INSERT INTO t VALUES (1, 'up')": dict.fromkeys(FRESH, "stale"),
+}
+
+
+def apply(engine, script):
+    with engine.connect() as session:
+        for text in split_statements(script):
+            session.execute(classify(text))
+
+
+def states(engine):
+    with monitoring(engine) as session:
+        return {row["name"]: row["state"] for row in select(session, "FROM pipeline_views()")}
+
+
+def bound(engine):
+    with monitoring(engine) as session:
+        return [view.name.name for view in session.views() if engine.bindings.known(session, view)]
+
+
+@pytest.fixture
+def settings(tmp_path):
+    settings = EngineSettings(database=str(tmp_path / "pond.duckdb"), data_folder=tmp_path / "data")
+    with Engine(settings) as engine:
+        apply(engine, PIPELINE)
+    return settings
+
+
+def test_an_unchanged_database_is_listed_without_binding_its_views(settings):
+    for _ in range(2):
+        with Engine(settings) as engine:
+            assert states(engine) == FRESH
+            assert bound(engine) == []
+            apply(engine, "CREATE OR REPLACE TABLE unrelated (n INTEGER)")
+
+
+@pytest.mark.parametrize("change", CHANGES)
+def test_a_change_after_the_start_shows_then_and_after_the_next(settings, change):
+    with Engine(settings) as engine:
+        apply(engine, change)
+        assert states(engine) == FRESH | CHANGES[change]
+    with Engine(settings) as engine:
+        assert states(engine) == FRESH | CHANGES[change]
+
+
+@pytest.mark.parametrize("change", CHANGES)
+def test_a_change_while_the_server_was_down_shows(settings, change):
+    with duckdb.connect(settings.database) as file:
+        file.execute(f"USE public; {change}")
+    with Engine(settings) as engine:
+        assert states(engine) == FRESH | CHANGES[change]
