@@ -170,7 +170,7 @@ class PartitionedAttempt(Attempt):
         else:
             super()._replace_rows(query)
         source = rows.FRESH.sql if is_held else self.view.name.sql
-        if self.state.partitions is None or (self.state.rebuild_reason and not self.state.positions):
+        if self.state.rebuild_reason:
             ledger.create(source)
         elif lifted_limit(self.view, self.partitions):
             self._forget_expired()

@@ -41,7 +41,7 @@ class Health:
         for each in self._with_upstream(view, self._reasons):
             inactive = [parent for parent in self._catalog.structure.graph.parents(each) if self._reasons.get(parent)]
             inherited = f"materialized view {inactive[0].name.name} is inactive" if inactive else None
-            self._reasons[each] = own_problem(self._session, each, self._catalog.states[each.key]) or inherited
+            self._reasons[each] = self._own_problem(each) or inherited
         return self._reasons[view]
 
     def is_stale(self, view: View) -> bool:
@@ -58,7 +58,13 @@ class Health:
             return False
         if has_partitions_due(view, state, self._session.engine.clock.now()):
             return False
-        return is_untouched(self._session, view, state) or not has_changes(self._session, view)
+        return is_untouched(self._session, view, state) or not self._has_changes(view)
+
+    def _own_problem(self, view: View) -> str | None:
+        return own_problem(self._session, view, self._catalog.states[view.key])
+
+    def _has_changes(self, view: View) -> bool:
+        return has_changes(self._session, view)
 
     def _with_upstream(self, view: View, known: dict[View, str | None] | dict[View, bool]) -> list[View]:
         if view in known:
@@ -73,13 +79,13 @@ def own_problem(session: Session, view: View, state: ViewState) -> str | None:
     """Why the view is inactive, apart from the views upstream."""
     if state.is_disabled:
         return DISABLED
-    return _capture_problem(session, view, state) or _binding_problem(session, view)
+    return capture_problem(session, view, state) or _binding_problem(session, view)
 
 
 def repair(unit: Unit, view: View, state: ViewState, bound: Bound, reason: str) -> tuple[View, ViewState]:
     """Take what the view's names mean now as its binding. It must have been claimed."""
     repaired = replace(view, binding=bound.binding)
-    state = replace(state, rebuild_reason=reason, positions={}, is_disabled=False)
+    state = replace(state, rebuild_reason=reason, positions={}, is_disabled=False, read=unit.commits.tick())
     store.save_view(unit, repaired, state)
     return repaired, state
 
@@ -91,7 +97,7 @@ def activate(unit: Unit, view: View) -> None:
         trim_sources(unit, view)
 
 
-def _capture_problem(session: Session, view: View, state: ViewState) -> str | None:
+def capture_problem(session: Session, view: View, state: ViewState) -> str | None:
     logs = session.catalog.structure.logs
     for log_id, position in state.positions.items():
         log = logs.get((view.key[0], log_id))
@@ -104,6 +110,16 @@ def _capture_problem(session: Session, view: View, state: ViewState) -> str | No
             for column in used:
                 if log.altered_at.get(fold(column.name), 0) > position.revision:
                     return f"column {column.name} of {log.table.name} was altered"
+    return _unlogged_fate(session, view, state)
+
+
+def _unlogged_fate(session: Session, view: View, state: ViewState) -> str | None:
+    """A source has no log to tell of its end before the view's first run, or if it is in another database."""
+    pending = session.unit.footprint.fates if session.unit else {}
+    for source in view.binding.tables:
+        tick, fate = pending.get(source.name) or session.engine.commits.fates.get(source.name, (0, ""))
+        if tick > state.read and not state.is_redefined:
+            return f"source {source.name.name} {fate}"
     return None
 
 

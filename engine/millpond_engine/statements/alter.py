@@ -13,11 +13,11 @@ from millpond_engine.catalog import store
 from millpond_engine.catalog.lifecycle import rename_view
 from millpond_engine.catalog.model import View
 from millpond_engine.names import RESERVED_PREFIX, Name
-from millpond_engine.refresh.health import activate
+from millpond_engine.refresh.health import activate, own_problem
 from millpond_engine.results import Notice, Result
 from millpond_engine.schedule.jobs import schedule_of
 from millpond_engine.statements.define import check_name, redefine
-from millpond_engine.statements.naming import find_view, require_view
+from millpond_engine.statements.naming import find_view, require_view, shown_parts
 from millpond_engine.unit import Unit
 
 if TYPE_CHECKING:
@@ -33,6 +33,11 @@ def alter_view(session: Session, statement: nodes.AlterView) -> Result:
 
     session.atomically(work)
     return Result()
+
+
+def beside(session: Session, one: Name, other: nodes.Parts) -> nodes.Parts:
+    """A bare name after SWAP WITH is in the schema of the name before it."""
+    return other if len(other) > 1 else shown_parts(session, one.sibling(other[0]))
 
 
 def require_swappable(one: Name, other: Name) -> None:
@@ -72,10 +77,19 @@ def _set_paused(unit: Unit, view: View, alteration: nodes.SetPaused) -> None:
 
 
 def _set_active(unit: Unit, view: View, alteration: nodes.SetActive) -> None:
-    if alteration.active:
-        activate(unit, view)
-    else:
-        store.save_view(unit, replace(view), replace(store.claim(unit, view), is_disabled=True))
+    if not alteration.active:
+        return store.save_view(unit, replace(view), replace(store.claim(unit, view), is_disabled=True))
+    for each in unit.structure.graph.upstream(view):
+        state = unit.catalog.states[each.key]
+        if state.is_disabled:
+            raise SqlError(
+                State.OBJECT_NOT_IN_PREREQUISITE_STATE,
+                f"Materialized view '{view.name.name}' depends on '{each.name.name}', which was made INACTIVE",
+                hint="Make that one ACTIVE first.",
+            )
+        if own_problem(unit.session, each, state):
+            activate(unit, each)
+    return activate(unit, view)
 
 
 def _rename(unit: Unit, view: View, alteration: nodes.RenameTo) -> None:
@@ -84,8 +98,7 @@ def _rename(unit: Unit, view: View, alteration: nodes.RenameTo) -> None:
 
 
 def _swap(unit: Unit, view: View, alteration: nodes.SwapWith) -> None:
-    parts = alteration.other if len(alteration.other) > 1 else (*view.name.key[:2], *alteration.other)
-    other = require_view(unit.session, parts)
+    other = require_view(unit.session, beside(unit.session, view.name, alteration.other))
     require_swappable(view.name, other.name)
     parked = rename_view(unit, view, f"{RESERVED_PREFIX}_swap_{view.id}", "was swapped")
     rename_view(unit, other, view.name.name, "was swapped")

@@ -7,32 +7,37 @@ from typing import TYPE_CHECKING
 from millpond_dialect.classify import classify
 from millpond_dialect.errors import SqlError, State
 from millpond_dialect.nodes import Parts, RedefinePlainView, SwapTables
-from millpond_dialect.quoting import quote_name
+from millpond_dialect.quoting import quote_name, quote_text
 from millpond_engine.analysis import relation_kind
 from millpond_engine.capture.logs import end_log
 from millpond_engine.monitoring.macros import provide_functions
-from millpond_engine.names import Name
+from millpond_engine.names import TEMP_DATABASE, Name
 from millpond_engine.results import Result
-from millpond_engine.statements.alter import require_swappable
+from millpond_engine.statements.alter import beside, require_swappable
 from millpond_engine.unit import Unit
 from millpond_engine.writes.routes import run_write
 
 if TYPE_CHECKING:
     from millpond_engine.session import Session
 
+_VIEW_COMMENT = """
+SELECT comment FROM system.main.duckdb_views() WHERE comment NOTNULL
+AND lower(database_name) = lower($1) AND lower(schema_name) = lower($2) AND lower(view_name) = lower($3)
+"""
+
 
 def swap_tables(session: Session, statement: SwapTables) -> Result:
     def work(unit: Unit) -> None:
         one = _require(session, statement.name, "table")
-        other = _require(
-            session, statement.other if len(statement.other) > 1 else (*one.key[:2], *statement.other), "table"
-        )
+        other = _require(session, beside(session, one, statement.other), "table")
         require_swappable(one, other)
         parked = one.sibling(f"swap_{session.engine.ids.next()}")
         for table in (one, other):
             end_log(unit, table, "was swapped")
+        fates = dict(unit.footprint.fates)
         for table, new_name in ((one, parked), (other, one), (parked, other)):
             _run(session, f"ALTER TABLE {table.sql} RENAME TO {quote_name(new_name.name)}")
+        unit.footprint.fates.update(fates)
 
     session.atomically(work)
     return Result()
@@ -42,7 +47,11 @@ def redefine_plain_view(session: Session, statement: RedefinePlainView) -> Resul
     def work(unit: Unit) -> None:
         view = _require(session, statement.name, "view")
         columns = f"({', '.join(map(quote_name, statement.columns))})" if statement.columns else ""
-        _run(session, f"CREATE OR REPLACE VIEW {view.sql}{columns} AS {statement.query}")
+        comments = unit.query(_VIEW_COMMENT, *view.key)
+        kind = "TEMP VIEW" if view.key[0] == TEMP_DATABASE else "VIEW"
+        _run(session, f"CREATE OR REPLACE {kind} {view.sql}{columns} AS {statement.query}")
+        for (comment,) in comments:
+            _run(session, f"COMMENT ON VIEW {view.sql} IS {quote_text(comment)}")
 
     session.atomically(work)
     return Result()

@@ -10,6 +10,7 @@ from millpond_engine.analysis.builtins import Builtin, builtin
 from millpond_engine.analysis.tree import Node
 from millpond_engine.partitions import syntax
 from millpond_engine.partitions.tracing.model import Scope, Untraceable
+from millpond_engine.slices import SLICE_MACROS
 
 _NEED_OTHER_ROWS = ("WINDOW", "SUBQUERY")
 _NEVER_RAISE = ("COLUMN_REF", "CONSTANT", "COMPARISON", "CONJUNCTION", "BETWEEN")
@@ -48,12 +49,8 @@ class Expressions:
     def guarded(self, expression: Node) -> str:
         """NULL where it would raise: the query cannot have returned a row that it raises on."""
         if expression["class"] == "COMPARISON":
-            left, right = (_tried(expression[side]) for side in ("left", "right"))
-            return self.text(expression | {"left": left, "right": right})
-        if self.unnests(expression):
-            self.may_raise = True
-            return self.text(expression)
-        return self.text(_tried(expression))
+            return self.text(expression | {side: self._tried(expression[side]) for side in ("left", "right")})
+        return self.text(self._tried(expression))
 
     def conditions(self, condition: Node | None, scope: Scope) -> tuple[list[str], bool]:
         """The terms of a conjunction that can be evaluated, and whether that is all of them."""
@@ -62,9 +59,23 @@ class Expressions:
         self.is_relaxed |= len(kept) < len(terms)
         return kept, len(kept) == len(terms)
 
+    def _tried(self, expression: Node) -> Node:
+        """TRY cannot hold unnest, nor error(), which the slices call on a bad width."""
+        is_safe = all(part["class"] in _NEVER_RAISE for part in syntax.parts_of(expression))
+        if is_safe or not any(references(expression)):
+            return expression
+        if _function_of(expression) in SLICE_MACROS:
+            arguments = [each | {"expression": self._tried(each["expression"])} for each in expression["arguments"]]
+            return expression | {"arguments": arguments}
+        functions = set(map(_function_of, syntax.parts_of(expression)))
+        if self.unnests(expression) or not functions.isdisjoint({"error", *SLICE_MACROS}):
+            self.may_raise = True
+            return expression
+        return {"class": "OPERATOR", "type": "OPERATOR_TRY", "alias": "", "children": [expression | {"alias": ""}]}
+
     def _traits(self, value: object) -> Iterator[Builtin]:
         for call in syntax.of_class(value, "FUNCTION"):
-            yield builtin(self._connection, fold(tree.path_of(call)[-1]))
+            yield builtin(self._connection, _function_of(call))
 
 
 def references(node: Node) -> Iterator[list[str]]:
@@ -75,8 +86,5 @@ def references(node: Node) -> Iterator[list[str]]:
             yield path[:-1]  # `name.lower()`
 
 
-def _tried(expression: Node) -> Node:
-    is_safe = all(part["class"] in _NEVER_RAISE for part in syntax.parts_of(expression))
-    if is_safe or not any(references(expression)):
-        return expression
-    return {"class": "OPERATOR", "type": "OPERATOR_TRY", "alias": "", "children": [expression | {"alias": ""}]}
+def _function_of(expression: Node) -> str:
+    return fold(tree.path_of(expression)[-1]) if expression["class"] == "FUNCTION" else ""

@@ -20,9 +20,12 @@ class Join:
     def __init__(self, expressions: Expressions, node: Node, left: Envelope, right: Envelope, outer: Scope) -> None:
         self._left, self._right = left, right
         self._kind = "FULL" if node["join_type"] == "OUTER" else node["join_type"]
-        self._using = _using(node, left, right)
+        self._shared = _using(node, left, right)
+        self._using = [name for name in self._shared if _knows(left, name) and _knows(right, name)]
         scope = Scope((*left.fields, *right.fields), outer=outer)
         kept, self._is_whole = expressions.conditions(node["condition"], scope)
+        if self._using != self._shared:
+            self._is_whole, expressions.is_relaxed = False, True
         self._condition = f"ON {' AND '.join(kept) or 'true'}"
         if self._using:
             self._condition = f"USING ({', '.join(map(quote_name, self._using))})"
@@ -31,9 +34,7 @@ class Join:
         is_plain = node["ref_type"] in ("REGULAR", "CROSS", "NATURAL") and self._kind in (*_PRESERVED, *_FILTERING)
         is_simple_asof = self._is_asof and self._kind in ("INNER", "LEFT") and self._is_whole and not self._using
         if not (is_plain or is_simple_asof) or node.get("ranking_expression"):
-            raise Untraceable(f"a {node['ref_type'].lower()} join")
-        if not all(each.is_known for each in scope.fields if fold(each.name) in self._using and not each.needs_table):
-            raise Untraceable("a join USING a computed column")
+            raise Untraceable(f"its {node['ref_type']} join")
 
     def envelope(self) -> Envelope:
         return self._filtered() if self._kind in _FILTERING else self._joined()
@@ -67,14 +68,19 @@ class Join:
         return f"({left} {kind} JOIN {right} {'ON false' if is_needless and not self._using else self._condition})"
 
     def _fields(self, left: Envelope, right: Envelope) -> tuple[Field, ...]:
+        suppliers = {"RIGHT": [self._right], "FULL": [self._left, self._right]}.get(self._kind, [self._left])
         fields: list[Field] = []
         for position, each in enumerate((*left.fields, *right.fields)):
-            is_merged = fold(each.name) in self._using and not each.needs_table
+            is_merged = fold(each.name) in self._shared and not each.needs_table
             if is_merged and position < len(left.fields):
-                fields.append(Field(each.name))
+                fields.append(Field(each.name, all(_knows(side, fold(each.name)) for side in suppliers)))
             if each.table or not is_merged:
                 fields.append(replace(each, needs_table=each.needs_table or is_merged))
         return tuple(fields)
+
+
+def _knows(side: Envelope, name: str) -> bool:
+    return Scope(side.fields).knows([name])
 
 
 def _using(node: Node, left: Envelope, right: Envelope) -> list[str]:

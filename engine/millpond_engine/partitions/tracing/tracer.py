@@ -10,7 +10,7 @@ from millpond_dialect.quoting import fold, quote_name
 from millpond_engine.analysis import tree
 from millpond_engine.analysis.resolution import columns_of
 from millpond_engine.analysis.tree import Node
-from millpond_engine.names import WEIGHT, Column, Name
+from millpond_engine.names import RESERVED_PREFIX, WEIGHT, Column, Name
 from millpond_engine.partitions import syntax
 from millpond_engine.partitions.tracing.expressions import Expressions, references
 from millpond_engine.partitions.tracing.joins import Join
@@ -130,9 +130,11 @@ def _name_of(table: Node) -> Name | None:
 
 
 def _as_item(item: Node, query: Envelope) -> Envelope:
+    """Unknown columns lose their names, so that a USING column can be left out of a join and still mean the other."""
     alias, renames = tree.alias_of(item), item["column_name_alias"]
     names = [*renames, *(each.name for each in query.fields[len(renames) :])]
     fields = tuple(Field(name, each.is_known, alias) for name, each in zip(names, query.fields, strict=False))
-    suffix = f" AS {quote_name(alias)}" if alias else ""
-    suffix += f"({', '.join(map(quote_name, renames))})" if renames else ""
+    visible = (each.name if each.is_known else f"{RESERVED_PREFIX}_unknown_{n}" for n, each in enumerate(fields))
+    suffix = f" AS {quote_name(alias or f'{RESERVED_PREFIX}_{id(item)}')}"
+    suffix += f"({', '.join(map(quote_name, visible))})" if fields else ""
     return Envelope(fields, f"({query.rows}){suffix}", tuple(f"({each}){suffix}" for each in query.changed))
