@@ -94,3 +94,21 @@ def test_a_list_of_lists_is_also_taken_as_an_array(db):
     db.execute("INSERT INTO grid VALUES (%b), (%t)", [[[1, 2], [3, None]]] * 2)
     copy_in(db, "COPY grid FROM STDIN", b"{{1,2},{3,NULL}}\n[[1,2],[3,null]]\n")
     assert [json.loads(cell) for cell in cells(db, "FROM grid")] == [[[1, 2], [3, None]]] * 4
+
+
+@pytest.mark.parametrize("size", [7, 70])
+def test_a_cursor_keeps_every_type_while_other_statements_run(db, size):
+    # Most rows are NULL, which takes its own way through the encoder.
+    query = "SELECT t.* FROM range(140) LEFT JOIN test_all_types() t ON range % 3 = 0 AND bool ORDER BY range"
+    expected = table_of(run(db, query))
+    with db.transaction():
+        db.execute(f"DECLARE everything CURSOR FOR {query}")
+        fetched = []
+        while rows := table_of(run(db, f"FETCH {size} FROM everything")):
+            fetched += rows
+            db.execute("SELECT 1")
+    assert fetched == expected
+
+
+def table_of(result):
+    return [[result.get_value(row, column) for column in range(result.nfields)] for row in range(result.ntuples)]

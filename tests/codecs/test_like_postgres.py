@@ -1,5 +1,7 @@
 """The types that PostgreSQL has are read as it reads them, and written byte for byte as it writes them."""
 
+from datetime import UTC, datetime, timedelta
+from decimal import Decimal
 from random import Random
 
 import psycopg
@@ -39,7 +41,9 @@ def usual_values(sample, count=300):
 def test_results_and_copy(both, name, kind):
     db, pg = both
     sample = SAMPLES[name]
-    values = {"usual": [], "nulls": [None] * 3, "edges": [*sample.edges, None]}[kind] + usual_values(sample)
+    usual = usual_values(sample)
+    sparse = [value if index % 4 == 1 else None for index, value in enumerate(usual)]
+    values = {"usual": usual, "nulls": sparse, "edges": [*sample.edges, None, *usual]}[kind]
     fill(db, sample.ours, values)
     fill(pg, sample.theirs, values)
     query = "SELECT v FROM t ORDER BY n"
@@ -121,3 +125,18 @@ def test_a_parameter_is_not_rounded_to_the_column_that_it_is_compared_with(db, c
     fill(db, column, [stored])
     assert cells(db, "SELECT count(*) FROM t WHERE v = $1", values=[parameter]) == [b"0"]
     assert cells(db, "SELECT count(*) FROM t WHERE v < $1", values=[parameter]) == [b"1"]
+
+
+@pytest.mark.parametrize("placeholder", ["%t", "%b"])
+def test_a_batch_of_parameters_is_read_like_single_ones(db, placeholder):
+    rows = [
+        (n, Decimal(n) / 8, n / 8, [n, None], datetime(2024, 1, 1, tzinfo=UTC), timedelta(n, n), b"\\x%d" % n, str(n))
+        for n in range(100)
+    ]
+    columns = "(a BIGINT, b DECIMAL(9,2), c DECIMAL(9,2), d INTEGER[], e TIMESTAMP, f INTERVAL, g BLOB, h TEXT)"
+    db.execute(f"SET TimeZone = 'Asia/Tokyo'; CREATE TABLE batched {columns}; CREATE TABLE single {columns}")
+    values = f"VALUES ({', '.join([placeholder] * 8)})"
+    db.cursor().executemany(f"INSERT INTO batched {values}", rows)
+    for row in rows:
+        db.execute(f"INSERT INTO single {values}", row)
+    assert db.execute("FROM batched").fetchall() == db.execute("FROM single").fetchall()

@@ -12,8 +12,8 @@ TABLE = """
     INSERT INTO t VALUES (0, 1, 1, 'calm', '');
 """
 # Long enough for several blocks and more than one INSERT.
-MANY = 24_000
-NOTE = "x" * 900
+MANY = 6_000
+NOTE = "x" * 9000
 
 
 def count(db, table="t"):
@@ -67,7 +67,7 @@ def test_rows_that_span_blocks(db, options):
 def test_a_client_that_gives_up_loads_nothing(db):
     db.execute("CREATE TABLE t (note TEXT)")
     with pytest.raises(ZeroDivisionError), db.cursor().copy("COPY t FROM STDIN") as copy:
-        copy.write(f"{NOTE}\n" * 2 * MANY)
+        copy.write(f"{NOTE}\n" * (MANY + 3000))
         raise ZeroDivisionError
     assert count(db) == 0
 

@@ -4,8 +4,7 @@ Cells are Arrow binary arrays. The helpers here share buffers wherever they can.
 """
 
 from collections.abc import Callable, Sequence
-from functools import lru_cache
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -18,6 +17,13 @@ Numbers: TypeAlias = NDArray[Any]
 BINARY = pa.binary()
 # Reading from more arrays at once than this thrashes the cache.
 _MOST_PARTS = 32
+
+
+class Picks(NamedTuple):
+    """A column whose rows each take one of a few cells."""
+
+    cells: Array
+    indexes: Numbers
 
 
 def validity(array: Array) -> Any:
@@ -101,30 +107,33 @@ def overlapping(data: Numbers | bytes, dtype: DTypeLike) -> Numbers:
 
 def fixed_width(cells: Array, dtype: DTypeLike) -> Numbers:
     """Cells that each hold one `dtype`, with zeros for NULLs. Raises ArrowInvalid if one has another length."""
-    return numbers(cells.cast(pa.binary(np.dtype(dtype).itemsize)), dtype)
+    width = np.dtype(dtype).itemsize
+    if not cells.null_count and (lengths(cells) == width).all():
+        return content(cells).view(dtype)
+    return numbers(cells.cast(pa.binary(width)), dtype)
 
 
-def concatenate(*parts: Array | bytes) -> Array:
+def concatenate(*parts: Array | Picks | bytes) -> Array:
     """Each row's parts end to end. The parts' NULLs add nothing, and the result has none.
 
     One `take` from all the parts, in the order of the output, is three times as fast as Arrow's own join.
     """
-    count = next(len(part) for part in parts if not isinstance(part, bytes))
+    first = next(part for part in parts if not isinstance(part, bytes))
+    count = len(first.indexes if isinstance(first, Picks) else first)
     if len(parts) > _MOST_PARTS:
         groups = (parts[start : start + _MOST_PARTS] for start in range(0, len(parts), _MOST_PARTS))
         return concatenate(*(b"".join(g) if all(isinstance(p, bytes) for p in g) else concatenate(*g) for g in groups))
-    arrays = [pa.array([part], BINARY) if isinstance(part, bytes) else _without_nulls(part) for part in parts]
-    order = _row_order(tuple(isinstance(part, bytes) for part in parts), count)
-    taken = pc.take(pa.concat_arrays(arrays), order, boundscheck=False)
+    arrays, start = [], 0
+    order, rows = np.empty((count, len(parts)), np.int32), np.arange(count, dtype=np.int32)
+    for place, part in enumerate(parts):
+        if isinstance(part, bytes):
+            part = Picks(pa.array([part], BINARY), np.zeros(count, np.int32))
+        cells, indexes = part if isinstance(part, Picks) else (_without_nulls(part), rows)
+        np.add(indexes, start, out=order[:, place])
+        arrays.append(cells)
+        start += len(cells)
+    taken = pc.take(pa.concat_arrays(arrays), pa.array(order.reshape(-1)), boundscheck=False)
     return from_offsets(content(taken), offsets(taken)[:: len(parts)])
-
-
-@lru_cache(maxsize=16)
-def _row_order(is_constant: tuple[bool, ...], count: int) -> Array:
-    sizes = np.where(is_constant, 1, count)
-    order = np.arange(count, dtype=np.int32)[:, None] * np.logical_not(is_constant)
-    order += (np.cumsum(sizes) - sizes).astype(np.int32)
-    return pa.array(order.reshape(-1))
 
 
 def _without_nulls(cells: Array) -> Array:
@@ -159,8 +168,9 @@ def patch(cells: Array, where: Numbers | None, source: Array, function: Callable
         return cells
     if where.all():
         return function(source)
-    mask = pa.array(where)
-    return pc.replace_with_mask(cells, mask, function(source.filter(mask)))
+    chosen, order = np.flatnonzero(where), np.arange(len(cells))
+    order[chosen] = np.arange(len(cells), len(cells) + len(chosen))
+    return pa.concat_arrays([cells, function(source.take(chosen))]).take(order)
 
 
 def by_range(values: Numbers, like: Array, encode: Callable[[Numbers], Array]) -> Array:

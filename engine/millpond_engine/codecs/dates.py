@@ -1,5 +1,6 @@
 """date, timestamp and timestamp with time zone."""
 
+import re
 import struct
 from datetime import UTC, datetime, tzinfo
 from typing import Any
@@ -234,7 +235,7 @@ class Patterned(Text):
     def parse(self, text: str) -> str:
         try:
             return str(self._codec.parse(datetime.strptime(text.strip(BLANKS), self._pattern).isoformat()))
-        except ValueError:
+        except (ValueError, re.error):
             raise self.invalid(text, f"It does not match the format '{self._pattern}'.") from None
 
     def parse_usual(self, texts: Array) -> None:

@@ -13,6 +13,7 @@ from duckdb.sqltypes import DuckDBPyType
 from millpond_engine.codecs.base import BLANKS, Codec
 from millpond_engine.codecs.cells import (
     Array,
+    Numbers,
     content,
     fixed_width,
     flags,
@@ -24,6 +25,7 @@ from millpond_engine.codecs.cells import (
     overlapping,
     patch,
     printed,
+    with_nulls,
 )
 
 DECIMAL_NUMBER = re.compile(r"[-+]?(?P<digits>[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]{1,9})?")
@@ -71,7 +73,12 @@ class Float(Codec):
         limit = 10.0**self._plain_digits
         usual = (size >= _SMALLEST_PLAIN) & (size < limit) | (size < _ARROW_TWO_DIGITS)
         large = usual & (size >= _ARROW_EXPONENT)
-        return patch(patch(printed(array), large, array, _without_exponent), ~usual, array, self.text_singly)
+        cells = printed(array)
+        if large.any():
+            whole = large & (size == np.trunc(size))
+            cells = _without_exponents(cells, large & ~whole)
+            cells = patch(cells, whole, array, lambda integers: printed(integers.cast(pa.int64())))
+        return patch(cells, ~usual, array, self.text_singly)
 
     def binary_column(self, array: Array) -> Array:
         return from_rows(numbers(array, self._number).astype(self._packing.format), array)
@@ -101,19 +108,13 @@ class Float(Codec):
         return from_numbers(fixed_width(cells, self._packing.format).astype(self._number), self.parsed_type, cells)
 
 
-def _without_exponent(doubles: Array) -> Array:
-    """For 1e10 up to 1e15. Moves the point of 1.23456789012e+10 to the right, and cuts the exponent off."""
-    values = numbers(doubles, np.float64)
-    whole = values == np.trunc(values)
-    cells = printed(doubles)
-    data, bounds = content(cells).copy(), offsets(cells)
-    points = bounds[:-1] + 1 + (values < 0)
-    exponents = data[bounds[1:] - 1] - (ord("0") - 10)
-    for exponent in range(10, 15):
-        chosen = points[(exponents == exponent) & ~whole]
-        if len(chosen):
-            runs = overlapping(data, f"V{exponent}")
-            runs[chosen] = runs[chosen + 1]
-            data[chosen + exponent] = ord(".")
-    moved = from_spans(data, bounds[:-1], bounds[1:] - len("e+10"))
-    return patch(moved, whole, doubles, lambda integers: printed(integers.cast(pa.int64())))
+def _without_exponents(cells: Array, where: Numbers) -> Array:
+    """For fractions from 1e10 up to 1e15: moves the point of 1.23456789012e+10 to the right, and drops the exponent."""
+    data, bounds, rows = content(cells).copy(), offsets(cells), np.flatnonzero(where)
+    points = bounds[rows] + 1 + (data[bounds[rows]] == ord("-"))
+    exponents = data[bounds[rows + 1] - 1] - (ord("0") - 10)
+    for exponent in np.flatnonzero(np.bincount(exponents)):
+        chosen, runs = points[exponents == exponent], overlapping(data, f"V{exponent}")
+        runs[chosen] = runs[chosen + 1]
+        data[chosen + exponent] = ord(".")
+    return with_nulls(from_spans(data, bounds[:-1], bounds[1:] - where * len("e+10")), cells)

@@ -4,16 +4,28 @@ A row is made of pieces. Joining costs by the piece, so neighbours of fixed widt
 """
 
 import struct
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import groupby
 from typing import Any, TypeAlias
 
 import numpy as np
+import pyarrow as pa
 
-from millpond_engine.codecs.cells import Array, Numbers, concatenate, content, from_rows, lengths, present
+from millpond_engine.codecs.cells import (
+    Array,
+    Numbers,
+    Picks,
+    concatenate,
+    content,
+    from_rows,
+    lengths,
+    offsets,
+    overlapping,
+    present,
+)
 
 #: The same bytes in every row, one fixed-width item for each row, or cells.
-Piece: TypeAlias = bytes | Numbers | Array
+Piece: TypeAlias = bytes | Numbers | Picks | Array
 
 _LENGTH = struct.Struct(">i").pack
 _NULL = _LENGTH(-1)
@@ -27,10 +39,21 @@ def message(kind: bytes, body: bytes) -> bytes:
     return kind + _LENGTH(len(body) + 4) + body
 
 
+def fields(encode: Callable[[Array], Array], array: Array) -> list[Piece]:
+    """`field` of each encoded value. In a column of mostly NULLs, only the values are worked on."""
+    if array.null_count == len(array):
+        return [_NULL]
+    if array.null_count <= len(array) // 2:
+        return length_prefixed(encode(array))
+    rows = np.flatnonzero(present(array))
+    values = join(length_prefixed(encode(array.take(rows))), len(rows))
+    indexes = np.full(len(array), len(rows), np.int32)
+    indexes[rows] = np.arange(len(rows))
+    return [Picks(pa.concat_arrays([values, pa.array([_NULL])]), indexes)]
+
+
 def length_prefixed(cells: Array) -> list[Piece]:
     """`field` of each cell."""
-    if cells.null_count == len(cells):
-        return [_NULL]
     sizes = lengths(cells)
     if cells.null_count:
         return [(sizes | present(cells).view(np.int8) - 1).astype(">i4"), cells]
@@ -47,11 +70,9 @@ def cell_piece(cells: Array) -> Any:
 
 def messages(kind: bytes, pieces: Sequence[Piece], count: int) -> Array:
     """`message` of each row."""
-    sizes = np.full(count, 4 + sum(map(_width, pieces)), np.int32)
-    for piece in pieces:
-        if not isinstance(piece, bytes | np.ndarray):
-            sizes += lengths(piece) * present(piece) if piece.null_count else lengths(piece)
-    return join([kind, sizes.astype(">i4"), *pieces], count)
+    rows = join([kind + _NULL, *pieces], count)
+    overlapping(content(rows), ">i4")[offsets(rows)[:-1] + len(kind)] = lengths(rows) - len(kind)
+    return rows
 
 
 def join(pieces: Sequence[Piece], count: int) -> Array:

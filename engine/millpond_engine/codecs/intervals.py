@@ -27,6 +27,7 @@ from millpond_engine.codecs.cells import (
     with_nulls,
 )
 from millpond_engine.codecs.dates import without_trailing_zeros
+from millpond_engine.codecs.spellings import LONGEST_SPELLING
 
 _PACKING = struct.Struct(">qii")
 _DAY = DAY_SECONDS * MICROS
@@ -150,7 +151,7 @@ def _amounts(text: str) -> Iterator[tuple[Fraction, str]]:
     if iso := _ISO.fullmatch(text):
         yield from ((Fraction(number), unit) for number, unit in zip(iso.groups(), _ISO_UNITS, strict=True) if number)
         return
-    fields = list(_FIELD.finditer(text))
+    fields = list(_FIELD.finditer(text[:LONGEST_SPELLING]))
     if not fields or sum(len(field[0]) for field in fields) != len(text):
         raise ValueError
     for field, following in zip(fields, [*fields[1:], None], strict=True):

@@ -16,7 +16,7 @@ from millpond_dialect.errors import SqlError, State
 from millpond_engine.codecs.base import Codec
 from millpond_engine.codecs.batches import Batches, open_batches
 from millpond_engine.codecs.cells import content
-from millpond_engine.codecs.framing import Piece, field, length_prefixed, message, messages
+from millpond_engine.codecs.framing import Piece, field, fields, message, messages
 from millpond_engine.codecs.table import codec_for, wire_type
 from millpond_engine.codecs.workers import in_order
 from millpond_engine.results import PendingQuery
@@ -153,7 +153,7 @@ def row_pieces(batch: Any, codecs: Sequence[Codec], binary: Sequence[int]) -> li
     """The body of a DataRow, which is also a row of binary COPY."""
     pieces: list[Piece] = [struct.pack(">H", len(codecs))]
     for array, codec, is_binary in zip(batch.columns, codecs, binary, strict=True):
-        pieces += length_prefixed(codec.binary_column(array) if is_binary else codec.text_column(array))
+        pieces += fields(codec.binary_column if is_binary else codec.text_column, array)
     return pieces
 
 

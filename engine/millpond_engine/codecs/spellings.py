@@ -11,6 +11,9 @@ from millpond_dialect.errors import SqlError, State
 from millpond_engine.codecs.base import shown
 from millpond_engine.codecs.calendar import DAY_SECONDS, MAX_OFFSET, days_of
 
+#: Longer text is refused unread, since the patterns take quadratic time on runs of blanks.
+LONGEST_SPELLING = 256
+
 _MONTH_NAMES = "january february march april may june july august september october november december"
 _MONTHS = {name[:end]: number for number, name in enumerate(_MONTH_NAMES.split(), 1) for end in (3, 4, None)}
 _WEEKDAY = re.compile(r"\A(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,?\s+")
@@ -67,6 +70,8 @@ class Moment(NamedTuple):
 
 def read_moment(text: str) -> Moment | None:
     """None if the text is no date or time. Raises SqlError if it is an impossible or an ambiguous one."""
+    if len(text) > LONGEST_SPELLING:
+        return None
     rest = _WEEKDAY.sub("", text.strip().lower())
     if rest == "epoch":
         return Moment(0, 0, _zone("utc"))

@@ -28,7 +28,8 @@ from millpond_proxy.copy.preamble import Layout, read_preamble
 from millpond_proxy.copy.syntax import Copy
 
 _SOURCE = f"{RESERVED_PREFIX}_copy"
-_INSERT_BYTES = 16 << 20
+# Enough for several of DuckDB's row groups, which it compresses in parallel.
+_INSERT_BYTES = 48 << 20
 _PATTERN_OPTIONS = {"date": "dateformat", "timestamp": "timestampformat", "timestamptz": "timestampformat"}
 
 
@@ -91,7 +92,7 @@ class CopyIn:
         if self._copy.where:
             typed = [f"CAST(c{n} AS {self._types[name]}) AS {quote_name(name)}" for n, name in enumerate(self._names)]
             rows = (
-                f"FROM (SELECT {', '.join(typed)} {rows}) {quote_name(self._copy.table[-1])} WHERE {self._copy.where}"
+                f"FROM (SELECT {', '.join(typed)} {rows}) {quote_name(self._copy.table[-1])} WHERE ({self._copy.where})"
             )
         insert = f"INSERT INTO {quote_name(*self._copy.table)} ({name_list(self._names)}) SELECT * {rows}"
         try:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from millpond_engine.codecs.cells import Array, Numbers, from_spans, overlapping
+from millpond_engine.codecs.cells import Array, Numbers, from_rows, from_spans, overlapping
 from millpond_engine.codecs.copy.blocks import Chunker
 from millpond_engine.codecs.copy.format import SIGNATURE, BadRow
 
@@ -55,10 +55,13 @@ class BinaryReader:
         data, sizes_at = np.frombuffer(block.data, np.uint8), overlapping(block.data, ">i4")
         position, columns = block.starts + 2, []
         for _ in range(self._width):
-            sizes = sizes_at[position].astype(np.intp)
-            start, nulls = position + 4, sizes < 0
+            sizes, start = sizes_at[position].astype(np.int32), position + 4
+            shortest, longest = sizes.min(), sizes.max()
             position = start + np.maximum(sizes, 0)
-            columns.append(from_spans(data, start, position, nulls if nulls.any() else None))
+            if shortest == longest > 0:
+                columns.append(from_rows(overlapping(data, f"V{longest}")[start]))
+            else:
+                columns.append(from_spans(data, start, position, sizes < 0 if shortest < 0 else None))
         return columns
 
     def line_of(self, block: BinaryBlock, row: int) -> int:
