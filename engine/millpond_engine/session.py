@@ -181,7 +181,7 @@ class Session:
             self._resolved_in = self.schema_version
             self._resolved.clear()
         if self._resolved.get(parts) is None:
-            self._resolved[parts] = resolve(self.connection, parts)
+            self._resolved[parts] = resolve(self.connection, parts, path=self.configuration.search_path)
         return self._resolved[parts]
 
     def begin(self, isolation: Isolation = Isolation.READ_COMMITTED, read_only: bool = False) -> None:

@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 import duckdb
 
 from millpond_dialect.quoting import quote_name, quote_text
-from millpond_engine.analysis.resolution import split_names
+from millpond_engine.analysis.resolution import SearchPath, split_names
 from millpond_engine.catalog.model import Context
 
 SESSION_SETTINGS = frozenset(
@@ -76,6 +76,11 @@ class Configuration:
         if self._context is None:
             self._context = self._read_context()
         return self._context
+
+    @property
+    def search_path(self) -> SearchPath:
+        path = self.context.search_path
+        return SearchPath(path[0][0], path)
 
     @contextmanager
     def borrowed(self, context: Context) -> Iterator[None]:

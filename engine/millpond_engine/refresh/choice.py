@@ -1,6 +1,5 @@
 """Choosing between an incremental run and a full one."""
 
-import statistics
 from collections.abc import Mapping
 from dataclasses import replace
 
@@ -8,8 +7,10 @@ from millpond_engine.catalog.model import Costs, Sample
 from millpond_engine.incremental import Delta
 from millpond_engine.names import Name
 
-# Over sources this small either way takes a few milliseconds, and an incremental run hands dependents exact changes.
+# Over sources this small, either way takes a few milliseconds.
 _SMALL_SOURCE_ROWS = 20_000
+# An incremental run keeps hidden state current and hands dependents exact changes, which is worth this much.
+_PREFERENCE, _PREFERENCE_MILLISECONDS = 1.1, 4
 # Without history: changing this share of the sources' rows costs as much as recomputing.
 _BREAK_EVEN_SHARE = 0.15
 # A sample speaks for changes up to this many times smaller than its own.
@@ -25,7 +26,7 @@ def reason_to_recompute(costs: Costs, deltas: Mapping[Name, Delta]) -> str | Non
         return None
     share, full = _share(costs, deltas), costs.full_milliseconds
     expected = _expected_milliseconds(costs, _sources(deltas), share)
-    if expected <= full:
+    if expected <= full * _PREFERENCE + _PREFERENCE_MILLISECONDS:
         return None
     return f"{share:.1%} of the source rows changed: about {expected:.0f} ms incrementally, {full:.0f} ms in full"
 
@@ -75,4 +76,6 @@ def _expected_milliseconds(costs: Costs, sources: tuple[str, ...], share: float)
         return slope * share
     largest = max(each.share for each in samples)
     nearest = [each for each in samples if each.share * _SIMILAR >= largest][-3:]
-    return statistics.median_low(each.milliseconds + slope * max(0, share - each.share) for each in nearest)
+    # A busy machine only ever adds time, so the best run counts, and one slow run alone is half believed.
+    best = min(each.milliseconds for each in nearest) / (2 if len(nearest) == 1 else 1)
+    return best + slope * max(0, share - largest)

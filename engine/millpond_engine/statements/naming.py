@@ -17,17 +17,20 @@ if TYPE_CHECKING:
 
 def name_of(session: Session, parts: Parts) -> Name:
     """What the name means now, or else would mean once it is created."""
-    return resolve(session.connection, parts, skip_temporary=True) or resolve_new(session.connection, parts)
+    return _existing(session, parts) or resolve_new(session.connection, parts)
 
 
 def find_view(session: Session, parts: Parts) -> View | None:
     """None if nothing has the name; an error if something other than a materialized view does."""
-    view = session.catalog.structure.view_at.get(name_of(session, parts))
-    if view is None and resolve(session.connection, parts, skip_temporary=True):
-        if name_of(session, parts) in session.engine.catalog.structure.view_at:
-            raise not_found(".".join(parts))
+    existing = _existing(session, parts)
+    view = session.catalog.structure.view_at.get(existing or resolve_new(session.connection, parts))
+    if view is None and existing and existing not in session.engine.catalog.structure.view_at:
         raise SqlError(State.WRONG_OBJECT_TYPE, f"'{'.'.join(parts)}' is not a materialized view")
     return view
+
+
+def _existing(session: Session, parts: Parts) -> Name | None:
+    return resolve(session.connection, parts, skip_temporary=True, path=session.configuration.search_path)
 
 
 def require_view(session: Session, parts: Parts) -> View:
