@@ -165,7 +165,8 @@ class Scheduler:
         if job.is_on_update:
             job.watched = watched_tables([*driven, view])
             job.watched.update(each.name for watched in (*driven, view) for each in watched.binding.routines)
-            if is_starting and state.is_materialized:
+            is_repaired = state.rebuild_reason is not None and not state.is_redefined
+            if (is_starting or is_repaired) and state.is_materialized:
                 job.woken_at = now
         job.set_timers(now, state.fired_at or view.created_at, self._settings)
 
