@@ -96,7 +96,7 @@ def from_spans(data: Numbers, starts: Numbers, stops: Numbers, nulls: Numbers | 
     bounds = np.empty(2 * len(starts), np.int32)
     bounds[0::2], bounds[1::2] = starts, stops
     spans_and_gaps = pa.Array.from_buffers(BINARY, len(bounds) - 1, [None, _buffer(bounds), _buffer(data)])
-    spans = pc.take(spans_and_gaps, pa.array(np.arange(0, len(bounds), 2, np.int32)), boundscheck=False)
+    spans = pc.take(spans_and_gaps, pa.array(np.arange(0, len(bounds), 2, dtype=np.int32)), boundscheck=False)
     return spans if nulls is None else with_nulls(spans, pa.array(nulls, mask=nulls))
 
 
@@ -120,9 +120,12 @@ def concatenate(*parts: Array | Picks | bytes) -> Array:
     """
     first = next(part for part in parts if not isinstance(part, bytes))
     count = len(first.indexes if isinstance(first, Picks) else first)
-    if len(parts) > _MOST_PARTS:
-        groups = (parts[start : start + _MOST_PARTS] for start in range(0, len(parts), _MOST_PARTS))
-        return concatenate(*(b"".join(g) if all(isinstance(p, bytes) for p in g) else concatenate(*g) for g in groups))
+    while len(parts) > _MOST_PARTS:
+        parts = tuple(_interleave(parts[at : at + _MOST_PARTS], count) for at in range(0, len(parts), _MOST_PARTS))
+    return _interleave(parts, count)
+
+
+def _interleave(parts: Sequence[Array | Picks | bytes], count: int) -> Array:
     arrays, start = [], 0
     order, rows = np.empty((count, len(parts)), np.int32), np.arange(count, dtype=np.int32)
     for place, part in enumerate(parts):

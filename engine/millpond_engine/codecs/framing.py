@@ -89,7 +89,7 @@ def _width(piece: Piece) -> int:
     return len(piece) if isinstance(piece, bytes) else piece.itemsize if isinstance(piece, np.ndarray) else 0
 
 
-def _packed(pieces: list[Piece], count: int) -> Array:
+def _packed(pieces: list[Any], count: int) -> Array:
     if len(pieces) == 1 and isinstance(pieces[0], np.ndarray):
         return from_rows(pieces[0])
     template = b"".join(piece if isinstance(piece, bytes) else bytes(piece.itemsize) for piece in pieces)

@@ -4,7 +4,7 @@ import codecs
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from millpond_dialect.errors import SqlError, State
@@ -40,16 +40,20 @@ class Options:
     encoding: str
     given: dict[str, Any]
 
-    def format(self, names: Sequence[str]) -> CopyFormat:
+    @property
+    def characters(self) -> CopyFormat:
+        """The part of the format that does not depend on the columns."""
         delimiter, null = (",", "") if self.kind == "csv" else ("\t", "\\N")
         quote = self.given.get("quote", '"')
-        return CopyFormat(
-            self.kind,
-            self.given.get("delimiter", delimiter).encode(),
-            self.given.get("null", null).encode(),
-            quote.encode(),
-            self.given.get("escape", quote).encode(),
-            *(self._chosen(option, names) for option in ("force_quote", "force_not_null", "force_null")),
+        defaults = {"delimiter": delimiter, "null": null, "quote": quote, "escape": quote}
+        return CopyFormat(self.kind, **{name: self.given.get(name, usual).encode() for name, usual in defaults.items()})
+
+    def format(self, names: Sequence[str]) -> CopyFormat:
+        return replace(
+            self.characters,
+            force_quote=self._chosen("force_quote", names),
+            force_not_null=self._chosen("force_not_null", names),
+            force_null=self._chosen("force_null", names),
         )
 
     def _chosen(self, option: str, names: Sequence[str]) -> frozenset[int]:
@@ -63,13 +67,7 @@ def checked_options(pairs: list[tuple[str, Argument]], is_from: bool) -> Options
     if len(given) < len(pairs):
         raise SqlError(State.SYNTAX_ERROR, "conflicting or redundant options")
     for name, argument in pairs:
-        if name not in _OPTIONS:
-            raise SqlError(State.SYNTAX_ERROR, f'option "{name}" not recognized')
-        if name.startswith("force_") != (
-            isinstance(argument, tuple) or (name.startswith("force_") and argument == "*")
-        ):
-            wanted = "a list of column names" if name.startswith("force_") else "a single value"
-            raise _invalid(f'argument to option "{name}" must be {wanted}')
+        _check_argument(name, argument)
     kind: Any = fold(given.get("format", "text"))
     if kind not in _ANY:
         raise _invalid(f'COPY format "{kind}" not recognized')
@@ -80,8 +78,18 @@ def checked_options(pairs: list[tuple[str, Argument]], is_from: bool) -> Options
     if match_header and not is_from:
         raise _unsupported('cannot use "match" with HEADER in COPY TO')
     options = Options(kind, header, match_header, _encoding(given.get("encoding", "utf8")), given)
-    _check_characters(Options(kind, header, match_header, "", {n: v for n, v in pairs if "_" not in n}).format(()))
+    _check_characters(options.characters)
     return options
+
+
+def _check_argument(name: str, argument: Argument) -> None:
+    if name not in _OPTIONS:
+        raise SqlError(State.SYNTAX_ERROR, f'option "{name}" not recognized')
+    is_list = isinstance(argument, tuple)
+    if name.startswith("force_") and not (is_list or argument == "*"):
+        raise _invalid(f'argument to option "{name}" must be a list of column names')
+    if is_list and not name.startswith("force_"):
+        raise _invalid(f'argument to option "{name}" must be a single value')
 
 
 def _check_applicable(names: list[str], kind: str, is_from: bool) -> None:
