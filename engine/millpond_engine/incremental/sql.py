@@ -24,6 +24,12 @@ class Expression:
 
 Conditions = tuple[Expression, ...]
 
+UNCOUNTED = "CROSS JOIN unnest([1])"
+"""Follows every outer join, to hide its size from DuckDB's optimizer.
+
+When one side is provably empty, it takes the join for empty too, and then every sum over it for zero.
+"""
+
 
 def expression(sql: str, *columns: Column) -> Expression:
     """One of the compiler's own, none of which can raise."""

@@ -91,7 +91,7 @@ class Marks(Operator):
             ],
             f"{candidates} AS candidate",
             *joins,
-            "CROSS JOIN (VALUES (-1), (1)) AS sides(side)",
+            "CROSS JOIN unnest([-1, 1]) AS sides(side)",  # which also does the work of UNCOUNTED
             f"WHERE {all_of([f'CASE WHEN weight = 0 THEN {flipped} ELSE side < 0 END', *tests])}",
         )
 

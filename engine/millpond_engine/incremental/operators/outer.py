@@ -7,7 +7,7 @@ from millpond_engine.incremental.operators.join import Join
 from millpond_engine.incremental.operators.linear import Union
 from millpond_engine.incremental.operators.marks import Marks, Probe
 from millpond_engine.incremental.run import Changes, Run
-from millpond_engine.incremental.sql import Conditions, all_of, columns_of, select
+from millpond_engine.incremental.sql import UNCOUNTED, Conditions, all_of, columns_of, select
 from millpond_engine.names import WEIGHT
 
 
@@ -46,7 +46,7 @@ class OuterJoin(Operator):
 
     def _over(self, left: str, right: str, *extra: str) -> str:
         kind = "FULL" if self.full else "LEFT"
-        return select([*self.names, *extra], f"{left} {kind} JOIN {right} ON {all_of(self.conditions)}")
+        return select([*self.names, *extra], f"{left} {kind} JOIN {right} ON {all_of(self.conditions)}", UNCOUNTED)
 
     def _unmatched(self, kept: Operator, other: Operator) -> Operator:
         return Marks((kept, other), kept.columns, (Probe("has_match", self.conditions, wanted=False),))

@@ -7,7 +7,16 @@ from dataclasses import dataclass
 
 from millpond_engine.incremental.operators.base import Keys, Linear, Operator
 from millpond_engine.incremental.operators.linear import Project, Union
-from millpond_engine.incremental.sql import Columns, Conditions, Expression, all_of, columns_of, names, select
+from millpond_engine.incremental.sql import (
+    UNCOUNTED,
+    Columns,
+    Conditions,
+    Expression,
+    all_of,
+    columns_of,
+    names,
+    select,
+)
 
 
 @dataclass(eq=False)
@@ -62,7 +71,7 @@ class Lateral(Linear):
 
     def over(self, source: str, *extra: str) -> str:
         joined = f"{source} {self.kind} JOIN {self.inputs[1].rows()} ON {all_of(self.conditions)}"
-        return select([*self.names, *extra], joined)
+        return select([*self.names, *extra], joined, UNCOUNTED if self.kind == "LEFT" else "")
 
     def uses(self) -> frozenset[str]:
         return columns_of(self.conditions)
