@@ -58,9 +58,8 @@ class Targets:
         self._scratch: WeakKeyDictionary[Session, list[Name]] = WeakKeyDictionary()
         self._owed: dict[Session, Owed] = {}
         self._plain_views: tuple[int, frozenset[str]] = (0, frozenset())
-        if taken := self.servers.keys() & {
-            fold(name) for name in (Path(engine.settings.database).stem, *engine.settings.attach)
-        }:
+        databases = (Path(engine.settings.database).stem, *engine.settings.attach)
+        if taken := self.servers.keys() & map(fold, databases):
             raise SqlError(State.CONFIG_FILE_ERROR, f"[targets.{taken.pop()}] has the name of a database")
 
     def concern(self, session: Session, statement: Statement) -> bool:
@@ -159,15 +158,16 @@ class Targets:
         return job is not None and job.thread is threading.current_thread()
 
     def _job(self, view: View, stored: dict[str, dict[int, Publication]]) -> Job | None:
-        job = self.publisher.jobs.get(view.key)
-        if self._engine.catalog.structure.database_of(view.name).is_read_only or not (job or view.definition.options):
+        job, catalog = self.publisher.jobs.get(view.key), self._engine.catalog
+        is_writable = view.key in catalog.states and not catalog.structure.database_of(view.name).is_read_only
+        if not (is_writable and (job or view.definition.options)):
             return None
         script = view.definition.options.get(ON_START)
         is_starting = bool(script) and (job is None or job.view.definition.options.get(ON_START) != script)
         job = job or self.publisher.job_for(view, stored.get(view.key[0], {}).get(view.id))
         if (job.view.name, job.view.definition.options) != (view.name, view.definition.options):
             self.publisher.order(job, Order(renews=True), is_urgent=False)
-        is_disabled = getattr(self._engine.catalog.states.get(view.key), "is_disabled", True)
+        is_disabled = catalog.states[view.key].is_disabled
         job.view, job.has_timer = view, self._engine.settings.pipeline.timers and not is_disabled
         self.review(job)
         is_unfinished = view.key[0] in stored and job.publication.was_invalidated and job.setup.is_managed
@@ -188,10 +188,5 @@ class Targets:
                     run_by_itself(worker, job.view, ON_DROP)
         except SqlError as error:
             logger.warning("dropping %r: %r", str(job.view.name), error.message)
-            session.notify(
-                Notice(
-                    f"materialized view '{job.view.name.name}' was dropped, but {error.message}",
-                    "WARNING",
-                    State.WARNING,
-                )
-            )
+            message = f"materialized view '{job.view.name.name}' was dropped, but {error.message}"
+            session.notify(Notice(message, "WARNING", State.WARNING))

@@ -60,6 +60,8 @@ class Turn:
 
     def note_failure(self, error: SqlError) -> None:
         """A load that never began, or that only lost a race before it did, has not failed."""
+        # What comes back may be a standby, or a restored backup.
+        self.job.is_verified &= error.state is not State.CONNECTION_FAILURE
         has_begun = self.job.publication.status.state is LoadState.LOADING
         if has_begun or (self._is_wanted() and error.state is not State.SERIALIZATION_FAILURE):
             self.reporter.fail(error)
