@@ -5,7 +5,9 @@ import ssl
 import httpx
 import pytest
 
+from millpond_proxy.config import Settings
 from millpond_proxy.passwords import Verifier
+from millpond_proxy.web.access import Access
 from tests.support.server import Server
 from tests.web.browser import page_url
 from tests.wire.test_access import tls  # noqa: F401
@@ -55,3 +57,7 @@ def test_a_malformed_login_is_refused(secured, header):
 
 def test_health_needs_no_login(secured):
     assert secured.get("/healthz").text == "ok\n"
+
+
+def test_a_server_for_other_machines_answers_to_any_name():
+    assert Access(Settings(host="*"), is_local=False).serves_host("pond.example.test:8433")

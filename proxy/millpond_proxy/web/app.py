@@ -1,13 +1,10 @@
-"""The routes, and the checks and headers that all of them share."""
+"""The routes."""
 
-from collections.abc import Awaitable, Callable
 from pathlib import Path
 
 import duckdb
 from fastapi import FastAPI, Request, Response
-from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import JSONResponse, PlainTextResponse
-from fastapi.staticfiles import StaticFiles
 from prometheus_client.exposition import choose_encoder
 
 from millpond_dialect.errors import SqlError, State
@@ -15,33 +12,16 @@ from millpond_engine.errors import translate
 from millpond_proxy.config import Settings
 from millpond_proxy.monitor import monitoring, select
 from millpond_proxy.web import reports
-from millpond_proxy.web.access import Access
+from millpond_proxy.web.guard import HEALTH
 from millpond_proxy.web.metrics import create_registry
 from millpond_proxy.web.reader import Reader
 
-_HEALTH = "/healthz"
-_CHALLENGE = {"WWW-Authenticate": 'Basic realm="Millpond", charset="UTF-8"'}
-_HEADERS = {
-    "Content-Security-Policy": (
-        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self';"
-        " base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'"
-    ),
-    "Cache-Control": "no-store",
-    "Cross-Origin-Resource-Policy": "same-origin",
-    "Referrer-Policy": "no-referrer",
-    "X-Content-Type-Options": "nosniff",
-}
+_MEDIA_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
 
 
-def create_app(reader: Reader, access: Access, settings: Settings) -> FastAPI:
+def create_app(reader: Reader, settings: Settings) -> FastAPI:
     app = FastAPI(openapi_url=None, exception_handlers={SqlError: _failure, duckdb.Error: _failure})
-    registry = create_registry(reader, settings.limits.connections)
-
-    @app.middleware("http")
-    async def guard(request: Request, proceed: Callable[[Request], Awaitable[Response]]) -> Response:
-        response = await run_in_threadpool(_refusal, access, request) or await proceed(request)
-        response.headers.update(_HEADERS)
-        return response
+    registry, files = create_registry(reader, settings.limits.connections), _read_files()
 
     @app.get("/api/overview")
     def overview() -> Response:
@@ -58,7 +38,7 @@ def create_app(reader: Reader, access: Access, settings: Settings) -> FastAPI:
         encode, media_type = choose_encoder(request.headers.get("accept", ""))
         return Response(encode(registry), media_type=media_type)
 
-    @app.api_route(_HEALTH, methods=["GET", "HEAD"])
+    @app.api_route(HEALTH, methods=["GET", "HEAD"])
     def health() -> Response:
         """Needs no login, so it gives no reason; and it does not queue behind the page."""
         try:
@@ -68,17 +48,17 @@ def create_app(reader: Reader, access: Access, settings: Settings) -> FastAPI:
             return PlainTextResponse("unavailable\n", 503)
         return PlainTextResponse("ok\n")
 
-    app.mount("/", StaticFiles(directory=Path(__file__).with_name("static"), html=True))
+    @app.api_route("/{name:path}", methods=["GET", "HEAD"])
+    async def file(name: str) -> Response:
+        content, media_type = files.get(name or "index.html", (None, None))
+        return Response(content, media_type=media_type) if content else PlainTextResponse("Not found.\n", 404)
+
     return app
 
 
-def _refusal(access: Access, request: Request) -> Response | None:
-    if not access.serves_host(request.headers.get("host", "")):
-        return PlainTextResponse("This server listens on loopback, and answers only to localhost.\n", 421)
-    address = request.client.host if request.client else ""
-    if request.scope["path"] != _HEALTH and not access.admits(request.headers.get("authorization", ""), address):
-        return PlainTextResponse("Log in as one of the server's users.\n", 401, _CHALLENGE)
-    return None
+def _read_files() -> dict[str, tuple[bytes, str]]:
+    paths = Path(__file__).with_name("static").iterdir()
+    return {path.name: (path.read_bytes(), _MEDIA_TYPES[path.suffix]) for path in paths if path.suffix in _MEDIA_TYPES}
 
 
 async def _failure(_request: Request, exception: Exception) -> Response:

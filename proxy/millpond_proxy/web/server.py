@@ -13,6 +13,7 @@ from millpond_proxy.config import Settings
 from millpond_proxy.exposure import is_loopback
 from millpond_proxy.web.access import Access
 from millpond_proxy.web.app import create_app
+from millpond_proxy.web.guard import Guard
 from millpond_proxy.web.reader import Reader
 
 _MOST_CONNECTIONS = 256
@@ -54,7 +55,7 @@ class WebServer:
         settings, tls = self._settings, self._settings.tls
         access = Access(settings, is_local=all(is_loopback(bound.getsockname()[0]) for bound in self._sockets))
         config = uvicorn.Config(
-            create_app(reader, access, settings),
+            Guard(create_app(reader, settings), access),
             ssl_certfile=tls.certificate if tls else None,
             ssl_keyfile=tls.key if tls else None,
             ws="none",

@@ -107,7 +107,7 @@ function showText(id, text) {
 }
 
 function showTrouble(error) {
-  const cause = error instanceof TypeError ? "The server cannot be reached." : error?.message;
+  const cause = error instanceof TypeError || error instanceof DOMException ? "The server cannot be reached." : error?.message;
   showText("trouble", error && `${cause} What is shown may be out of date; trying again.`);
   showText("live", error ? "Offline" : "Live");
   document.body.classList.toggle("offline", Boolean(error));

@@ -20,12 +20,15 @@ const GLYPHS = {
   missing: [null, "M5.5 5.5A2.5 2.5 0 1 1 8 8v1.5M8 12.5v.1"],
 };
 
-export function glyph(name, attributes = {}) {
+export function glyphAt(name, x, y) {
   const [shape, strokes] = GLYPHS[name];
   return svg(
-    "svg",
-    { class: `glyph ${name}`, viewBox: "0 0 16 16", width: 16, height: 16, "aria-hidden": true, ...attributes },
+    "g",
+    { class: `glyph ${name}`, transform: `translate(${x} ${y})` },
     shape && svg("path", { class: "shape", d: shape }),
     svg("path", { class: shape ? "mark" : "outline", d: strokes }),
   );
 }
+
+export const glyph = (name) =>
+  svg("svg", { class: `glyph ${name}`, viewBox: "0 0 16 16", "aria-hidden": true }, [...glyphAt(name, 0, 0).children]);

@@ -1,7 +1,7 @@
 // Drawing the graph. Boxes stay where they are until the set of nodes or edges changes.
 
 import { svg, update } from "./dom.js";
-import { glyph } from "./glyphs.js";
+import { glyphAt } from "./glyphs.js";
 import { layOut } from "./layout.js";
 import { lineageOf, summary } from "./pipeline.js";
 import { Viewport } from "./viewport.js";
@@ -39,10 +39,10 @@ function face(node, { width, height }) {
   return [
     svg("title", {}, `${node.name}: ${summary(node)}${view?.has_violations ? " · has violations" : ""}`),
     svg("rect", { width, height, rx: view ? 8 : 16 }),
-    svg("g", { class: "sign" }, glyph(status, { x: PADDING, y: height / 2 - 8 })),
+    glyphAt(status, PADDING, height / 2 - 8),
     svg("text", { class: "name", x: TEXT_LEFT, y: view ? 21 : 20.5 }, name),
     view && svg("text", { class: "summary", x: TEXT_LEFT, y: 38 }, summary(node)),
-    view?.has_violations && glyph("violations", { x: width - PADDING - 12, y: 9, width: 14, height: 14 }),
+    view?.has_violations && glyphAt("violations", width - PADDING - 14, 8),
   ];
 }
 

@@ -4,11 +4,12 @@ const PAUSE_MILLISECONDS = 2000;
 // A slow server is asked less often, so that a page keeps it busy for a tenth of the time at most.
 const PAUSE_PER_WORK = 9;
 const LONGEST_PAUSE = 30000;
+const PATIENCE = 60000;
 
 // Gives null for what does not exist.
 export async function ask(path) {
   // A page that was opened as user:password@host may not fetch an address relative to its own.
-  const response = await fetch(new URL(path, location.origin + location.pathname));
+  const response = await fetch(new URL(path, location.origin + location.pathname), { signal: AbortSignal.timeout(PATIENCE) });
   if (response.status === 404) return null;
   if (!response.ok) throw new Error((await response.text()).trim());
   return response.json();

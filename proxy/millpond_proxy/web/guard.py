@@ -1,0 +1,46 @@
+"""The checks that every request passes, and the headers that every answer gets."""
+
+from dataclasses import dataclass
+
+from starlette.datastructures import MutableHeaders
+from starlette.requests import Request
+from starlette.responses import PlainTextResponse, Response
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from millpond_proxy.web.access import Access
+
+HEALTH = "/healthz"
+_CHALLENGE = {"WWW-Authenticate": 'Basic realm="Millpond", charset="UTF-8"'}
+_HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self';"
+        " base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'"
+    ),
+    "Cache-Control": "no-store",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Referrer-Policy": "no-referrer",
+    "X-Content-Type-Options": "nosniff",
+}
+
+
+@dataclass(frozen=True)
+class Guard:
+    app: ASGIApp
+    access: Access
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def send_with_headers(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                MutableHeaders(scope=message).update(_HEADERS)
+            await send(message)
+
+        answer = self._refusal(Request(scope)) or self.app
+        await answer(scope, receive, send_with_headers)
+
+    def _refusal(self, request: Request) -> Response | None:
+        if not self.access.serves_host(request.headers.get("host", "")):
+            return PlainTextResponse("This server listens on loopback, and answers only to localhost.\n", 421)
+        address = request.client.host if request.client else ""
+        if request.scope["path"] == HEALTH or self.access.admits(request.headers.get("authorization", ""), address):
+            return None
+        return PlainTextResponse("Log in as one of the server's users.\n", 401, _CHALLENGE)
