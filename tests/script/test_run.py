@@ -106,7 +106,8 @@ def test_it_waits_for_what_it_set_off_but_not_for_timers(run, stored, tmp_path):
 def test_a_background_failure_fails_the_run_until_it_is_put_right(run):
     done = run("""
         CREATE TABLE t AS SELECT 1 AS n;
-        CREATE MATERIALIZED VIEW v CONSTRAINT positive EXPECT (n > 0) ON VIOLATION FAIL UPDATE TRIGGER ON UPDATE AS FROM t;
+        CREATE MATERIALIZED VIEW v CONSTRAINT positive EXPECT (n > 0) ON VIOLATION FAIL UPDATE
+            TRIGGER ON UPDATE AS FROM t;
         INSERT INTO t VALUES (-1);
     """)
     assert done.returncode == 1

@@ -12,7 +12,9 @@ from tests.web.browser import open_browser
 
 STATES = {
     **dict.fromkeys(("checked", "totals", "lab.dry"), "fresh"),
-    **{"labelled": "stale", "labels": "failed", "noted": "inactive"},
+    "labelled": "stale",
+    "labels": "failed",
+    "noted": "inactive",
 }
 MARKUP = "<img src=x onerror=alert(1)> & '\"#%20\\"
 
