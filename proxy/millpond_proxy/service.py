@@ -1,15 +1,17 @@
 """A running server: its listeners and its engine, started and stopped in order."""
 
 import logging
-import signal
 import time
 from contextlib import ExitStack
 from typing import Self
+
+import pyarrow
 
 from millpond_engine.engine import Engine
 from millpond_proxy.addresses import bind_sockets
 from millpond_proxy.config import Settings
 from millpond_proxy.session.clients import Clients
+from millpond_proxy.signals import StopRequest
 from millpond_proxy.wire.backend import Backend
 from millpond_proxy.wire.listener import Listener
 
@@ -23,11 +25,9 @@ class Service:
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        self._stop_signal: signal.Signals | None = None
 
     def __enter__(self) -> Self:
-        for number in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(number, self._request_stop)
+        self._stop = StopRequest()
         with ExitStack() as stack:
             backend = Backend(self.settings)
             sockets = bind_sockets(self.settings, self.settings.port, "--port")
@@ -39,6 +39,7 @@ class Service:
 
                 self.web = stack.enter_context(WebServer(self.settings, self.settings.http_port))
             self.clients = Clients(stack.enter_context(Engine(self.settings)), self.settings)
+            pyarrow.array([])  # Arrow loads pandas, if installed, on first use; no client should wait for that
             stack.enter_context(backend.serving(self.clients))
             for listener in listeners:
                 stack.enter_context(listener.accepting())
@@ -52,11 +53,7 @@ class Service:
         logger.info("stopped")
 
     def wait(self) -> None:
-        """Returns at SIGINT or SIGTERM. It polls, because the signal may land on one of DuckDB's threads."""
-        while self._stop_signal is None:
+        """Returns at SIGINT or SIGTERM."""
+        while self._stop.received is None:
             time.sleep(_SIGNAL_CHECK_SECONDS)
-        logger.info("stopping on %s", self._stop_signal.name)
-
-    def _request_stop(self, number: int, _frame: object) -> None:
-        self._stop_signal = signal.Signals(number)
-        signal.signal(number, signal.SIG_DFL)  # a second signal ends the process at once
+        logger.info("stopping on %s", self._stop.received.name)

@@ -11,7 +11,7 @@ from millpond_proxy.session.client import Client
 from millpond_proxy.session.portals import Prepared
 from millpond_proxy.wire import frontend, replies
 from millpond_proxy.wire.channel import Channel, Message
-from millpond_proxy.wire.frontend import Bind
+from millpond_proxy.wire.frontend import Bind, Parse
 
 _MIN_ROWS = 8
 _MAX_ROWS = 2048
@@ -35,6 +35,7 @@ class Batcher:
     def __init__(self, channel: Channel, client: Client) -> None:
         self._channel, self._client = channel, client
         self._unnamed: Prepared | None = None
+        self._last_bind: Bind
         self.declined = 0
 
     def take(self, prepared: Prepared, bind: Bind) -> bool:
@@ -47,6 +48,7 @@ class Batcher:
             return False
         if len(bind.values) != len(self._client.parameters(prepared)):
             return False
+        self._last_bind = bind
         executions = self._gather(Row(prepared, bind.formats, bind.values))
         if len(executions) >= _MIN_ROWS and self._insert(executions):
             return True
@@ -64,32 +66,40 @@ class Batcher:
             messages = []
             if len(executions) == _MAX_ROWS or size > _MAX_BYTES:
                 break
-            row = self._read_row(first, messages)
+            row = self._read_row(row, messages)
             size += len(messages[-1][1])
         self._channel.unread(messages)
         return executions
 
-    def _read_row(self, first: Row, messages: list[Message]) -> Row | None:
-        """A Bind of the same text. Some drivers parse the unnamed statement again for every row."""
-        request = first.prepared.request
-        messages.append(self._channel.read())
+    def _read_row(self, previous: Row, messages: list[Message]) -> Row | None:
+        code, body = message = self._channel.read()
+        messages.append(message)
         try:
-            if messages[0][0] == ClientCommand.PARSE:
-                name, text, declared = frontend.read_parse(messages[0][1])
-                if name or text != request.text or len(declared) > len(first.values):
-                    return None
-                self._unnamed = Prepared(request, declared)
-                messages.append(self._channel.read())
-            if messages[-1][0] != ClientCommand.BIND:
+            if code == ClientCommand.BIND and (values := frontend.read_values_like(self._last_bind, body)):
+                return Row(previous.prepared, previous.formats, values)
+            if code == ClientCommand.PARSE and self._parses_again(previous, frontend.read_parse(body)):
+                code, body = message = self._channel.read()
+                messages.append(message)
+            if code != ClientCommand.BIND:
                 return None
-            bind = frontend.read_bind(messages[-1][1])
+            self._last_bind = frontend.read_bind(body)
         except SqlError:
             return None
-        if bind.portal or len(bind.values) != len(first.values) or (bind.statement and len(messages) > 1):
-            return None
+        return None if self._last_bind.statement and len(messages) > 1 else self._same_insert(previous, self._last_bind)
+
+    def _parses_again(self, previous: Row, parse: Parse) -> bool:
+        """Some drivers parse the unnamed statement again for every row."""
+        request = previous.prepared.request
+        if is_same := not parse.name and parse.text == request.text:
+            self._unnamed = Prepared(request, parse.types)
+        return is_same
+
+    def _same_insert(self, previous: Row, bind: Bind) -> Row | None:
         prepared = self._client.prepared.get(bind.statement) if bind.statement else self._unnamed
-        is_same = prepared and prepared.request.text == request.text and len(prepared.declared) <= len(bind.values)
-        return Row(prepared, bind.formats, bind.values) if prepared and is_same else None
+        if bind.portal or prepared is None or prepared.request.text != previous.prepared.request.text:
+            return None
+        fits = len(prepared.declared) <= len(bind.values) == len(previous.values)
+        return Row(prepared, bind.formats, bind.values) if fits else None
 
     def _read_execute(self, row: Row, messages: list[Message]) -> _Execution | None:
         answer = _PARSED_AND_BOUND if len(messages) == 2 else replies.BIND_COMPLETE

@@ -18,9 +18,15 @@ class Body:
 
     __slots__ = ("_at", "_data")
 
-    def __init__(self, data: bytes) -> None:
+    def __init__(self, data: bytes, at: int = 0) -> None:
         self._data = data
-        self._at = 0
+        self._at = at
+
+    def taken(self) -> bytes:
+        return self._data[: self._at]
+
+    def left(self) -> bytes:
+        return self._data[self._at :]
 
     def text(self) -> str:
         end = self._data.find(0, self._at)
@@ -79,13 +85,18 @@ class Parse(NamedTuple):
 
 
 class Bind(NamedTuple):
-    """`formats` has one entry for each value: 0 for text and 1 for binary."""
+    """`formats` has one entry for each value: 0 for text and 1 for binary.
+
+    `head` and `tail` are the message's bytes before and after the values.
+    """
 
     portal: str
     statement: str
     formats: tuple[int, ...]
     values: list[bytes | None]
     result_formats: tuple[int, ...]
+    head: bytes
+    tail: bytes
 
 
 def read_text(data: bytes) -> str:
@@ -105,7 +116,7 @@ def read_parse(data: bytes) -> Parse:
 def read_bind(data: bytes) -> Bind:
     body = Body(data)
     portal, statement, formats = body.text(), body.text(), body.integers("h")
-    values, result_formats = body.values(), body.integers("h")
+    head, values, tail, result_formats = body.taken(), body.values(), body.left(), body.integers("h")
     body.end()
     if unknown := {*formats, *result_formats} - {0, 1}:
         raise SqlError(State.INVALID_PARAMETER_VALUE, f"unsupported format code: {unknown.pop()}")
@@ -113,7 +124,16 @@ def read_bind(data: bytes) -> Bind:
         formats = (formats or (0,)) * len(values)
     elif len(formats) != len(values):
         raise malformed(f"bind message has {len(formats)} parameter formats but {len(values)} parameters")
-    return Bind(portal, statement, formats, values, result_formats)
+    return Bind(portal, statement, formats, values, result_formats, head, tail)
+
+
+def read_values_like(bind: Bind, data: bytes) -> list[bytes | None] | None:
+    """The values of a Bind that differs from `bind` in nothing else, which is quicker than reading all of it."""
+    if not data.startswith(bind.head):
+        return None
+    body = Body(data, len(bind.head))
+    values = body.values()
+    return values if len(values) == len(bind.values) and body.left() == bind.tail else None
 
 
 def read_target(data: bytes) -> tuple[bool, str]:
