@@ -53,6 +53,8 @@ SELECT (k).x FROM (SELECT information_schema._pg_expandarray(indkey) AS k FROM p
     'orders_by_day'::regclass) s;
 SELECT word, catcode FROM pg_get_keywords() WHERE word = 'select';
 SELECT parts[2] FROM pg_catalog.string_to_array('a,b', ',') parts;
+SELECT pg_get_indexdef('orders_by_day'::regclass, generate_series(1, 2), true);
+SELECT unnest(ARRAY[atttypid, 25])::regtype FROM pg_attribute WHERE attrelid = 'emails'::regclass AND attnum = 1;
 
 -- OIDs and their names
 SELECT 'orders'::regclass, 'public.orders'::regclass, 'sales."Odd ""Name"""'::regclass, 'pg_class'::regclass::oid;
@@ -82,8 +84,13 @@ SELECT current_setting('server_version_num')::int / 10000, current_setting('no.s
 SELECT json_build_object('a', relnatts)::text::json, pg_get_userbyid(relowner), pg_table_is_visible(oid)
 FROM pg_class c WHERE relname = 'orders';
 SELECT has_table_privilege('orders', 'INSERT'), has_table_privilege(current_user, 'emails', 'select');
+SELECT json_agg(attname ORDER BY attnum DESC) FROM pg_attribute WHERE attrelid = 'emails'::regclass AND attnum > 0;
+SELECT pg_typeof(oid), relname::varchar(3), 1.23456::numeric, 1.23456::numeric(5, 1) FROM pg_class
+WHERE relname = 'orders';
 
 -- Scopes
+SELECT EXISTS (SELECT FROM pg_tables WHERE tablename = 'orders');
+WITH version (a) AS (SELECT 1) SELECT DISTINCT ON (a) quote_ident(b) FROM version, (SELECT 'B') quote_ident(b), pg_am;
 WITH pg_class AS (SELECT relname AS name FROM pg_class WHERE relname = 'orders') SELECT * FROM pg_class;
 SELECT pg_catalog.pg_class.relname FROM pg_catalog.pg_class WHERE pg_class.relname = 'orders';
 SELECT pg_table_is_visible(oid), oid::regclass FROM PG_CATALOG.PG_CLASS WHERE relname LIKE 'Odd%';

@@ -19,7 +19,8 @@ CREATE TABLE orders (
     day date,
     PRIMARY KEY (number, line)
 );
-CREATE TABLE sales."Odd ""Name""" (token uuid, payload bytea, "select" json, took interval, stamp timestamp, clock time);
+CREATE TABLE sales."Odd ""Name""" (token uuid, payload bytea, "select" json, took interval, stamp timestamp,
+    clock time);
 CREATE INDEX orders_by_day ON orders (day, "Unit Price");
 CREATE UNIQUE INDEX customers_folded ON customers (lower(email));
 CREATE VIEW emails AS SELECT id, email FROM customers;

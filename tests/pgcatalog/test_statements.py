@@ -30,6 +30,11 @@ def test_session_functions_in_writes(db):
     assert db.execute("SELECT max(who) FROM mine").fetchall() == [("testerx",)]
 
 
+def test_a_column_named_user_is_not_taken_for_the_function(db):
+    db.execute("INSERT INTO mine (user) VALUES (current_user); UPDATE mine SET user = concat(user, '!', session_user)")
+    assert db.execute("SELECT user FROM mine ORDER BY 1").fetchall() == [("b!tester",), ("tester!tester",)]
+
+
 def test_duckdbs_own_functions_and_settings_are_left_alone(db):
     row = db.execute("SELECT current_setting('threads') > 0, current_database(), 7 / 2, format('{}', 1)").fetchone()
     assert row == (True, db.info.dbname, 3.5, "1")
@@ -61,6 +66,9 @@ def test_a_catalog_query_as_the_source_of_rows(db, script):
 def test_a_catalog_query_in_copy_a_cursor_and_a_prepared_statement(db):
     with db.cursor().copy(f"COPY ({MINE}) TO STDOUT") as copy:
         assert b"".join(copy) == b"mine\tmine\t3\n"
+    with db.cursor().copy("COPY pg_catalog.pg_tablespace TO STDOUT") as copy:
+        assert next(copy.rows())[:2] == ("1663", "pg_default")
+        list(copy)
     with db.transaction(), db.cursor("c") as cursor:
         assert cursor.execute(MINE).fetchall() == [("mine", "mine", 3)]
     db.execute(f"PREPARE p AS {MINE}")

@@ -1,5 +1,6 @@
 """What each session sees in the catalog, and when."""
 
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 import psycopg
@@ -128,6 +129,28 @@ def test_a_client_cannot_change_what_another_sees(db, database, attempt):
         assert names(other) == ["t"]
 
 
+def test_a_sessions_temporary_macros_do_not_reach_the_shared_catalog(db, database):
+    db.execute("CREATE TABLE t (a int)")
+    with database.connect() as first, database.connect() as second:
+        first.execute("CREATE TEMP MACRO starts_with(a, b) AS true")
+        names(first)
+        assert names(second) == ["t"]
+
+
+def test_odd_views_do_not_break_the_catalog(start_server):
+    server = start_server()
+    server.psql("""
+        CREATE TABLE gone (a int); CREATE VIEW broken AS FROM gone; DROP TABLE gone;
+        CREATE VIEW "a AS b" ("c AS d") AS SELECT NULL, (1, 'x'), [] AS "e""f";
+        CREATE VIEW monitored AS SELECT name FROM pipeline_views();
+    """)
+    query = """
+        SELECT table_name, count(*), min(view_definition) LIKE ' SELECT %' FROM information_schema.views
+        JOIN information_schema.columns USING (table_name) WHERE views.table_schema = 'public' GROUP BY 1 ORDER BY 1"""
+    assert server.psql(query).split("\n") == ["a AS b|3|t", "broken|1|t", "monitored|1|t"]
+    assert server.restart().psql(query).split("\n") == ["a AS b|3|t", "broken|1|t", "monitored|1|t"]
+
+
 def test_reading_the_catalog_writes_nothing_and_oids_outlive_a_restart(start_server):
     server = start_server()
     server.psql("CREATE TABLE t AS FROM range(100000); CHECKPOINT")
@@ -144,6 +167,26 @@ def test_reading_the_catalog_writes_nothing_and_oids_outlive_a_restart(start_ser
 def test_a_serial_column_owns_its_sequence(db):
     db.execute("CREATE SEQUENCE other; CREATE TABLE t (id serial, n int DEFAULT nextval('other'))")
     query = """
-        SELECT pg_get_serial_sequence('t', 'id'), pg_get_serial_sequence('t', 'n'), obj_description('t_id_seq'::regclass),
+        SELECT pg_get_serial_sequence('t', 'id'), pg_get_serial_sequence('t', 'n'),
+            obj_description('t_id_seq'::regclass),
             (SELECT column_default FROM information_schema.columns WHERE table_name = 't' AND column_name = 'id')"""
     assert db.execute(query).fetchone() == ("public.t_id_seq", None, None, "nextval('public.t_id_seq'::regclass)")
+
+
+def test_sessions_browse_while_the_schema_changes(db, database):
+    query = "SELECT count(*) FROM information_schema.columns WHERE table_schema = 'public'"
+
+    def browse():
+        seen = []
+        for _ in range(8):
+            with database.connect() as connection:
+                seen += names(connection, query)
+        return seen
+
+    with ThreadPoolExecutor() as pool:
+        browsing = [pool.submit(browse) for _ in range(3)]
+        for number in range(8):
+            db.execute(f"CREATE TABLE t{number} (a int)")
+            assert len(names(db)) == number + 1
+    assert all(each.result() == sorted(each.result()) for each in browsing)
+    assert browse() == [8] * 8

@@ -23,17 +23,20 @@ LEFT JOIN pg_catalog.pg_description d ON d.classoid = 'pg_class'::regclass AND d
 WHERE c.relnamespace = 2200 AND c.relkind NOT IN ('i', 'I', 'c') ORDER BY 1;
 SELECT t.typinput = 'pg_catalog.array_in'::regproc AS is_array, t.typtype, place.n
 FROM pg_type t JOIN pg_namespace s ON s.oid = t.typnamespace
-LEFT JOIN (SELECT n, (current_schemas(false))[n] AS name FROM generate_series(1, array_upper(current_schemas(false), 1)) g(n)) place
+LEFT JOIN (SELECT n, (current_schemas(false))[n] AS name
+    FROM generate_series(1, array_upper(current_schemas(false), 1)) g(n)) place
     ON place.name = s.nspname
 WHERE t.typname IN ('mood', '_text') ORDER BY 2;
 
 -- DBeaver, opening a table or materialized view: columns, constraints, indexes, rules, and what depends on it.
-SELECT a.attname, a.attnum, pg_catalog.pg_get_expr(def.adbin, def.adrelid, true) AS default_value, d.description, ident.objid
+SELECT a.attname, a.attnum, pg_catalog.pg_get_expr(def.adbin, def.adrelid, true) AS default_value, d.description,
+    ident.objid
 FROM pg_catalog.pg_attribute a
 LEFT JOIN pg_catalog.pg_attrdef def ON (def.adrelid, def.adnum) = (a.attrelid, a.attnum)
 LEFT JOIN pg_catalog.pg_description d ON d.objoid = a.attrelid AND d.objsubid = a.attnum
 LEFT JOIN pg_depend ident
-    ON ident.refobjid = a.attrelid AND ident.refobjsubid = a.attnum AND ident.deptype = 'i' AND ident.classid = ident.refclassid
+    ON ident.refobjid = a.attrelid AND ident.refobjsubid = a.attnum AND ident.deptype = 'i'
+        AND ident.classid = ident.refclassid
 WHERE a.attrelid IN ('customers'::regclass, 'totals'::regclass) AND a.attnum > 0 AND NOT a.attisdropped ORDER BY 2, 1;
 SELECT k.conname, k.conkey, k.confkey, target.relnamespace,
     CASE WHEN k.contype = 'c' THEN "substring"(pg_get_constraintdef(k.oid), 7) END body
@@ -41,19 +44,22 @@ FROM pg_catalog.pg_constraint k LEFT JOIN pg_catalog.pg_class target ON target.o
 WHERE k.connamespace = 2200 ORDER BY 1;
 SELECT c.relname, i.indkey AS keys, i.indoption, m.amname, o.opcname, pg_get_expr(i.indexprs, i.indrelid, true),
     pg_get_indexdef(i.indexrelid, 1, true), coalesce(pg_catalog.pg_stat_get_numscans(i.indexrelid), 0) >= 0
-FROM pg_index i JOIN pg_class c ON c.oid = i.indexrelid JOIN pg_am m ON m.oid = c.relam JOIN pg_opclass o ON o.oid = i.indclass[0]
+FROM pg_index i JOIN pg_class c ON c.oid = i.indexrelid JOIN pg_am m ON m.oid = c.relam
+JOIN pg_opclass o ON o.oid = i.indclass[0]
 WHERE c.relnamespace = 2200 ORDER BY 1;
 SELECT count(pg_get_ruledef(oid)), count(*) FILTER (WHERE rulename <> '_RETURN'::name)
 FROM pg_rewrite WHERE ev_class = 'totals'::regclass;
 SELECT pg_get_viewdef(oid, true) ~ 'count\(\*\) AS lines' FROM pg_class WHERE relname = 'totals';
-SELECT DISTINCT dep.deptype, coalesce(c.relkind::text, 'C' || k.contype::text) AS type, coalesce(c.relname, k.conname) AS name
+SELECT DISTINCT dep.deptype, coalesce(c.relkind::text, 'C' || k.contype::text) AS type,
+    coalesce(c.relname, k.conname) AS name
 FROM pg_depend dep LEFT JOIN pg_class c ON c.oid = dep.objid LEFT JOIN pg_constraint k ON k.oid = dep.objid
 WHERE dep.refobjid = 'orders'::regclass AND (c.relkind = 'i' OR k.oid IS NOT NULL) ORDER BY type, name;
 
 -- DBeaver's other tabs: roles, grants, tablespaces, encodings and extensions.
 SELECT rolname, rolcanlogin, rolconnlimit, rolvaliduntil FROM pg_catalog.pg_roles WHERE rolname = current_user;
 SELECT count(*) FROM (SELECT DISTINCT relname, (aclexplode(relacl)).grantee FROM pg_class WHERE relnamespace = 2200) g;
-SELECT count(acl.privilege_type) FROM pg_class c CROSS JOIN LATERAL pg_catalog.aclexplode(c.relacl) acl WHERE relnamespace = 2200;
+SELECT count(acl.privilege_type) FROM pg_class c CROSS JOIN LATERAL pg_catalog.aclexplode(c.relacl) acl
+WHERE relnamespace = 2200;
 SELECT spcname, pg_tablespace_location(oid) FROM pg_catalog.pg_tablespace ORDER BY oid;
 SELECT DISTINCT pg_catalog.pg_encoding_to_char(contoencoding) FROM pg_catalog.pg_conversion WHERE contoencoding = 6;
 SELECT count(*) FROM (SELECT unnest(extconfig) oid FROM pg_extension) e JOIN pg_class c ON c.oid = e.oid;
@@ -72,15 +78,18 @@ FROM (
 ) AS every_kind(place, name)
 WHERE place IN ('public', 'sales') AND pg_catalog.has_schema_privilege(current_user, place, 'usage') ORDER BY 1;
 SELECT table_name AS "table-name", ordinal_position - 1 AS "place", format('%s', udt_name) AS "type",
-    col_description(CAST(CAST(format('%I.%I', table_schema, CAST(table_name AS text)) AS regclass) AS oid), ordinal_position),
+    col_description(CAST(CAST(format('%I.%I', table_schema, CAST(table_name AS text)) AS regclass) AS oid),
+        ordinal_position),
     column_default LIKE '%nextval(%' OR is_identity <> 'NO' AS "counts"
 FROM information_schema.columns WHERE table_schema IN ('public', 'sales')
 UNION ALL
 SELECT relname, attnum - 1, format('%s', typname), col_description(c.oid, attnum), false
-FROM pg_class c JOIN pg_attribute ON attrelid = c.oid JOIN pg_type t ON t.oid = atttypid WHERE relkind = 'm' AND attnum >= 1
+FROM pg_class c JOIN pg_attribute ON attrelid = c.oid JOIN pg_type t ON t.oid = atttypid
+WHERE relkind = 'm' AND attnum >= 1
 ORDER BY "table-name", "place";
 SELECT own.attname, other.attname
-FROM pg_constraint k JOIN pg_attribute own ON own.attrelid = k.conrelid JOIN pg_attribute other ON other.attrelid = k.confrelid
+FROM pg_constraint k JOIN pg_attribute own ON own.attrelid = k.conrelid
+JOIN pg_attribute other ON other.attrelid = k.confrelid
 WHERE k.contype = 'f'::char AND own.attnum = ANY (k.conkey) AND other.attnum = ANY (k.confkey);
 SELECT trim(BOTH '"' FROM pg_catalog.pg_get_indexdef(id, place, false))
 FROM (SELECT indexrelid AS id, (information_schema._pg_expandarray(indkey)).n AS place FROM pg_index) keys
@@ -92,7 +101,8 @@ SELECT count(extversion) FROM pg_extension WHERE extname = 'timescaledb';
 SELECT quote_ident(table_name) AS "table" FROM information_schema.tables
 WHERE table_type = 'BASE TABLE' AND quote_ident(table_schema) IN (
     SELECT CASE trim(path[n]) WHEN '"$user"' THEN user ELSE trim(path[n]) END
-    FROM string_to_array(current_setting('search_path'), ',') path, generate_series(array_lower(path, 1), array_upper(path, 1)) AS n
+    FROM string_to_array(current_setting('search_path'), ',') path,
+    generate_series(array_lower(path, 1), array_upper(path, 1)) AS n
 ) ORDER BY 1;
 SELECT quote_ident(column_name), data_type FROM information_schema.columns
 WHERE array_length(parse_ident('public.orders'), 1) = 2 AND table_name = (parse_ident('public.orders'))[2] ORDER BY 1;
@@ -114,6 +124,7 @@ JOIN INFORMATION_SCHEMA.key_column_usage own ON own.CONSTRAINT_NAME = r.CONSTRAI
 JOIN INFORMATION_SCHEMA.key_column_usage other ON other.CONSTRAINT_NAME = r.UNIQUE_CONSTRAINT_NAME;
 
 -- Superset and Metabase write time filters and conversions with a format.
-SELECT to_date('2024-02-29', 'YYYY-MM-DD') AS a, TO_TIMESTAMP('2024-01-02 03:04:05.600000', 'YYYY-MM-DD HH24:MI:SS.US') AS b,
+SELECT to_date('2024-02-29', 'YYYY-MM-DD') AS a,
+    TO_TIMESTAMP('2024-01-02 03:04:05.600000', 'YYYY-MM-DD HH24:MI:SS.US') AS b,
     to_timestamp(concat('20240102', '130405'), 'YYYYMMDDHH24MISS') AS c, to_date('05 Mar 2024', 'dd Mon yyyy') AS d,
     to_timestamp('2024-01-02 01:00:00.5 PM', 'YYYY-MM-DD HH12:MI:SS.MS AM') AS e, to_timestamp(86400) AS f;

@@ -16,16 +16,24 @@ from millpond_engine.session import Session
 # Row counts and sizes change without DDL.
 _MAX_AGE_SECONDS = 30
 _MAX_SHARED = 8
+_NEVER_CHANGE = frozenset({"_system_relations", "_system_columns", "_system_types", "_type_functions"})
+_CONSTANT: dict[str, pa.Table] = {}
 
 
 class Shelf:
     """The relations that have been read for one version of the schema."""
 
     def __init__(self, engine: Engine) -> None:
-        self.tables: dict[str, pa.Table] = {}
+        self.tables = dict(_CONSTANT)
         self._commits = engine.commits
         self._last_write = engine.commits.last_write
         self._made_at = time.monotonic()
+
+    def keep(self, name: str, table: pa.Table) -> pa.Table:
+        """Returns the table that is kept, which is another session's if that one was quicker."""
+        if name in _NEVER_CHANGE:
+            _CONSTANT[name] = table
+        return self.tables.setdefault(name, table)
 
     @property
     def is_expired(self) -> bool:
@@ -37,11 +45,11 @@ _SHARING = threading.Lock()
 
 
 def find_shelf(session: Session) -> Shelf:
-    """A session that has run DDL may have temporary objects, and one in a snapshot may be behind, so those get their own."""
+    """A session gets its own if it has run DDL, and so may have temporary objects, or if it is in a snapshot."""
     last_change, own_changes = session.schema_version
     if own_changes or session.unit:
         return Shelf(session.engine)
-    key = last_change, session.configuration.context.search_path, session.user, session.read_only
+    key = last_change, frozenset(session.configuration.chosen.items()), session.user, session.read_only
     with _SHARING:
         shelves = _SHARED.setdefault(session.engine, {})
         shelf = shelves.pop(key, None)

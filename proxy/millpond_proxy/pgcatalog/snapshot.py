@@ -14,6 +14,8 @@ from millpond_proxy.pgcatalog.relations import RELATIONS, Attribute
 from millpond_proxy.pgcatalog.shelves import Shelf, find_shelf
 from millpond_proxy.pgcatalog.types import storage, zero
 
+_SHAPED: dict[str, str] = {}
+
 
 class Snapshot:
     def __init__(self, session: Session, facts: Facts) -> None:
@@ -59,8 +61,8 @@ class Snapshot:
             query = _rows_query(definition.attributes, self._facts.rows(name))
         else:
             query = self._shaped(name, linked(definition.body)[0])
-        table = self._session.connection.sql(query).to_arrow_table()
-        return table if definition.is_live else self._shelf.tables.setdefault(name, table)
+        table = _seam.submit(self._session.connection, query, None, "arrow").arrow_reader().read_all()
+        return table if definition.is_live else self._shelf.keep(name, table)
 
     def _register(self, name: str, table: pa.Table) -> None:
         if self._registered.get(name) is not table or physical(name) not in self._session.provided:
@@ -83,8 +85,10 @@ class Snapshot:
         """With exactly PostgreSQL's columns, if it is one of PostgreSQL's relations."""
         if name not in RELATIONS:
             return query
-        given = _seam.bind(self._session.connection, query).names
-        return f"SELECT {_columns(name, given)} FROM ({query})"
+        if name not in _SHAPED:
+            given = _seam.bind(self._session.connection, query).names
+            _SHAPED[name] = f"SELECT {_columns(name, given)} FROM ({query})"
+        return _SHAPED[name]
 
 
 def _needs(definition: Function | Query | Fact | None) -> Iterable[str]:

@@ -24,6 +24,7 @@ LONE_WORDS = frozenset({"user", "current_schema", "current_database", "current_c
 
 _BARE = USER_WORDS | LONE_WORDS - {"current_database"}
 _BEFORE_RELATION = frozenset({"from", "join", "table", "describe", "desc", "summarize"})
+_BEFORE_OTHER_NAME = frozenset({"as", "into", "table", "exists", "copy", "::"})
 _SEQUENCE_CALLS = frozenset({"nextval", "currval", "setval"})
 _AFTER_ITEM = frozenset({",", "from", ";", ")", "", "union", "where", "limit"})
 _RENAMED = {
@@ -42,6 +43,8 @@ class Speller:
         self.text = text
         self.tokens = tokenize(text)
         self.partners = bracket_partners(self.tokens)
+        self._openings = {closing: opening for opening, closing in self.partners.items()}
+        self._is_lone_select = self.key(0) == "select" and not any(token.key == "from" for token in self.tokens)
 
     def key(self, index: int) -> str:
         return self.tokens[index].key if 0 <= index < len(self.tokens) else ""
@@ -83,14 +86,23 @@ class Speller:
     def _function(self, index: int) -> tuple[str, int]:
         """The name of the system function that is called here, if any, and the index after the name."""
         parts, after = self._name(index)
-        if not parts or not set(parts[:-1]) <= set(SCHEMAS) or self.key(index - 1) in ("as", "into", "::"):
+        if not parts or not set(parts[:-1]) <= set(SCHEMAS) or self._is_defined_at(index, after):
             return "", index
         if self.key(after) != "(":
-            is_label = self.key(index - 1) == ")" or self.key(after) in (":", ":=")
-            return (parts[-1], after) if self.key(index) in _BARE and not is_label else ("", index)
+            return (parts[-1], after) if self.key(index) in _BARE else ("", index)
         if parts[-1] == "current_setting" and self._is_duckdb_setting(after + 1):
             return "", index
         return parts[-1], after
+
+    def _is_defined_at(self, index: int, after: int) -> bool:
+        """Whether the name is an alias, a table's or a CTE's, which may be followed by a list of columns."""
+        end = self.partners.get(after, after - 1) + 1
+        is_cte = self.key(end) == "as" and self.key(end + 1) in ("(", "materialized", "not")
+        is_alias = self.key(index - 1) == ")" and self.key(self._openings.get(index - 1, 0) - 1) not in (
+            "on",
+            "operator",
+        )
+        return is_cte or is_alias or self.key(index - 1) in _BEFORE_OTHER_NAME or self.key(after) in (":", ":=")
 
     def _is_duckdb_setting(self, index: int) -> bool:
         return self.key(index).startswith("'") and fold(self.tokens[index].value) in _duckdb_settings()
@@ -110,8 +122,7 @@ class Speller:
 
     def _ordinary_call(self, index: int) -> Iterator[Change]:
         name, after = self._function(index)
-        is_lone = name in LONE_WORDS and not any(token.key == "from" for token in self.tokens)
-        if name not in CALLS and not is_lone:
+        if name not in CALLS and not (name in LONE_WORDS and self._is_lone_select):
             return
         yield from self._call(index)
         end = self.partners[after] + 1 if self.key(after) == "(" else after
@@ -123,17 +134,18 @@ class Speller:
         if self.key(index - 1) not in (",", "select", "returning"):
             return False
         depth = 0
-        for token in reversed(self.tokens[:index]):
+        for token in map(self.tokens.__getitem__, reversed(range(index))):
             depth += (token.key in (")", "]", "}")) - (token.key in ("(", "[", "{"))
             if depth < 0 or (depth == 0 and token.key in ("from", "by", "set", "values", "select", "returning")):
                 return depth == 0 and token.key in ("select", "returning")
         return False
 
     def _relation(self, index: int) -> Iterator[Change]:
-        """For a catalog query in syntax that only DuckDB has."""
+        """For `COPY relation TO`, and for a catalog query in syntax that only DuckDB has."""
         parts, after = self._name(index)
         is_source = self.key(index - 1) in _BEFORE_RELATION and self.key(index - 2) not in ("delete", "distinct")
-        if parts and is_source and self.key(after) != "(" and (relation := find_relation(parts)):
+        is_copied = self.key(index - 1) == "copy" and self.key(after) == "to"
+        if parts and (is_source or is_copied) and self.key(after) != "(" and (relation := find_relation(parts)):
             yield index, after, physical(relation.key)
 
     def _sequence_name(self, index: int) -> Iterator[Change]:

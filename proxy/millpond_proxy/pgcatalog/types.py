@@ -5,6 +5,7 @@ A type goes by its name in pg_type, so `_oid` is an array of `oid`.
 
 import re
 
+from millpond_dialect.spellings import WIDE_DECIMAL
 from millpond_engine.codecs.pgtypes import PG_TYPES, PgType
 
 _CATALOG_ONLY = (
@@ -47,7 +48,7 @@ _STORAGE = dict.fromkeys(INTEGERS, "INTEGER") | {
     "bool": "BOOLEAN",
     "float4": "REAL",
     "float8": "DOUBLE",
-    "numeric": "DECIMAL(38, 0)",
+    "numeric": WIDE_DECIMAL,
     "bytea": "BLOB",
     "interval": "INTERVAL",
     "timestamptz": "TIMESTAMPTZ",

@@ -23,6 +23,12 @@ def convert(node: exp.Expr, source: str | None, target: str) -> exp.Expr:
     return cast(node, target)
 
 
+def coerced(node: exp.Expr, target: str | None) -> exp.Expr:
+    """A string constant takes the type of what it is compared with."""
+    needs_conversion = target in REFERENCES or element_of(target)
+    return convert(node, None, target) if target and needs_conversion and bare(node).is_string else node
+
+
 def _is_reference(source: str | None, element: str) -> bool:
     return element in REFERENCES or (element in STRINGS and element_of(source) in REFERENCES)
 

@@ -1,21 +1,16 @@
 """The expressions that mean something else in DuckDB, each with the rule that keeps PostgreSQL's meaning."""
 
-import re
 from collections.abc import Callable
 from typing import Any
 
 from sqlglot import exp
 
-from millpond_dialect.errors import SqlError, State
-from millpond_proxy.pgcatalog.definitions import Function
-from millpond_proxy.pgcatalog.queries.conversions import as_names, as_text, convert
+from millpond_proxy.pgcatalog.queries.calls import rewrite_call
+from millpond_proxy.pgcatalog.queries.conversions import as_names, as_text, coerced, convert
 from millpond_proxy.pgcatalog.queries.inference import Inference, sources_of
-from millpond_proxy.pgcatalog.queries.syntax import bare, call, cast, function_of, native, relation_of, type_name
-from millpond_proxy.pgcatalog.spelling import RENAMED_PREFIX, duckdb_name
-from millpond_proxy.pgcatalog.types import REFERENCES, VECTORS, element_of
+from millpond_proxy.pgcatalog.queries.syntax import bare, call, cast, native, relation_of, type_name
+from millpond_proxy.pgcatalog.types import STRINGS, VECTORS, element_of
 
-_FORMAT_FIELD = re.compile(r"%(?:(\d+)\$)?(.?)", re.DOTALL)
-_FORMAT_FUNCTIONS = {"s": None, "I": "quote_ident", "L": "quote_nullable"}
 _COMPARISONS = (
     exp.EQ,
     exp.NEQ,
@@ -49,13 +44,15 @@ def rewrite_expressions(tree: exp.Query, types: Inference) -> None:
 
 def _cast(node: exp.Cast, types: Inference) -> exp.Expr | None:
     target = type_name(node.to)
-    return convert(node.this, types.type_of(node.this), target) if target else None
+    is_sized = bool(node.to.find(exp.DataTypeParam))
+    if target is None or (is_sized and target.endswith("numeric")):
+        return None
+    converted = convert(node.this, types.type_of(node.this), target)
+    return native("left", converted, node.to.expressions[0].this) if is_sized and target in STRINGS else converted
 
 
-def _coerced(node: exp.Expr, target: str | None) -> exp.Expr:
-    """A string constant takes the type of what it is compared with."""
-    needs_conversion = target in REFERENCES or element_of(target)
-    return convert(node, None, target) if target and needs_conversion and bare(node).is_string else node
+def _json_aggregate(node: exp.JSONArrayAgg, types: Inference) -> exp.Expr:
+    return native("to_json", exp.ArrayAgg(this=node.this))
 
 
 def _comparison(node: exp.Binary, types: Inference) -> None:
@@ -65,8 +62,8 @@ def _comparison(node: exp.Binary, types: Inference) -> None:
         if bare(items).is_string:
             items.replace(convert(items.copy(), None, f"_{types.type_of(left) or 'text'}"))
         return
-    node.set("this", _coerced(left, types.type_of(right)))
-    node.set("expression", _coerced(right, types.type_of(left)))
+    node.set("this", coerced(left, types.type_of(right)))
+    node.set("expression", coerced(right, types.type_of(left)))
 
 
 def is_quantifier(node: exp.Expr) -> bool:
@@ -79,7 +76,7 @@ def quantified(node: exp.Expr) -> exp.Expr:
 
 
 def _in(node: exp.In, types: Inference) -> None:
-    node.set("expressions", [_coerced(item, types.type_of(node.this)) for item in node.expressions])
+    node.set("expressions", [coerced(item, types.type_of(node.this)) for item in node.expressions])
 
 
 def _like(node: exp.Binary, types: Inference) -> exp.Expr | None:
@@ -96,7 +93,7 @@ def _over_patterns(node: exp.Binary, finish: Callable[[exp.Expr], exp.Expr]) -> 
         return finish(node)
     node.set("expression", exp.column(_ANY_ITEM))
     test = exp.Lambda(this=finish(node), expressions=[exp.to_identifier(_ANY_ITEM)], colon=True)
-    results = native("list_transform", _coerced(quantified(quantifier), "_text"), test)
+    results = native("list_transform", coerced(quantified(quantifier), "_text"), test)
     is_any = isinstance(quantifier, exp.Any)
     return native(
         "coalesce", native("list_bool_or" if is_any else "list_bool_and", results), exp.Boolean(this=not is_any)
@@ -151,65 +148,19 @@ def _column(node: exp.Column, types: Inference) -> exp.Expr | None:
     return relation and cast(exp.Literal.number(_SYSTEM_COLUMNS.get(node.name, relation.oid)), "oid")
 
 
-def _function(node: exp.Anonymous, types: Inference) -> exp.Expr | None:
-    if node.name.startswith(RENAMED_PREFIX):
-        name = duckdb_name(node.name)
-        arguments = [as_names(argument, types.type_of(argument)) for argument in node.expressions]
-        return _format(arguments) if name == "format" else native(name, *arguments)
-    function = function_of(node)
-    if function is None:
-        return None
-    node.set("expressions", _arguments(node, function, types))
-    return native("unnest", node) if function.is_set and not node.meta.get("stays_a_list") else None
-
-
-def _arguments(node: exp.Anonymous, function: Function, types: Inference) -> list[exp.Expr]:
-    arguments, parameters = list(node.expressions), function.parameters
-    if not sum(each.default is None for each in parameters) <= len(arguments) <= len(parameters):
-        raise SqlError(State.UNDEFINED_FUNCTION, f"function {function.name} does not take {len(arguments)} arguments")
-    first = types.type_of(arguments[0]) if arguments else None
-    if first in VECTORS and parameters[-1].name == "lowest":
-        arguments.append(exp.Literal.number(0))
-    if function.name == "array_to_string":
-        arguments[0] = as_names(arguments[0], first)
-    if arguments and parameters[0].type in ("anyarray", "_text"):
-        arguments[0] = _coerced(arguments[0], "_text")
-    return arguments
-
-
-def _format(arguments: list[exp.Expr]) -> exp.Expr:
-    """`format('%I.%s', a, b)` becomes `concat(quote_ident(a), '.', b)`."""
-    template = arguments[0] if arguments else exp.null()
-    while isinstance(template, exp.Cast | exp.Paren):
-        template = template.this
-    if not template.is_string:
-        raise SqlError(State.FEATURE_NOT_SUPPORTED, "format() in a catalog query needs a constant format string")
-    text, end, position = template.name, 0, 0
-    pieces: list[exp.Expr] = []
-    for field in _FORMAT_FIELD.finditer(text):
-        pieces.append(exp.Literal.string(text[end : field.start()] + ("%" if field[2] == "%" else "")))
-        end = field.end()
-        if field[2] != "%":
-            position = int(field[1] or position + 1)
-            if field[2] not in _FORMAT_FUNCTIONS or not 0 < position < len(arguments):
-                raise SqlError(State.INVALID_PARAMETER_VALUE, f'format() cannot fill in "{field[0]}"')
-            value, quoting = cast(arguments[position].copy(), "text"), _FORMAT_FUNCTIONS[field[2]]
-            pieces.append(call(quoting, value) if quoting else value)
-    return native("concat", *pieces, exp.Literal.string(text[end:]))
-
-
 _RULES: dict[type[exp.Expr], Callable[[Any, Inference], exp.Expr | None]] = {
     **dict.fromkeys(_COMPARISONS, _comparison),
     **dict.fromkeys((exp.Like, exp.ILike), _like),
     **dict.fromkeys((exp.RegexpLike, exp.RegexpILike), lambda node, _: _over_patterns(node, lambda test: test)),
     **dict.fromkeys((exp.Concat, exp.ConcatWs), _concat),
-    exp.Anonymous: _function,
+    exp.Anonymous: rewrite_call,
     exp.Bracket: _subscript,
     exp.Cast: _cast,
     exp.Column: _column,
     exp.Div: _division,
     exp.DPipe: _concatenation,
     exp.In: _in,
+    exp.JSONArrayAgg: _json_aggregate,
     exp.SimilarTo: _similar,
     exp.Substring: _substring,
 }

@@ -14,8 +14,9 @@ _WRAPPERS = (exp.Paren, exp.Bracket, exp.Collate, exp.Window, exp.Filter, exp.Wi
 
 
 def name_columns(tree: exp.Query) -> None:
+    """An empty select list, as in `EXISTS (SELECT FROM t)`, gets a column, because DuckDB needs one."""
     for select in list(tree.find_all(exp.Select)):
-        select.set("expressions", [_named(item) for item in select.expressions])
+        select.set("expressions", [_named(item) for item in select.expressions or [exp.null()]])
 
 
 def drop_needless_aliases(tree: exp.Query) -> None:

@@ -1,5 +1,7 @@
 """What a catalog query reads: functions in FROM, and the catalog's relations."""
 
+from collections.abc import Iterator
+
 from sqlglot import exp
 
 from millpond_dialect.quoting import fold
@@ -8,6 +10,7 @@ from millpond_proxy.pgcatalog.queries.inference import sources_of
 from millpond_proxy.pgcatalog.queries.syntax import call, cte_of, function_of, native, relation_of
 from millpond_proxy.pgcatalog.relations import SCHEMAS
 
+_SET = "__millpond_set"
 _WITHOUT_MATVIEWS = {
     "information_schema.tables": "_tables_without_matviews",
     "information_schema.columns": "_columns_without_matviews",
@@ -26,6 +29,36 @@ def reads_catalog(tree: exp.Query) -> bool:
 
 def reads_user_data(tree: exp.Query) -> bool:
     return any(not (function_of(table.this) or cte_of(table)) for table in tree.find_all(exp.Table))
+
+
+def hoist_set_arguments(tree: exp.Query) -> None:
+    """`SELECT f(unnest(a)) FROM t` becomes `SELECT f(s) FROM t, unnest(a) s`, because `f` may hold a subquery.
+
+    Different sets in one select list advance in step, so those are left where they are.
+    """
+    for select in list(tree.find_all(exp.Select)):
+        sets = [node for node in _selected(select) if _is_plain_set(node)]
+        is_argument = any(function_of(node.parent) or isinstance(node.parent, exp.Cast) for node in sets)
+        if not is_argument or len(set(sets)) > 1 or select.is_star or select.args.get("group"):
+            continue
+        source = exp.Table(this=sets[0].copy(), alias=exp.TableAlias(this=exp.to_identifier(_SET)))
+        for node in sets:
+            node.replace(exp.column(_SET, _SET))
+        if select.args.get("from_"):
+            select.append("joins", exp.Join(this=source))
+        else:
+            select.set("from_", exp.From(this=source))
+
+
+def _is_plain_set(node: exp.Expr) -> bool:
+    function = function_of(node)
+    return function is not None and function.is_set and not function.fields
+
+
+def _selected(select: exp.Select) -> Iterator[exp.Expr]:
+    """The nodes of the select list, outside its subqueries."""
+    for item in select.expressions:
+        yield from item.walk(prune=lambda node: isinstance(node, exp.Query))
 
 
 def select_from_functions(tree: exp.Query) -> None:
@@ -62,8 +95,7 @@ def keep_natural_order(tree: exp.Query) -> None:
     """Some clients count on getting a table's columns in order without asking, which DuckDB's joins would upset."""
     if not isinstance(tree, exp.Select) or any(tree.args.get(key) for key in ("order", "group", "distinct", "having")):
         return
-    nodes = (node for item in tree.expressions for node in item.walk(prune=lambda node: isinstance(node, exp.Query)))
-    if any(isinstance(node, exp.AggFunc) or _is_set_or_unknown(node) for node in nodes):
+    if any(isinstance(node, exp.AggFunc) or _is_set_or_unknown(node) for node in _selected(tree)):
         return
     for source in sources_of(tree):
         if (relation := relation_of(source)) and (names := _NATURAL_ORDERS.get(relation.key)):

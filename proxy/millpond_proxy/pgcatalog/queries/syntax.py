@@ -21,6 +21,7 @@ _TYPE_NAMES = {
     exp.DType.BIGINT: "int8",
     exp.DType.FLOAT: "float4",
     exp.DType.DOUBLE: "float8",
+    exp.DType.DECIMAL: "numeric",
     exp.DType.TEXT: "text",
     exp.DType.VARCHAR: "varchar",
     exp.DType.CHAR: "bpchar",
@@ -100,7 +101,7 @@ def cte_of(table: exp.Table) -> exp.CTE | None:
         within = inner if isinstance(inner, exp.CTE) else within
         clause = outer.args.get("with_")
         for cte in clause.expressions if clause else ():
-            if cte is within and not is_recursive(cte):
+            if within and cte is within and not is_recursive(within):
                 break
             if cte.alias == table.name:
                 return cte if isinstance(cte, exp.CTE) else None

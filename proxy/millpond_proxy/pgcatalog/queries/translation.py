@@ -10,6 +10,7 @@ from millpond_proxy.pgcatalog.queries.inference import Columns, Inference, branc
 from millpond_proxy.pgcatalog.queries.names import drop_needless_aliases, name_columns
 from millpond_proxy.pgcatalog.queries.parameters import type_parameters
 from millpond_proxy.pgcatalog.queries.sources import (
+    hoist_set_arguments,
     keep_natural_order,
     reads_catalog,
     reads_user_data,
@@ -37,9 +38,10 @@ def translate_query(text: str, must_read_catalog: bool = False) -> Translated | 
     is_call = not must_read_catalog and not reads_user_data(tree) and speller.calls_postgresql()
     if not (is_call or reads_catalog(tree) or _casts_to_reference(tree)):
         return None
-    select_from_functions(tree)
     keep_natural_order(tree)
     name_columns(tree)
+    hoist_set_arguments(tree)
+    select_from_functions(tree)
     types = Inference()
     for select in branches(tree):
         _expand_stars(select, types)

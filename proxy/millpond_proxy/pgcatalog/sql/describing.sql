@@ -3,7 +3,8 @@
 CREATE FUNCTION format_type(id oid, type_modifier int4) RETURNS text AS
     CASE
         WHEN id IN (1700, 1231) AND type_modifier >= 4
-            THEN 'numeric(' || ((type_modifier - 4) >> 16) || ',' || ((type_modifier - 4) & 65535) || ')' || if(id = 1231, '[]', '')
+            THEN 'numeric(' || ((type_modifier - 4) >> 16) || ',' || ((type_modifier - 4) & 65535) || ')'
+                || if(id = 1231, '[]', '')
         WHEN id IN (1042, 1043) AND type_modifier >= 4
             THEN if(id = 1042, 'character(', 'character varying(') || (type_modifier - 4) || ')'
         WHEN id IS NOT NULL THEN coalesce((SELECT _name FROM _type_names WHERE _key = id), if(id = 0, '-', '???'))
@@ -65,7 +66,8 @@ FROM _macros;
 
 CREATE FUNCTION pg_get_functiondef(id oid) RETURNS text AS (SELECT _text FROM _macro_definitions WHERE _key = id);
 CREATE FUNCTION pg_get_function_result(id oid) RETURNS text AS (SELECT _result FROM _macro_definitions WHERE _key = id);
-CREATE FUNCTION pg_get_function_arguments(id oid) RETURNS text AS (SELECT _arguments FROM _macro_definitions WHERE _key = id);
+CREATE FUNCTION pg_get_function_arguments(id oid) RETURNS text AS
+    (SELECT _arguments FROM _macro_definitions WHERE _key = id);
 CREATE FUNCTION pg_get_function_identity_arguments(id oid) RETURNS text AS pg_get_function_arguments(id);
 
 CREATE VIEW _serial_sequences AS
@@ -136,6 +138,9 @@ CREATE FUNCTION pg_stat_get_numscans(id oid) RETURNS int8 AS NULL::BIGINT;
 CREATE FUNCTION acldefault(object_kind char, id oid) RETURNS _aclitem AS NULL::VARCHAR[];
 CREATE FUNCTION pg_partition_ancestors(relation_name regclass) RETURNS TABLE (relid regclass) AS []::INTEGER[];
 CREATE FUNCTION pg_options_to_table(options _text) RETURNS TABLE (option_name text, option_value text) AS
-    list_transform(options, lambda o: {'option_name': split_part(o, '=', 1), 'option_value': regexp_extract(o, '=(.*)', 1)});
-CREATE FUNCTION aclexplode(items _aclitem) RETURNS TABLE (grantor oid, grantee oid, privilege_type text, is_grantable bool) AS
+    list_transform(options, lambda o: {'option_name': split_part(o, '=', 1),
+        'option_value': regexp_extract(o, '=(.*)', 1)});
+CREATE FUNCTION aclexplode(items _aclitem) RETURNS TABLE (
+    grantor oid, grantee oid, privilege_type text, is_grantable bool
+) AS
     [{'grantor': 0, 'grantee': 0, 'privilege_type': '', 'is_grantable': false}][2:];

@@ -1,4 +1,5 @@
--- General functions, as PostgreSQL has them. Only catalog queries get these: in any other statement the names are DuckDB's.
+-- General functions, as PostgreSQL has them. Only catalog queries get these: in any other statement the names are
+-- DuckDB's.
 
 CREATE FUNCTION user() RETURNS name AS current_user();
 CREATE FUNCTION current_database() RETURNS name AS main.current_database();
@@ -6,7 +7,8 @@ CREATE FUNCTION current_catalog() RETURNS name AS main.current_database();
 CREATE FUNCTION current_schema() RETURNS name AS main.current_schema();
 
 CREATE FUNCTION current_schemas(with_implicit bool) RETURNS _name AS
-    if(with_implicit, ['pg_catalog'], []) || if(main.current_schemas(false) = [], ['main'], main.current_schemas(false));
+    if(with_implicit, ['pg_catalog'], []) || if(main.current_schemas(false) = [], ['main'],
+        main.current_schemas(false));
 
 CREATE FUNCTION unnest(items anyarray) RETURNS SETOF anyelement AS items;
 
@@ -44,7 +46,8 @@ CREATE FUNCTION string_to_array(content text, separator text) RETURNS _text AS
 
 CREATE FUNCTION _array_out(items anyarray) RETURNS text AS
     '{' || array_to_string(list_transform(items::VARCHAR[], lambda element: if(
-        regexp_matches(element, '^$|^null$|[{},"\\\s]', 'i'), '"' || regexp_replace(element, '["\\]', '\\\0', 'g') || '"', element
+        regexp_matches(element, '^$|^null$|[{},"\\\s]', 'i'), '"' || regexp_replace(element, '["\\]', '\\\0', 'g')
+            || '"', element
     )), ',', 'NULL') || '}';
 
 CREATE FUNCTION _array_in(content text) RETURNS _text AS
@@ -55,9 +58,11 @@ CREATE FUNCTION _array_in(content text) RETURNS _text AS
 
 CREATE FUNCTION _substring_matching(content text, pattern text) RETURNS text AS
     if(regexp_matches(content, pattern),
-        if(regexp_matches(pattern, '(^|[^\\])\([^?]'), regexp_extract(content, pattern, 1), regexp_extract(content, pattern)), NULL);
+        if(regexp_matches(pattern, '(^|[^\\])\([^?]'), regexp_extract(content, pattern, 1),
+            regexp_extract(content, pattern)), NULL);
 
 CREATE FUNCTION _similar_pattern(pattern text) RETURNS text AS
     '^(?:' || list_aggregate(list_transform(regexp_extract_all(pattern, '\\.|\[[^\]]*\]|.'),
-        lambda piece: CASE WHEN piece = '%' THEN '.*' WHEN piece = '_' THEN '.' WHEN piece IN ('.', '^', '$') THEN '\' || piece
+        lambda piece: CASE WHEN piece = '%' THEN '.*' WHEN piece = '_' THEN '.' WHEN piece IN ('.', '^', '$')
+            THEN '\' || piece
             ELSE piece END), 'string_agg', '') || ')$';

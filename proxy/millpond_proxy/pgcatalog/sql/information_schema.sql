@@ -28,10 +28,12 @@ SELECT current_database() AS table_catalog, r.schema AS table_schema, r.name AS 
     if(c.type = 25, 1073741824, NULL) AS character_octet_length,
     _pg_numeric_precision(c.type, c.modifier) AS numeric_precision,
     _pg_numeric_precision_radix(c.type, c.modifier) AS numeric_precision_radix,
-    _pg_numeric_scale(c.type, c.modifier) AS numeric_scale, _pg_datetime_precision(c.type, c.modifier) AS datetime_precision,
+    _pg_numeric_scale(c.type, c.modifier) AS numeric_scale,
+    _pg_datetime_precision(c.type, c.modifier) AS datetime_precision,
     current_database() AS udt_catalog, t.schema AS udt_schema, t.name AS udt_name, c.position AS dtd_identifier,
     'NO' AS is_self_referencing, 'NO' AS is_identity, 'NO' AS identity_cycle,
-    if(c.is_generated, 'ALWAYS', 'NEVER') AS is_generated, if(c.is_generated, c.expression, NULL) AS generation_expression,
+    if(c.is_generated, 'ALWAYS', 'NEVER') AS is_generated,
+    if(c.is_generated, c.expression, NULL) AS generation_expression,
     _yes_or_no(r.kind = 'r' AND r.source IS NOT NULL) AS is_updatable
 FROM _columns c JOIN _relations r ON r.oid = c.relation JOIN _types t ON t.oid = c.type
 ORDER BY r.schema ASC, r.name ASC, c.position ASC;
@@ -49,8 +51,10 @@ SELECT *, current_database() AS constraint_catalog, schema AS constraint_schema,
 FROM _constraints;
 
 CREATE VIEW information_schema.table_constraints AS
-SELECT *, 'NO' AS is_deferrable, 'NO' AS initially_deferred, 'YES' AS enforced, if(kind = 'u', 'YES', NULL) AS nulls_distinct,
-    CASE kind WHEN 'p' THEN 'PRIMARY KEY' WHEN 'u' THEN 'UNIQUE' WHEN 'f' THEN 'FOREIGN KEY' ELSE 'CHECK' END AS constraint_type
+SELECT *, 'NO' AS is_deferrable, 'NO' AS initially_deferred, 'YES' AS enforced,
+    if(kind = 'u', 'YES', NULL) AS nulls_distinct,
+    CASE kind WHEN 'p' THEN 'PRIMARY KEY' WHEN 'u' THEN 'UNIQUE' WHEN 'f'
+        THEN 'FOREIGN KEY' ELSE 'CHECK' END AS constraint_type
 FROM _named_constraints;
 
 CREATE VIEW information_schema.key_column_usage AS
@@ -94,7 +98,8 @@ SELECT current_database() AS specific_catalog, schema AS specific_schema, name |
 FROM _macros;
 
 CREATE VIEW information_schema.triggers AS
-SELECT current_database() AS trigger_catalog, schema AS trigger_schema, name AS trigger_name, event AS event_manipulation,
+SELECT current_database() AS trigger_catalog, schema AS trigger_schema, name AS trigger_name,
+    event AS event_manipulation,
     current_database() AS event_object_catalog, schema AS event_object_schema, table_name AS event_object_table,
     regexp_extract(definition, '(?s) FOR EACH \w+ (.*)', 1) AS action_statement, for_each AS action_orientation,
     timing AS action_timing
@@ -103,7 +108,8 @@ FROM _triggers;
 CREATE VIEW information_schema.table_privileges AS
 SELECT current_user() AS grantor, current_user() AS grantee, t.*, privilege_type, 'NO' AS is_grantable,
     _yes_or_no(privilege_type = 'SELECT') AS with_hierarchy
-FROM information_schema.tables t, (VALUES ('SELECT'), ('INSERT'), ('UPDATE'), ('DELETE'), ('TRUNCATE')) kinds(privilege_type)
+FROM information_schema.tables t, (VALUES ('SELECT'), ('INSERT'), ('UPDATE'), ('DELETE'),
+    ('TRUNCATE')) kinds(privilege_type)
 WHERE privilege_type = 'SELECT' OR _may_write() AND t.is_insertable_into = 'YES';
 
 CREATE VIEW information_schema.role_table_grants AS FROM information_schema.table_privileges;

@@ -81,23 +81,27 @@ CREATE FUNCTION _regclass_in(given text) RETURNS regclass AS
     _oid_or_fail(given::VARCHAR, to_regclass(given::VARCHAR), '42P01', 'relation');
 CREATE FUNCTION _regtype_in(given text) RETURNS regtype AS _oid_or_fail(given, to_regtype(given), '42704', 'type');
 CREATE FUNCTION _regproc_in(given text) RETURNS regproc AS _oid_or_fail(given, to_regproc(given), '42883', 'function');
-CREATE FUNCTION _regnamespace_in(given text) RETURNS regnamespace AS _oid_or_fail(given, to_regnamespace(given), '3F000', 'schema');
+CREATE FUNCTION _regnamespace_in(given text) RETURNS regnamespace AS
+    _oid_or_fail(given, to_regnamespace(given), '3F000', 'schema');
 CREATE FUNCTION _regrole_in(given text) RETURNS regrole AS _oid_or_fail(given, to_regrole(given), '42704', 'role');
 
 CREATE FUNCTION _name_or_number(found text, id oid) RETURNS text AS coalesce(found, if(id = 0, '-', id::VARCHAR));
 
 CREATE FUNCTION _regclass_out(id oid) RETURNS text AS
     _name_or_number((SELECT _shown_name(_schema, _name, _is_visible) FROM _class_names WHERE _key = id), id);
-CREATE FUNCTION _regtype_out(id oid) RETURNS text AS _name_or_number((SELECT _name FROM _type_names WHERE _key = id), id);
+CREATE FUNCTION _regtype_out(id oid) RETURNS text AS
+    _name_or_number((SELECT _name FROM _type_names WHERE _key = id), id);
 CREATE FUNCTION _regproc_out(id oid) RETURNS text AS
     _name_or_number((SELECT _shown_name(_schema, _name, _is_visible) FROM _function_names WHERE _key = id), id);
 CREATE FUNCTION _regnamespace_out(id oid) RETURNS text AS
     _name_or_number((SELECT quote_ident(_name) FROM _schema_names WHERE _key = id), id);
-CREATE FUNCTION _regrole_out(id oid) RETURNS text AS _name_or_number(if(id = 10, quote_ident(current_user()), NULL), id);
+CREATE FUNCTION _regrole_out(id oid) RETURNS text AS
+    _name_or_number(if(id = 10, quote_ident(current_user()), NULL), id);
 
 CREATE FUNCTION pg_table_is_visible(id oid) RETURNS bool AS (SELECT _is_visible FROM _class_names WHERE _key = id);
 CREATE FUNCTION pg_type_is_visible(id oid) RETURNS bool AS (SELECT _is_visible FROM _type_names WHERE _key = id);
-CREATE FUNCTION pg_function_is_visible(id oid) RETURNS bool AS (SELECT _is_visible FROM _function_names WHERE _key = id);
+CREATE FUNCTION pg_function_is_visible(id oid) RETURNS bool AS
+    (SELECT _is_visible FROM _function_names WHERE _key = id);
 
 -- Objects of these kinds exist only in pg_catalog, which is always on the search path.
 CREATE FUNCTION pg_collation_is_visible(id oid) RETURNS bool AS id IS NOT NULL;

@@ -8,7 +8,8 @@ CREATE FUNCTION _slot(full_name text) RETURNS int8 AS (hash(full_name) % 3300000
 CREATE FUNCTION _new_oid(kind_number int4, full_name text) RETURNS oid AS
     (16384 + _slot(full_name) * 64 + kind_number * 4 + if(
         count(*) OVER (ORDER BY _slot(full_name) ASC RANGE CURRENT ROW) = 1, 0,
-        1 + row_number() OVER (ORDER BY _slot(full_name) ASC, full_name ASC) - rank() OVER (ORDER BY _slot(full_name) ASC)
+        1 + row_number() OVER (ORDER BY _slot(full_name) ASC, full_name ASC)
+            - rank() OVER (ORDER BY _slot(full_name) ASC)
     ))::INTEGER;
 
 CREATE FUNCTION _relation_oid(schema_part text, name_part text) RETURNS oid AS
@@ -32,36 +33,43 @@ SELECT *, list_position(
     lower(name)) AS rank
 FROM own;
 
+-- `source` is DuckDB's OID of the schema. Its OID of a table would not do, because a refresh may change that.
+-- OFFSET 0 keeps the filter out of DuckDB's scan of its catalog, where it is evaluated a row at a time.
 CREATE TABLE _relations AS
 WITH own AS (
-    SELECT schema_oid, table_oid AS source, table_name AS name, 'r' AS kind, comment, estimated_size AS row_count,
+    SELECT schema_oid, table_name AS name, 'r' AS kind, comment, estimated_size AS row_count,
         column_count, NULL AS definition
     FROM duckdb_tables()
     UNION ALL
-    SELECT schema_oid, view_oid, view_name, 'v', comment, -1, column_count,
+    SELECT schema_oid, view_name, 'v', comment, -1, column_count,
         regexp_extract(sql, '(?s)^(?:"[^"]*"|[^"])*? AS (.*);\s*$', 1)
     FROM duckdb_views() WHERE NOT internal
     UNION ALL
-    SELECT schema_oid, sequence_oid, sequence_name, 'S', nullif(comment, _serial_mark()), 1, 0, NULL
+    SELECT schema_oid, sequence_name, 'S', nullif(comment, _serial_mark()), 1, 0, NULL
     FROM duckdb_sequences()
+    OFFSET 0
 )
-SELECT _relation_oid(s.name, own.name || if(own.kind = 'S', chr(31), '')) AS oid, own.source, own.name,
+SELECT _relation_oid(s.name, own.name || if(own.kind = 'S', chr(31), '')) AS oid, own.schema_oid AS source,
+    own.name,
     s.oid AS namespace, s.name AS schema, if(m.name IS NULL, own.kind, 'm') AS kind,
     coalesce(own.comment, m.comment) AS comment, own.row_count, own.column_count,
     ' ' || coalesce(m.definition, own.definition) || ';' AS definition, coalesce(m.is_populated, true) AS is_populated
 FROM own
 JOIN _schemas s ON s.source = own.schema_oid
-LEFT JOIN _materialized_views m ON own.kind = 'r' AND lower(m.schema) = lower(s.name) AND lower(m.name) = lower(own.name)
+LEFT JOIN _materialized_views m ON own.kind = 'r' AND lower(m.schema) = lower(s.name)
+    AND lower(m.name) = lower(own.name)
 WHERE NOT _is_reserved(own.name)
 UNION ALL BY NAME
-SELECT *, if(schema = 'pg_catalog', 11, 13000) AS namespace, -1 AS row_count, true AS is_populated FROM _system_relations;
+SELECT *, if(schema = 'pg_catalog', 11, 13000) AS namespace, -1 AS row_count, true AS is_populated
+FROM _system_relations;
 
 CREATE TABLE _stored_columns AS
 SELECT r.oid AS relation, c.column_name AS name, c.column_index AS position, c.comment, c.data_type, c.is_generated,
     NOT c.is_nullable AS is_required,
     coalesce(c.generation_expression, if(regexp_full_match(c.column_default, 'nextval\(''[^'']*''\)'),
-        regexp_replace(c.column_default[:-2], '"([a-z_][a-z0-9_]*)"', '\1', 'g') || '::regclass)', c.column_default)) AS expression
-FROM duckdb_columns() c JOIN _relations r ON r.source = c.table_oid
+        regexp_replace(c.column_default[:-2], '"([a-z_][a-z0-9_]*)"', '\1', 'g') || '::regclass)',
+        c.column_default)) AS expression
+FROM duckdb_columns() c JOIN _relations r ON r.source = c.schema_oid AND r.name = c.table_name AND r.kind <> 'S'
 WHERE NOT _is_reserved(c.column_name);
 
 -- DuckDB does not say which named type an enum column has, so the labels decide.
@@ -86,9 +94,11 @@ WITH own AS (
             ELSE '_' || list_aggregate(names, 'string_agg', '_') || if(kind = 'u', '_key', '_fkey')
         END AS stem
     FROM (FROM duckdb_constraints() WHERE constraint_type <> 'NOT NULL') c
-    JOIN (SELECT * EXCLUDE (kind) FROM _relations) r ON r.source = c.table_oid
+    JOIN (SELECT * EXCLUDE (kind) FROM _relations WHERE kind <> 'S') r
+        ON r.source = c.schema_oid AND r.name = c.table_name
 ), named AS (
-    SELECT *, concat(stem, nullif(row_number() OVER (PARTITION BY namespace, stem ORDER BY constraint_index ASC) - 1, 0)) AS name
+    SELECT *, concat(stem, nullif(row_number() OVER (PARTITION BY namespace, stem ORDER BY constraint_index ASC) - 1,
+        0)) AS name
     FROM own
 )
 SELECT _new_oid(2, schema || '.' || name) AS oid, if(kind IN ('p', 'u'), oid + 4, 0) AS index, *
@@ -118,7 +128,7 @@ SELECT _new_oid(4, r.schema || '.' || i.index_name), i.index_name, r.oid, r.name
         WHEN k[1] <> '(' THEN quote_ident(_unquoted(k))
         WHEN regexp_full_match(k, '\(\w+\(.*\)\)') THEN k[2:-2]
         ELSE k END)
-FROM duckdb_indexes() i JOIN _relations r ON r.source = i.table_oid
+FROM duckdb_indexes() i JOIN _relations r ON r.source = i.schema_oid AND r.name = i.table_name AND r.kind <> 'S'
 WHERE NOT _is_reserved(i.index_name);
 
 CREATE TABLE _index_keys AS
@@ -128,18 +138,17 @@ FROM (SELECT oid, relation, main.unnest(keys) AS key, main.generate_subscripts(k
 LEFT JOIN _columns c ON c.relation = i.relation AND lower(c.name) = lower(_unquoted(i.key));
 
 CREATE TABLE _triggers AS
-SELECT _new_oid(5, [r.schema, r.name, t.trigger_name]::VARCHAR) AS oid, r.oid AS relation, r.schema, t.trigger_name AS name,
+SELECT _new_oid(5, [r.schema, r.name, t.trigger_name]::VARCHAR) AS oid, r.oid AS relation, r.schema,
+    t.trigger_name AS name,
     t.table_name, t.action_timing AS timing, t.event_manipulation AS event, t.for_each, t.comment,
     rtrim(t.sql, ';') AS definition
-FROM duckdb_triggers() t
-JOIN _schemas s ON s.source = t.schema_oid
-JOIN _relations r ON r.namespace = s.oid AND r.name = t.table_name AND r.kind <> 'S'
+FROM duckdb_triggers() t JOIN _relations r ON r.source = t.schema_oid AND r.name = t.table_name AND r.kind <> 'S'
 WHERE NOT _is_reserved(t.trigger_name);
 
 CREATE VIEW _sequences AS
 SELECT r.oid, r.schema, r.name, s.start_value, s.min_value, s.max_value, s.increment_by, s.cycle, s.last_value,
     s.comment = _serial_mark() AS is_serial
-FROM duckdb_sequences() s JOIN _relations r ON r.source = s.sequence_oid;
+FROM duckdb_sequences() s JOIN _relations r ON r.source = s.schema_oid AND r.name = s.sequence_name AND r.kind = 'S';
 
 CREATE TABLE _sequence_columns AS
 SELECT s.oid AS sequence, s.schema, s.name, c.relation, c.position, c.name AS column_name

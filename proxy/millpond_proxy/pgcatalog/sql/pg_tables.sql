@@ -48,15 +48,19 @@ FROM _stored_columns WHERE expression IS NOT NULL;
 
 CREATE TABLE pg_type AS
 WITH functions AS (SELECT map(list(name), list(oid)) AS oids FROM _type_functions)
-SELECT oid, name AS typname, namespace AS typnamespace, 10 AS typowner, length AS typlen, length IN (1, 2, 4, 8) AS typbyval,
-    CASE category WHEN 'E' THEN 'e' WHEN 'P' THEN 'p' WHEN 'X' THEN 'p' ELSE 'b' END AS typtype, category AS typcategory,
+SELECT oid, name AS typname, namespace AS typnamespace, 10 AS typowner, length AS typlen,
+    length IN (1, 2, 4, 8) AS typbyval,
+    CASE category WHEN 'E' THEN 'e' WHEN 'P' THEN 'p' WHEN 'X'
+        THEN 'p' ELSE 'b' END AS typtype, category AS typcategory,
     oid IN (16, 25, 26, 701, 869, 1184, 1186, 1562) AS typispreferred, true AS typisdefined, ',' AS typdelim,
     element_oid AS typelem, array_oid AS typarray, oids[function_stem || 'in'] AS typinput,
     oids[function_stem || 'out'] AS typoutput, oids[function_stem || 'recv'] AS typreceive,
     oids[function_stem || 'send'] AS typsend,
-    CASE WHEN length IN (8, 12) OR oid = 1186 THEN 'd' WHEN length = 2 THEN 's' WHEN length IN (-1, 4) THEN 'i' ELSE 'c' END AS typalign,
+    CASE WHEN length IN (8, 12) OR oid = 1186 THEN 'd' WHEN length = 2 THEN 's' WHEN length IN (-1, 4)
+        THEN 'i' ELSE 'c' END AS typalign,
     CASE WHEN oid = 1700 THEN 'm' WHEN length = -1 THEN 'x' ELSE 'p' END AS typstorage, -1 AS typtypmod,
-    CASE WHEN 19 IN (oid, element_oid) THEN 950 WHEN list_has_any([oid, element_oid], [25, 1042, 1043]) THEN 100 ELSE 0 END
+    CASE WHEN 19 IN (oid, element_oid) THEN 950 WHEN list_has_any([oid, element_oid], [25, 1042, 1043])
+        THEN 100 ELSE 0 END
         AS typcollation
 FROM _types, functions
 ORDER BY oid ASC;
@@ -76,7 +80,8 @@ FROM _constraints c LEFT JOIN _foreign_keys f USING (oid);
 
 CREATE TABLE pg_index AS
 WITH keys AS (
-    SELECT k.index, list(k.position ORDER BY place ASC) AS positions, list(t.typcollation ORDER BY place ASC) AS collations,
+    SELECT k.index, list(k.position ORDER BY place ASC) AS positions,
+    list(t.typcollation ORDER BY place ASC) AS collations,
         list(coalesce(o.oid, 3126) ORDER BY place ASC) AS classes,
         string_agg(k.key, ', ' ORDER BY place ASC) FILTER (k.position = 0) AS expressions
     FROM _index_keys k JOIN pg_type t ON t.oid = k.type LEFT JOIN pg_opclass o ON o.opcintype = k.type
@@ -119,7 +124,8 @@ UNION ALL SELECT 1259, sequence, 1259, relation, position, 'a' FROM _sequence_co
 UNION ALL SELECT 2606, oid, 1259, conrelid, main.unnest(conkey), 'a' FROM pg_constraint
 UNION ALL SELECT 2606, oid, 1259, relation, main.unnest(positions), 'n' FROM _foreign_keys
 UNION ALL SELECT 1259, index, 2606, oid, 0, 'i' FROM _constraints WHERE index <> 0
-UNION ALL SELECT 1259, index, 1259, relation, position, 'a' FROM _index_keys WHERE index NOT IN (SELECT index FROM _constraints);
+UNION ALL SELECT 1259, index, 1259, relation, position, 'a' FROM _index_keys
+WHERE index NOT IN (SELECT index FROM _constraints);
 
 CREATE VIEW pg_trigger AS
 SELECT oid, relation AS tgrelid, name AS tgname, 'O' AS tgenabled,
@@ -134,7 +140,8 @@ SELECT *, 10 AS proowner, 'f' AS prokind, 'v' AS provolatile, 'u' AS proparallel
         [2276] AS proargtypes, NULL AS proargnames, name AS prosrc
     FROM _type_functions
     UNION ALL
-    SELECT oid, name, namespace, 14, returns_rows, if(returns_rows, 2249, 2276), list_transform(parameters, lambda p: 2276),
+    SELECT oid, name, namespace, 14, returns_rows, if(returns_rows, 2249, 2276),
+    list_transform(parameters, lambda p: 2276),
         nullif(parameters, []), body
     FROM _macros
 );
@@ -160,12 +167,14 @@ FROM (VALUES
 ) classes(oid, opcname, opcintype);
 
 CREATE VIEW pg_collation AS
-SELECT *, 11 AS collnamespace, 10 AS collowner, true AS collisdeterministic, -1 AS collencoding, collcollate AS collctype
+SELECT *, 11 AS collnamespace, 10 AS collowner, true AS collisdeterministic, -1 AS collencoding,
+    collcollate AS collctype
 FROM (VALUES (100, 'default', 'd', NULL), (950, 'C', 'c', 'C'), (951, 'POSIX', 'c', 'POSIX'))
     collations(oid, collname, collprovider, collcollate);
 
 CREATE VIEW pg_conversion AS
-SELECT 4400 AS oid, 'utf8_to_utf8' AS conname, 11 AS connamespace, 10 AS conowner, 6 AS conforencoding, 6 AS contoencoding;
+SELECT 4400 AS oid, 'utf8_to_utf8' AS conname, 11 AS connamespace, 10 AS conowner, 6 AS conforencoding,
+    6 AS contoencoding;
 
 CREATE VIEW pg_language AS
 SELECT *, 10 AS lanowner FROM (VALUES (12, 'internal', false), (14, 'sql', true)) languages(oid, lanname, lanpltrusted);

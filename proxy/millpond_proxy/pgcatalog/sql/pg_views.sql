@@ -17,7 +17,8 @@ CREATE VIEW pg_indexes AS
 SELECT schema AS schemaname, table_name AS tablename, name AS indexname, pg_get_indexdef(oid) AS indexdef FROM _indexes;
 
 CREATE VIEW pg_sequences AS
-SELECT schema AS schemaname, name AS sequencename, current_user() AS sequenceowner, 20 AS data_type, start_value, min_value,
+SELECT schema AS schemaname, name AS sequencename, current_user() AS sequenceowner, 20 AS data_type, start_value,
+    min_value,
     max_value, increment_by, cycle, 1 AS cache_size, last_value
 FROM _sequences;
 
@@ -35,7 +36,8 @@ SELECT name, setting, unit, 'Client Connection Defaults' AS category, descriptio
 FROM _settings;
 
 CREATE VIEW pg_stat_activity AS
-SELECT s.*, d.oid AS datid, s.database AS datname, if(s.user_name = current_user(), 10, NULL) AS usesysid,
+SELECT s.* REPLACE (coalesce(xact_start, if(state = 'active', query_start, NULL)) AS xact_start), d.oid AS datid,
+    s.database AS datname, if(s.user_name = current_user(), 10, NULL) AS usesysid,
     s.user_name AS usename, s.client_address AS client_addr
 FROM _sessions s LEFT JOIN pg_database d ON d.datname = s.database
 ORDER BY s.pid ASC;
@@ -47,14 +49,15 @@ FROM pg_database d LEFT JOIN _sessions s ON s.database = d.datname GROUP BY ALL;
 -- DuckDB counts no scans or writes, so those columns are NULL.
 CREATE VIEW pg_stat_user_tables AS
 SELECT r.oid AS relid, r.schema AS schemaname, r.name AS relname, t.estimated_size AS n_live_tup, 0 AS n_dead_tup
-FROM _relations r JOIN duckdb_tables() t ON t.table_oid = r.source;
+FROM _relations r JOIN duckdb_tables() t ON t.schema_oid = r.source AND t.table_name = r.name AND r.kind <> 'S';
 
 CREATE VIEW pg_stat_all_tables AS FROM pg_stat_user_tables;
 
 CREATE VIEW pg_statio_user_tables AS FROM pg_stat_user_tables;
 
 CREATE VIEW pg_stat_user_indexes AS
-SELECT relation AS relid, oid AS indexrelid, schema AS schemaname, table_name AS relname, name AS indexrelname FROM _indexes;
+SELECT relation AS relid, oid AS indexrelid, schema AS schemaname, table_name AS relname, name AS indexrelname
+FROM _indexes;
 
 CREATE VIEW pg_stat_all_indexes AS FROM pg_stat_user_indexes;
 

@@ -1,4 +1,5 @@
--- The functions that concern the session and the server. `_session()` comes from facts.py, and `_request` from requests.py.
+-- The functions that concern the session and the server. `_session()` comes from facts.py, and `_request` from
+-- requests.py.
 
 CREATE FUNCTION version() RETURNS text AS (_session()).version;
 CREATE FUNCTION current_user() RETURNS name AS (_session()).user_name;
@@ -17,7 +18,8 @@ CREATE FUNCTION pg_is_in_recovery() RETURNS bool AS false;
 CREATE FUNCTION pg_blocking_pids(process int4) RETURNS _int4 AS []::INTEGER[];
 CREATE FUNCTION pg_client_encoding() RETURNS name AS 'UTF8';
 CREATE FUNCTION getdatabaseencoding() RETURNS name AS 'UTF8';
-CREATE FUNCTION pg_encoding_to_char(code int4) RETURNS name AS CASE code WHEN 0 THEN 'SQL_ASCII' WHEN 6 THEN 'UTF8' ELSE '' END;
+CREATE FUNCTION pg_encoding_to_char(code int4) RETURNS name AS
+    CASE code WHEN 0 THEN 'SQL_ASCII' WHEN 6 THEN 'UTF8' ELSE '' END;
 CREATE FUNCTION pg_char_to_encoding(encoding_name name) RETURNS int4 AS
     CASE upper(encoding_name) WHEN 'SQL_ASCII' THEN 0 WHEN 'UTF8' THEN 6 ELSE -1 END;
 
