@@ -13,8 +13,8 @@ ROUNDS = 8
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_every_refresh_equals_recomputation(pond, seed, monkeypatch):
-    if seed % 2:  # these tables are too small to reach the SQL for large stages otherwise
-        monkeypatch.setattr(aggregate, "_TINY", -1)
+    for threshold in ("_TINY", "_SMALL")[: seed % 3]:  # or the SQL for larger stages would never be chosen
+        monkeypatch.setattr(aggregate, threshold, -1)
     scenario = Scenario(pond, seed)
     try:
         scenario.play(views=6, rounds=ROUNDS)

@@ -16,14 +16,14 @@ from millpond_engine.names import RESERVED_PREFIX, WEIGHT, Name
 class Changes:
     """What turns an operator's old rows into its new ones: its columns, and a WEIGHT of 1 or -1.
 
-    Rows may cancel out, which many are likely to if they are `noisy`, and hardly any if they were `netted`.
-    `held` ones are cheap to read again.
+    Rows may cancel out, which many are likely to if they are `noisy`. `held` ones are cheap to read again.
+    `count` is known for those that a stage has netted, as long as only projections have been applied since.
     """
 
     relation: str
     noisy: bool = False
     held: bool = False
-    netted: bool = False
+    count: int | None = None
 
 
 class Changing(Protocol):

@@ -28,27 +28,37 @@ class Sink:
     def apply(self, run: Run) -> Applied:
         checks = Checks(self.target.expectations)
         changes = run.changes(self.root)
-        rewrites = self.order is not None or self.root.key() == frozenset()
-        if changes and changes.netted and rewrites and not checks.expectations:
-            net: str | None = changes.relation
-        else:
-            net = run.hold(self._totals(changes.relation)) if changes else None
+        if changes and changes.count and self._rewrites and not checks.expectations:
+            growth = self._rewrite(run, checks)
+            added, removed = volume([changes.count, growth])
+            return Applied(added, removed, growth, ())
+        net = run.hold(self._totals(changes.relation)) if changes else None
         if net is None:
             return Applied(0, 0, 0, (0,) * len(checks.expectations))
-        kept = select(["*"], net, f"WHERE {checks.kept}") if checks.rejects else net
-        columns = quoted(self.target.columns)
-        if rewrites:
-            added, removed = self._rewrite(run, checks, kept)
-        else:
-            added, removed = Bag(self.target.table.sql, columns, key=self._key()).apply(run, kept)
-        if checks.quarantines and self.target.quarantine:
-            rejected = self._unsorted(select(["*"], net, f"WHERE {checks.quarantined}"))
-            Bag(self.target.quarantine.sql, columns, [checks.failed_names]).apply(run, rejected)
+        added, removed = self._write(run, checks, net)
         if not checks.expectations:
             return Applied(added, removed, added - removed, ())
         counts = [f"coalesce(sum({WEIGHT}) FILTER ({each}), 0)" for each in ("true", *checks.violations)]
         total, *failed = run.row(select(counts, net))
         return Applied(added, removed, total, tuple(failed))
+
+    def _write(self, run: Run, checks: Checks, net: str) -> tuple[int, int]:
+        """In an ordered view, a row that only moves counts as removed and added."""
+        columns = quoted(self.target.columns)
+        if checks.quarantines and self.target.quarantine:
+            rejected = self._unsorted(select(["*"], net, f"WHERE {checks.quarantined}"))
+            Bag(self.target.quarantine.sql, columns, [checks.failed_names]).apply(run, rejected)
+        kept = select(["*"], net, f"WHERE {checks.kept}") if checks.rejects else net
+        if not self._rewrites:
+            return Bag(self.target.table.sql, columns, key=self._key()).apply(run, kept)
+        added, removed = volume(run.row(select(VOLUME, kept)))
+        if added or removed:
+            self._rewrite(run, checks)
+        return added, removed
+
+    @property
+    def _rewrites(self) -> bool:
+        return self.order is not None or self.root.key() == frozenset()
 
     def _key(self) -> list[str] | None:
         shown = {own.name: column.name for own, column in self._pairs() if alike(own, column)}
@@ -75,16 +85,13 @@ class Sink:
             if column.name in wanted
         }
 
-    def _rewrite(self, run: Run, checks: Checks, kept: str) -> tuple[int, int]:
-        """A row that only moves counts as removed and added."""
-        added, removed = volume(run.row(select(VOLUME, kept)))
-        if added or removed:
-            rows = self._ordered(names(self.outputs))
-            if checks.rejects:
-                rows = f"FROM {self._named(self._converted())} WHERE {checks.kept}"
-            run.write(f"DELETE FROM {self.target.table.sql}")
-            run.write(f"INSERT INTO {self.target.table.sql} {rows}")
-        return added, removed
+    def _rewrite(self, run: Run, checks: Checks) -> int:
+        """Returns by how many rows the table grew."""
+        rows = self._ordered(names(self.outputs))
+        if checks.rejects:
+            rows = f"FROM {self._named(self._converted())} WHERE {checks.kept}"
+        before = run.write(f"DELETE FROM {self.target.table.sql}")
+        return run.write(f"INSERT INTO {self.target.table.sql} {rows}") - before
 
     def _ordered(self, items: Sequence[str]) -> str:
         return select(items, self.root.rows(), f"ORDER BY {self.order.sql}" if self.order else "")

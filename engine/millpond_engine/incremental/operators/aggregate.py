@@ -11,7 +11,7 @@ from millpond_engine.incremental.run import Changes, Run
 from millpond_engine.incremental.sql import Columns, group_by, names, select, union_all
 from millpond_engine.names import WEIGHT
 
-_TINY = 256
+_TINY, _SMALL = 256, 20_000
 
 
 @dataclass(eq=False)
@@ -63,8 +63,8 @@ class Aggregate(Staged):
         changes = run.quiet(self.inputs[0]) if staleness else run.changes(self.inputs[0])
         if changes is None:
             return None
-        if not (staleness or self._recomputed()) and self._is_tiny(run):
-            return self._rewrite(run, self._grouped(changes.relation))
+        if not (staleness or self._recomputed()) and self._size(run) <= _SMALL:
+            return self._merge_at_once(run, self._grouped(changes.relation))
         grouped = run.hold(self._grouped(changes.relation))
         if grouped is None:
             return None
@@ -75,22 +75,29 @@ class Aggregate(Staged):
             return self._merge_or_recompute(run, keys, staleness)
         return self.replace_rows(run, keys, self._merged(grouped))
 
-    def _is_tiny(self, run: Run) -> bool:
+    def _size(self, run: Run) -> int:
         if self.size is None:
-            self.size = run.row(select(["count(*)"], self.table))[0] if self.keys else 1
-        return self.size <= _TINY
+            self.size = int(run.row(select(["count(*)"], self.table))[0]) if self.keys else 1
+        return self.size
 
-    def _rewrite(self, run: Run, grouped: str) -> Changes | None:
-        """Replacing a few groups takes fewer statements than finding those that changed."""
-        changes = self.replace_rows(run, None, self._merged(grouped))
-        most = (self.size or 0) + run.last_count
-        self.size = most if most <= _TINY else None
+    def _merge_at_once(self, run: Run, grouped: str) -> Changes | None:
+        """Scanning a small stage, or replacing all of a tiny one, is quicker than preparing to skip most of it."""
+        size = self._size(run)
+        if size <= _TINY:
+            changes = self.replace_rows(run, None, self._merged(grouped))
+        else:
+            keys = Keys("grouped", {key: key for key in names(self.keys)}, frozenset(names(self.keys)))
+            changes = self.replace_rows(run, keys, self._merged("grouped"), f"grouped AS MATERIALIZED {grouped}")
+        most = size + run.last_count
+        self.size = most if most <= (_TINY if size <= _TINY else _SMALL) else None
         return changes
 
     def _merge_or_recompute(self, run: Run, keys: Keys, staleness: list[str]) -> Changes | None:
         is_stale = " OR ".join(f"({each})" for each in staleness)
         old = select([f"*, -1 AS {WEIGHT}, false AS stale"], "taken")
-        both = run.hold(f"{self.take_out(keys)} FROM {union_all([old, self._merged(keys.relation, '1', is_stale)])}")
+        both = run.hold(
+            f"WITH {self.take_out(keys)} FROM {union_all([old, self._merged(keys.relation, '1', is_stale)])}"
+        )
         if both is None:
             return None
         if stale := run.hold(select(names(self.keys), both, "WHERE stale")):

@@ -130,9 +130,9 @@ class Linear(Operator):
 
     def changes(self, run: Run) -> Changes | None:
         below = run.changes(self.inputs[0])
-        return below and replace(
-            below, relation=self.over(below.relation, WEIGHT), held=below.held and len(self.inputs) == 1
-        )
+        if below is None:
+            return None
+        return Changes(self.over(below.relation, WEIGHT), below.noisy, below.held and len(self.inputs) == 1)
 
     def _among(self, keys: Keys) -> Operator:
         return self._among_first_input(keys)

@@ -94,6 +94,10 @@ class Project(Linear):
         items = [f"{self.computed[name].sql} AS {name}" if name in self.computed else name for name in self.names]
         return select([*items, *extra], source) if self.computed else source
 
+    def changes(self, run: Run) -> Changes | None:
+        below = run.changes(self.inputs[0])
+        return below and replace(below, relation=self.over(below.relation, WEIGHT))
+
     def uses(self) -> frozenset[str]:
         return columns_of(self.computed.values())
 

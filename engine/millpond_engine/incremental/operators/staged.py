@@ -62,15 +62,15 @@ class Staged(Operator):
     def take_out(self, keys: Keys | None) -> str:
         """A CTE named `taken` that deletes the stage's rows for some keys, or all, and gives them."""
         where = f"USING {keys.table} WHERE {keys.condition}" if keys and keys.sources else ""
-        return f"WITH taken AS (DELETE FROM {self.table} {where} RETURNING *)"
+        return f"taken AS (DELETE FROM {self.table} {where} RETURNING *)"
 
-    def replace_rows(self, run: Run, keys: Keys | None, fresh: str) -> Changes | None:
+    def replace_rows(self, run: Run, keys: Keys | None, fresh: str, *ctes: str) -> Changes | None:
         """`fresh` may read the rows that it replaces from `taken`."""
         put = f"put AS (INSERT INTO {self.table} {fresh} RETURNING *)"
         both = self.read(f"(SELECT *, -1 AS {WEIGHT} FROM taken UNION ALL SELECT *, 1 FROM put)", WEIGHT)
         net = netted(both, self.columns) if self.key() is None else totals(both, self.columns)
-        table = run.hold(f"{self.take_out(keys)}, {put} {net[1:-1]}")
-        return Changes(table, held=True, netted=True) if table else None
+        table = run.hold(f"WITH {', '.join([*ctes, self.take_out(keys), put])} {net[1:-1]}")
+        return Changes(table, held=True, count=run.last_count) if table else None
 
 
 @dataclass(eq=False)
@@ -88,5 +88,5 @@ class Stored(Staged):
         net = run.hold(totals(changes.relation, self.columns)) if changes else None
         if net is None:
             return None
-        Bag(self.table, self.columns).apply(run, net)
-        return Changes(repeated(net, self.columns), held=True, netted=True)
+        count = sum(Bag(self.table, self.columns).apply(run, net))
+        return Changes(repeated(net, self.columns), held=True, count=count)
