@@ -16,7 +16,7 @@ from millpond_engine.codecs.strings import Printed, Text
 from millpond_engine.codecs.table import codec_for, codec_for_oid
 from millpond_engine.results import PendingQuery
 
-BATCH_ROWS = 24_576
+BATCH_ROWS = 16_384
 
 _LITERALS = re.compile(r"'[^']*'|\d+")
 _MOST_SHAPES, _LONGEST_SHAPE = 4096, 2000

@@ -4,6 +4,7 @@ Cells are Arrow binary arrays. The helpers here share buffers wherever they can.
 """
 
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -126,17 +127,30 @@ def concatenate(*parts: Array | Picks | bytes) -> Array:
 
 
 def _interleave(parts: Sequence[Array | Picks | bytes], count: int) -> Array:
-    arrays, start = [], 0
-    order, rows = np.empty((count, len(parts)), np.int32), np.arange(count, dtype=np.int32)
-    for place, part in enumerate(parts):
-        if isinstance(part, bytes):
-            part = Picks(pa.array([part], BINARY), np.zeros(count, np.int32))
-        cells, indexes = part if isinstance(part, Picks) else (_without_nulls(part), rows)
-        np.add(indexes, start, out=order[:, place])
-        arrays.append(cells)
-        start += len(cells)
+    arrays = [_whole_part(part) for part in parts]
+    order = _row_order(tuple(map(len, arrays)), count)
+    if picked := [(place, part) for place, part in enumerate(parts) if isinstance(part, Picks)]:
+        order = order.copy()
+        for place, part in picked:
+            order[:, place] = part.indexes + sum(map(len, arrays))
+            arrays.append(part.cells)
     taken = pc.take(pa.concat_arrays(arrays), pa.array(order.reshape(-1)), boundscheck=False)
     return from_offsets(content(taken), offsets(taken)[:: len(parts)])
+
+
+def _whole_part(part: Array | Picks | bytes) -> Array:
+    """One cell for each row, or one for all rows. Picks get a stand-in, so that their order can be cached too."""
+    if isinstance(part, Picks | bytes):
+        return pa.array([part if isinstance(part, bytes) else b""], BINARY)
+    return _without_nulls(part)
+
+
+@lru_cache(maxsize=8)
+def _row_order(sizes: tuple[int, ...], count: int) -> Numbers:
+    """For each row and part, the index of its cell among those of all the parts."""
+    order: Numbers = np.arange(count, dtype=np.int32)[:, None] * (np.array(sizes) > 1)
+    order += np.cumsum((0, *sizes[:-1]), dtype=np.int32)
+    return order
 
 
 def _without_nulls(cells: Array) -> Array:
