@@ -11,6 +11,7 @@ from duckdb.func import SPECIAL
 
 from millpond_dialect.errors import SqlError
 from millpond_engine.database import open_database
+from millpond_engine.errors import translate
 from millpond_engine.settings import EngineSettings
 
 _RELEASE_SECONDS = 2.0
@@ -36,15 +37,15 @@ class Instance:
             self._functions.append((name, function, list(parameters), returns))
             self._create(*self._functions[-1])
 
-    def is_broken(self) -> bool:
-        with self.lock:
+    def failure(self) -> str | None:
+        """What broke it, if it is broken."""
+        with self.lock, suppress(duckdb.Error):
             try:
                 self._root.execute("SELECT 1").fetchall()
-            except (duckdb.FatalException, duckdb.ConnectionException):
-                return True
-            except duckdb.Error:
-                return False
-            return False
+            except (duckdb.FatalException, duckdb.ConnectionException) as error:
+                failure = translate(error)
+                return failure.detail or failure.message
+        return None
 
     def reopen(self, release_results: Callable[[], object]) -> None:
         """Every other connection must be closed. A result that is still being read keeps the old instance alive."""

@@ -7,6 +7,7 @@ from millpond_dialect.quoting import fold, quote_name
 
 METADATA_SCHEMA = "__pipeline__"
 STATE_SCHEMA = "__millpond__"
+RESERVED_SCHEMAS = (METADATA_SCHEMA, STATE_SCHEMA)
 TEMP_DATABASE = "temp"
 RESERVED_PREFIX = "__millpond"
 """Starts the name of every trigger, temporary object, variable and hidden column that the server makes."""

@@ -27,9 +27,9 @@ def recover(engine: Engine) -> None:
     """Does nothing to a database that works. Sessions keep their sockets, and take a new connection when next used."""
     instance = engine.instance
     with instance.lock:
-        if engine.is_closing or not instance.is_broken():
+        if engine.is_closing or not (cause := instance.failure()):
             return
-        logger.error("DuckDB has invalidated the database; opening it again")
+        logger.error("DuckDB has invalidated the database; opening it again. %s", cause)
         instance.generation += 1
         for session in list(engine.sessions.values()):
             session.disconnect()

@@ -31,6 +31,7 @@ from millpond_engine.writes.dynamic import screened
 
 if TYPE_CHECKING:
     from millpond_engine.engine import Engine
+    from millpond_engine.writes.targets import Written
 
 T = TypeVar("T")
 
@@ -98,6 +99,8 @@ class Session:
         self.prepared: dict[str, Statement] = {}
         self.provided: set[str] = set()
         self.temporary_names: set[str] = set()
+        self.hidden_functions: set[str] = set()
+        self.prepared_targets: dict[str, list[Written]] = {}
 
     def execute(self, statement: Statement, values: Values = None, *, repeatable: bool = True) -> Result:
         """A statement that is not `repeatable` reads something that can be read only once, so it is never retried."""

@@ -1,4 +1,4 @@
-"""Putting capture right in a database that may have been edited, copied or renamed while no server had it open."""
+"""Putting capture right after changes that name no table: a DROP that cascades, or edits with no server running."""
 
 from collections import defaultdict
 from dataclasses import replace
@@ -13,10 +13,11 @@ from millpond_engine.catalog.model import Database, Log, View
 from millpond_engine.names import RESERVED_PREFIX, STATE_SCHEMA, Name
 from millpond_engine.unit import Unit
 
-EDITED = "its table was changed outside the server"
+EDITED = "its table was changed by something other than a refresh"
 
 
-def restore_capture(unit: Unit, database: Database) -> None:
+def restore_capture(unit: Unit, database: Database, fate: str) -> None:
+    """`fate` is what readers are told of a source whose log cannot go on."""
     key = fold(database.name)
     rows = unit.query(
         "SELECT schema_name, table_name FROM system.main.duckdb_tables() WHERE database_name = $1", database.name
@@ -25,7 +26,7 @@ def restore_capture(unit: Unit, database: Database) -> None:
     intact = _intact_triggers(unit, database.name)
     for log in [log for log in unit.structure.log_at.values() if log.key[0] == key]:
         if not intact[log.table].issuperset(LOG_TRIGGERS):
-            _restore_log(unit, log, tables)
+            _restore_log(unit, log, tables, fate)
     edited = {view_id for (view_id,) in unit.query(f"FROM {store.state_table(database.name, 'edited_views')}")}
     if edited:
         unit.write(f"DELETE FROM {store.state_table(database.name, 'edited_views')}")
@@ -51,7 +52,7 @@ def _intact_triggers(unit: Unit, database: str) -> dict[Name, set[str]]:
     return intact
 
 
-def _restore_log(unit: Unit, log: Log, tables: set[Name]) -> None:
+def _restore_log(unit: Unit, log: Log, tables: set[Name], fate: str) -> None:
     exists = log.table in tables
     if exists:
         unit.write(drop_triggers(log.table, LOG_TRIGGERS))
@@ -60,7 +61,7 @@ def _restore_log(unit: Unit, log: Log, tables: set[Name]) -> None:
         mark_reset(unit, log)
     else:
         drop_storage(unit, log)
-        store.save_log(unit, replace(log, ended="was changed while the server was down"))
+        store.save_log(unit, replace(log, ended=fate))
 
 
 def _has_its_columns(unit: Unit, view: View) -> bool:

@@ -102,7 +102,7 @@ def fence(unit: Unit, tables: Collection[Name]) -> None:
 def table_comment(unit: Unit, table: Name) -> str | None:
     if view := unit.structure.view_at.get(table):
         return view.definition.comment
-    comments = entries_on(unit, table, "duckdb_tables", "comment")
+    comments = entries_on(unit.connection, table, "duckdb_tables", "comment")
     return comments[0][0] if comments else None
 
 

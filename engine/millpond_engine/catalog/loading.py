@@ -70,14 +70,14 @@ def _load(unit: Unit, database: Database) -> None:
     unit.edit(Edits(databases={fold(database.name): database}))
     unit.footprint.whole_databases.add(fold(database.name))
     unit.redefine([ANY_NAME])
-    unit.engine.hazards.learn(unit, database.name)
+    unit.engine.hazards.learn(unit)
     if not database.has_metadata:
         return
     _check_format(unit, database.name)
     unit.edit(_read(unit, database.name))
     history.resume(unit, database)
     if not database.is_read_only:
-        restore_capture(unit, database)
+        restore_capture(unit, database, "was changed while the server was down")
 
 
 def _check_format(unit: Unit, database: str) -> None:

@@ -5,6 +5,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
+from duckdb import DuckDBPyConnection
+
 from millpond_dialect.quoting import quote_name, quote_text
 from millpond_dialect.tokens import tokenize
 from millpond_engine.names import Name
@@ -25,22 +27,26 @@ class Index:
         return create + f"COMMENT ON INDEX {table.sibling(self.name).sql} IS {quote_text(self.comment)};"
 
 
-def entries_on(unit: Unit, table: Name, function: str, columns: str) -> list[tuple[Any, ...]]:
+def entries_on(connection: DuckDBPyConnection, table: Name, function: str, columns: str) -> list[tuple[Any, ...]]:
     """The rows about one table in a function such as duckdb_indexes(). Its name may be in any letter case."""
-    rows = unit.query(
+    rows = connection.execute(
         f"SELECT database_name, schema_name, table_name, {columns} FROM system.main.{function}()"
         " WHERE lower(table_name) = lower($1)",
-        table.name,
-    )
+        [table.name],
+    ).fetchall()
     return [row[3:] for row in rows if Name(*row[:3]) == table]
 
 
 def indexes_on(unit: Unit, table: Name) -> list[Index]:
-    return [Index(*row) for row in entries_on(unit, table, "duckdb_indexes", "index_name, sql, comment")]
+    return [Index(*row) for row in entries_on(unit.connection, table, "duckdb_indexes", "index_name, sql, comment")]
 
 
 def column_comments(unit: Unit, table: Name) -> dict[str, str]:
-    return {name: text for name, text in entries_on(unit, table, "duckdb_columns", "column_name, comment") if text}
+    return {
+        name: text
+        for name, text in entries_on(unit.connection, table, "duckdb_columns", "column_name, comment")
+        if text
+    }
 
 
 def comment_on_column(table: Name, column: str, comment: str) -> str:

@@ -15,7 +15,7 @@ from millpond_engine.errors import translate
 from millpond_engine.incremental import Plan, Unsupported, apply_changes, build_stages
 from millpond_engine.partitions.limits import excluded_tables
 from millpond_engine.refresh import choice, sources
-from millpond_engine.refresh.binding import Bound, bind, in_context, rows_sql, runnable_query
+from millpond_engine.refresh.binding import Bound, bind, in_context, refuse_hidden_functions, rows_sql, runnable_query
 from millpond_engine.refresh.full import Counts, replace_table
 from millpond_engine.refresh.health import own_problem, repair
 from millpond_engine.refresh.record import Method, Record
@@ -48,6 +48,7 @@ class Attempt:
             )
         with in_context(self.session, self.view):
             self.bound = self._bind(own_problem(self.session, self.view, self.state))
+            refuse_hidden_functions(self.session, self.view, self.bound)
             with naming_bad_files(self.unit.connection, self.bound.analysis.files):
                 self._look_at_sources()
                 self._bring_up_to_date()

@@ -5,13 +5,17 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING, Literal
 
 from millpond_dialect.errors import SqlError, State
-from millpond_engine.catalog.model import View
+from millpond_engine.catalog.model import Key, View
 from millpond_engine.errors import translate
+from millpond_engine.refresh.binding import Bound
+from millpond_engine.refresh.health import activate, own_problem
 from millpond_engine.refresh.record import Request
 from millpond_engine.refresh.run import is_idle, log_idle_runs, refresh
+from millpond_engine.unit import Unit
 
 if TYPE_CHECKING:
     from millpond_engine.session import Session
@@ -55,6 +59,33 @@ def refresh_in_order(session: Session, views: Sequence[View], request: Request, 
             for unchanged in idle.values():
                 log_idle_runs(session, unchanged, request)
     return verdicts
+
+
+def repair_first(session: Session, views: Sequence[View]) -> bool:
+    """Repair can change what a view reads, and so the order. True if any was repaired; the rest fail in their turn."""
+    repairable = [view for view in views if obstacle(session, view) is None and _would_read_other_tables(session, view)]
+    require_one_database(session, repairable)
+    before = session.catalog.structure
+    for view in repairable:
+        try:
+            session.atomically(partial(_activate, key=view.key))
+        except SqlError:
+            if session.transaction:
+                raise
+    return bool(repairable) and session.catalog.structure is not before
+
+
+def _would_read_other_tables(session: Session, view: View) -> bool:
+    if not view.binding.routines or view.binding.files:
+        return False
+    own_problem(session, view, session.catalog.states[view.key])
+    bound = session.engine.bindings.known(session, view)
+    return isinstance(bound, Bound) and [e.name for e in bound.binding.tables] != [e.name for e in view.binding.tables]
+
+
+def _activate(unit: Unit, key: Key) -> None:
+    if view := unit.structure.views.get(key):
+        activate(unit, view)
 
 
 def obstacle(session: Session, view: View) -> str | None:

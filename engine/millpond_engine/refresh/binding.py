@@ -19,13 +19,16 @@ from millpond_engine.catalog.model import Binding, Key, RoutineSource, TableSour
 from millpond_engine.expectations import Checks
 from millpond_engine.incremental import Plan, Target, Unsupported, compile_plan
 from millpond_engine.monitoring.macros import provide_for_runs
-from millpond_engine.names import Column, Name
+from millpond_engine.names import RESERVED_SCHEMAS, Column, Name
 from millpond_engine.partitions.scheme import Scheme, partitioned, with_logged_columns
+from millpond_engine.refresh.implicit import generated_obstacles, user_types
 from millpond_engine.slices import quote_slice_boundaries
 from millpond_engine.targets.sources import RemoteSources
 
 if TYPE_CHECKING:
     from millpond_engine.session import Session
+
+_COUNTING_FUNCTIONS = frozenset({"count", "sum", "min", "max", "abs", "sign", "repeat", "encode", "bool_or"})
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,7 @@ class Bound:
     plan: Plan | None = None
     is_planned: bool = False
     scheme: Scheme | None = None
+    can_be_logged: bool = True
 
     @property
     def shape_follows_data(self) -> bool:
@@ -103,7 +107,8 @@ def bind(session: Session, view: View, *, planned: bool, fresh: bool = False, de
         bound = known if isinstance(known, Bound) else _analyzed(session, view, defining=defining, fresh=fresh)
         if planned:
             bound = _planned(session, view, bound)
-            bound = replace(bound, binding=with_logged_columns(bound.scheme, bound.binding))
+            if bound.can_be_logged:
+                bound = replace(bound, binding=with_logged_columns(bound.scheme, bound.binding))
     bindings.remember(session, view, bound, tick)
     return bound
 
@@ -137,6 +142,18 @@ def runnable_query(session: Session, view: View, bound: Bound, *, with_rows: boo
             hint="Drop the temporary object, or use another session.",
         )
     return typed
+
+
+def refuse_hidden_functions(session: Session, view: View, bound: Bound) -> None:
+    """A temporary macro that is named like a built-in function would stand in for it in every statement of a run."""
+    for name in session.hidden_functions & (bound.names | _COUNTING_FUNCTIONS):
+        found = "FROM system.main.duckdb_functions() WHERE database_name = 'temp' AND lower(function_name) = $1"
+        if session.connection.execute(found, [name]).fetchall():
+            raise SqlError(
+                State.FEATURE_NOT_SUPPORTED,
+                f"Temporary macro '{name}' hides a function that materialized view '{view.name.name}' needs",
+                hint="Drop the macro, or use another session.",
+            )
 
 
 def checks_of(definition: Definition) -> Checks:
@@ -189,22 +206,30 @@ def _analyzed(session: Session, view: View, *, defining: bool, fresh: bool) -> B
     tables: dict[Name, tuple[Column, ...]] = {}
     for part in parts:
         tables |= {name: tuple(dict.fromkeys([*tables.get(name, ()), *used])) for name, used in part.tables.items()}
+    # The server writes its own tables without counting the commits.
+    kept = [str(name) for name in tables if name.key[1] in RESERVED_SCHEMAS]
+    sources = tuple(TableSource(name, used) for name, used in tables.items() if name.key[1] not in RESERVED_SCHEMAS)
+    generated = [generated_obstacles(session, source) for source in sources]
+    unloggable = next((reason for _, reason in generated if reason), None)
     binding = Binding(
         columns,
-        tuple(TableSource(name, used) for name, used in tables.items()),
+        sources,
         tuple(
             RoutineSource(name, each.kind, each.definition) for part in parts for name, each in part.routines.items()
         ),
         tuple(pattern for scan in analysis.files for pattern in scan.patterns),
         (
+            *kept,
+            *(reason for reason, _ in generated if reason),
             *(remote.label(name) for part in parts for name in part.opaque),
             *(p for part in parts[1:] for s in part.files for p in s.patterns),
         ),
         tuple(name for part in parts for name in part.volatile),
-        "a subquery in an expectation" if any(part.tables for part in parts[1:]) else None,
+        "a subquery in an expectation" if any(part.tables for part in parts[1:]) else unloggable,
     )
+    binding = replace(binding, routines=(*binding.routines, *user_types(session, names_used(view, binding))))
     scheme = partitioned(connection, view.definition, analysis, binding)
-    return Bound(analysis, binding, checks, names_used(view, binding), scheme=scheme)
+    return Bound(analysis, binding, checks, names_used(view, binding), scheme=scheme, can_be_logged=unloggable is None)
 
 
 def _declared(connection: DuckDBPyConnection, definition: Definition, given: tuple[Column, ...]) -> tuple[Column, ...]:

@@ -56,11 +56,18 @@ class Health:
         state = self._catalog.states[view.key]
         if state.rebuild_reason or view.binding.volatile or view.binding.opaque or self.inactive_reason(view):
             return False
-        if has_partitions_due(view, state, self._session.engine.clock.now()):
+        if has_partitions_due(view, state, self._session.engine.clock.now()) or self._must_leave_files(view):
             return False
         return is_untouched(self._session, view, state) or not self._has_changes(view)
 
+    def _must_leave_files(self, view: View) -> bool:
+        """An unreadable file would abort the client's transaction, and lose its writes for the sake of an answer."""
+        return bool(view.binding.files and self._session.transaction and self._session.unit)
+
     def _own_problem(self, view: View) -> str | None:
+        if self._must_leave_files(view):
+            state = self._catalog.states[view.key]
+            return DISABLED if state.is_disabled else capture_problem(self._session, view, state)
         return own_problem(self._session, view, self._catalog.states[view.key])
 
     def _has_changes(self, view: View) -> bool:

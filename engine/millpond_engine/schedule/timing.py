@@ -32,7 +32,8 @@ def next_time(schedule: Schedule, default_zone: str, after: datetime, anchor: da
 
     Intervals are counted from START, which is itself the first time, or else from `anchor`.
     """
-    zone = _zone(schedule.zone or default_zone)
+    is_short = schedule.period is not None and length_of(schedule.period) < timedelta(days=1)
+    zone = UTC if is_short and schedule.start is None else _zone(schedule.zone or default_zone)
     after = after.astimezone(UTC)
     if schedule.cron is not None:
         return _next_by_cron(schedule.cron, zone, after)

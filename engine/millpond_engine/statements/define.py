@@ -12,7 +12,7 @@ from millpond_dialect.quoting import fold, quote_name, quote_text
 from millpond_engine.catalog import store
 from millpond_engine.catalog.lifecycle import trim_sources
 from millpond_engine.catalog.model import Binding, Costs, View, ViewState
-from millpond_engine.names import METADATA_SCHEMA, RESERVED_PREFIX, STATE_SCHEMA, TEMP_DATABASE, Name
+from millpond_engine.names import RESERVED_PREFIX, RESERVED_SCHEMAS, TEMP_DATABASE, Name
 from millpond_engine.partitions.scheme import check_ttl
 from millpond_engine.refresh.binding import Bound, bind
 from millpond_engine.results import Notice
@@ -36,7 +36,7 @@ def draft(session: Session, view_id: int, name: Name, definition: Definition) ->
 def check_name(name: Name) -> None:
     if name.key[0] == TEMP_DATABASE:
         raise SqlError(State.FEATURE_NOT_SUPPORTED, "A materialized view cannot be temporary")
-    if name.key[1] in (METADATA_SCHEMA, STATE_SCHEMA) or name.key[2].startswith(RESERVED_PREFIX):
+    if name.key[1] in RESERVED_SCHEMAS or name.key[2].startswith(RESERVED_PREFIX):
         raise SqlError(State.INSUFFICIENT_PRIVILEGE, f"permission denied: '{name}' is kept by the server")
 
 

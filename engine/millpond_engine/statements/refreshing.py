@@ -10,7 +10,13 @@ from millpond_dialect.errors import SqlError, State
 from millpond_dialect.nodes import CancelRefresh, RefreshAll, RefreshView
 from millpond_engine.catalog import store
 from millpond_engine.catalog.model import View
-from millpond_engine.refresh.batch import committing_view_by_view, obstacle, refresh_in_order, require_one_database
+from millpond_engine.refresh.batch import (
+    committing_view_by_view,
+    obstacle,
+    refresh_in_order,
+    repair_first,
+    require_one_database,
+)
 from millpond_engine.refresh.health import Health
 from millpond_engine.refresh.record import Request, Trigger
 from millpond_engine.refresh.run import refresh
@@ -27,6 +33,8 @@ REFRESH_ALL_COLUMNS = ("name", "status", "error")
 
 def refresh_view(session: Session, statement: RefreshView) -> Result:
     view, graph = require_view(session, statement.name), session.catalog.structure.graph
+    if statement.upstream and repair_first(session, [*graph.upstream(view), view]):
+        return refresh_view(session, statement)
     if statement.partition_range and view.definition.partition_by is None:
         raise SqlError(State.WRONG_OBJECT_TYPE, f"Materialized view '{view.name.name}' has no PARTITION BY")
     before = graph.upstream(view) if statement.upstream else []
@@ -49,6 +57,8 @@ def refresh_view(session: Session, statement: RefreshView) -> Result:
 
 
 def refresh_all(session: Session, statement: RefreshAll) -> Result:
+    if not (statement.best_effort and session.transaction):
+        repair_first(session, session.views())
     structure = session.catalog.structure
     views, request = structure.graph.in_order(structure.views.values()), Request(Trigger.REFRESH_ALL, statement.full)
     with (

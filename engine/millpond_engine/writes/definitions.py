@@ -12,6 +12,7 @@ from millpond_dialect.quoting import fold
 from millpond_dialect.statement import Kind, Statement, Verb
 from millpond_dialect.tokens import tokenize
 from millpond_engine.analysis import relation_kind, table_columns
+from millpond_engine.capture.integrity import restore_capture
 from millpond_engine.capture.logs import end_log, note_alteration, without_triggers
 from millpond_engine.catalog import store
 from millpond_engine.catalog.lifecycle import drop_view, rename_view
@@ -30,6 +31,7 @@ from millpond_engine.writes.targets import ROW_VERBS, Written, resolve_writes
 if TYPE_CHECKING:
     from millpond_engine.session import Session
 
+_BUILT_IN = "FROM system.main.duckdb_functions() WHERE internal AND function_name = lower($1) LIMIT 1"
 _FATES = {Verb.DROP: "was dropped", Verb.REPLACE: "was replaced", Verb.RENAME: "was renamed"}
 
 
@@ -47,6 +49,8 @@ def run_definition(
                 _note(unit, statement, target)
                 stack.enter_context(_accommodated(unit, statement, target))
         result = run(statement)
+    if "cascade" in statement.words and first.verb is Verb.DROP:
+        _after_cascade(unit, first)
     if first.write.kind in (Kind.VIEW, Kind.MACRO) or first.verb is Verb.RENAME:
         unit.engine.reach.note(unit.connection, statement)
     return result
@@ -64,9 +68,7 @@ def run_database_statement(session: Session, statement: Statement, values: Value
     if statement.command != "PREPARE":
         key = targets[0].name.key[0]
         is_loaded = targets[0].verb in (Verb.INSERT, Verb.REPLACE)
-        sync_databases(
-            session, reload=(key or fold(session.configuration.context.search_path[0][0])) if is_loaded else None
-        )
+        sync_databases(session, reload=key if is_loaded else None)
     return result
 
 
@@ -74,9 +76,11 @@ def _note(unit: Unit, statement: Statement, target: Written) -> None:
     names = [target.name.name, *filter(None, [target.write.new_name])]
     if target.name.key[0] == TEMP_DATABASE:
         unit.session.temporary_names.update(map(fold, names))
+        if target.write.kind is Kind.MACRO and unit.query(_BUILT_IN, target.name.name):
+            unit.session.hidden_functions.add(target.name.key[2])
         unit.session.forget_schema()
         return
-    unit.engine.hazards.note(statement, target.verb, target.name)
+    unit.engine.hazards.note(statement, target.write, target.name)
     is_wide = target.write.kind in (Kind.SCHEMA, Kind.TYPE) and target.verb is not Verb.CREATE
     unit.redefine([ANY_NAME] if is_wide else filter(None, [*names, target.name.schema if not names[0] else ""]))
     if target.is_relation and target.verb not in (Verb.INDEX, Verb.COMMENT, Verb.TRIGGER):
@@ -112,11 +116,21 @@ def _accommodated(unit: Unit, statement: Statement, target: Written) -> Iterator
             yield
 
 
+def _after_cascade(unit: Unit, dropped: Written) -> None:
+    """Dropping a sequence, a type or a macro takes with it the tables and triggers that use it."""
+    if dropped.is_relation or dropped.name.key[0] == TEMP_DATABASE:
+        return
+    database = unit.structure.database_of(dropped.name)
+    unit.redefine([ANY_NAME])
+    unit.footprint.whole_databases.add(dropped.name.key[0])
+    if database.has_metadata:
+        restore_capture(unit, database, "was dropped")
+
+
 def _empty_schema(unit: Unit, schema: Name) -> None:
     def is_inside(name: Name) -> bool:
         return name.key[:2] == schema.key[:2]
 
-    unit.footprint.whole_databases.add(schema.key[0])
     for view in [view for view in unit.structure.views.values() if is_inside(view.name)]:
         drop_view(unit, view)
     for table in [table for table in unit.structure.log_at if is_inside(table)]:
@@ -128,7 +142,7 @@ def _claimed(unit: Unit, view: View) -> Iterator[None]:
     """A full run under way would replace the table without the new index or comment."""
     state = store.claim(unit, view)
     yield
-    [(comment,)] = entries_on(unit, view.name, "duckdb_tables", "comment")
+    [(comment,)] = entries_on(unit.connection, view.name, "duckdb_tables", "comment")
     if comment != view.definition.comment:
         store.save_view(unit, replace(view, definition=replace(view.definition, comment=comment)), state)
 
@@ -141,7 +155,7 @@ def _altering(unit: Unit, statement: Statement, table: Name) -> Iterator[None]:
         altered = {fold(column.name) for column in before - set(table_columns(unit.connection, table))}
         # TYPE ... USING can rewrite a column, and with it the generated ones, and leave their types as they were.
         if rewritten := _rewritten_column(statement):
-            generated = entries_on(unit, table, "duckdb_columns", "column_name, is_generated")
+            generated = entries_on(unit.connection, table, "duckdb_columns", "column_name, is_generated")
             altered |= {rewritten, *(fold(name) for name, is_generated in generated if is_generated)}
         if altered:
             note_alteration(unit, unit.structure.log_at[table], altered)

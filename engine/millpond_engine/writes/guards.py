@@ -13,14 +13,13 @@ from millpond_dialect.errors import SqlError, State
 from millpond_dialect.statement import Kind, Statement, Verb
 from millpond_dialect.tokens import TokenKind, tokenize
 from millpond_engine.catalog.snapshot import Structure
-from millpond_engine.names import METADATA_SCHEMA, RESERVED_PREFIX, STATE_SCHEMA, TEMP_DATABASE
+from millpond_engine.names import RESERVED_PREFIX, RESERVED_SCHEMAS, TEMP_DATABASE
 from millpond_engine.results import Values
 from millpond_engine.writes.targets import ROW_VERBS, Written
 
 if TYPE_CHECKING:
     from millpond_engine.session import Session
 
-_RESERVED_SCHEMAS = (METADATA_SCHEMA, STATE_SCHEMA)
 _SERVER_TABLES = re.compile(
     r"(log|stage|quarantine|partitions)_\d{16}.*|materialized_views|expectations|schedules|(run|expectation)_logs"
     r"|format|view_states|logs|edited_views|unfinished_runs|publications|voucher"
@@ -78,7 +77,7 @@ def check_targets(session: Session, statement: Statement, targets: Sequence[Writ
     for target in targets:
         _, schema, name = target.name.key
         names = [name, target.write.new_name or "", *(statement.words if target.verb is Verb.TRIGGER else ())]
-        if schema in _RESERVED_SCHEMAS or any(each.lower().startswith(RESERVED_PREFIX) for each in names):
+        if schema in RESERVED_SCHEMAS or any(each.lower().startswith(RESERVED_PREFIX) for each in names):
             raise SqlError(
                 State.INSUFFICIENT_PRIVILEGE,
                 f"permission denied: '{'.'.join(target.write.name)}' is kept by the server",
@@ -87,17 +86,21 @@ def check_targets(session: Session, statement: Statement, targets: Sequence[Writ
             _check_database(session, structure, target)
             _check_attached_path(statement)
         elif target.is_relation:
-            _check_relation(structure, statement, target)
+            _check_relation(session, statement, target)
 
 
-def _check_relation(structure: Structure, statement: Statement, target: Written) -> None:
-    is_view = target.name in structure.view_at
+def _check_relation(session: Session, statement: Statement, target: Written) -> None:
+    structure, latest = session.catalog.structure, session.engine.catalog.structure
+    # DuckDB takes its snapshot at the first read, so it may hold a view that is newer than the transaction's catalog.
+    is_newer = session.unit is not None and target.name not in session.unit.base.structure.view_at
+    is_view = target.name in structure.view_at or (is_newer and target.name in latest.view_at)
     if statement.command == "CREATE TRIGGER" and target.verb in ROW_VERBS and len(target.write.name) < 3:
         # A trigger's body binds in the search path of whoever fires it.
         is_view = any(name.key[2] == target.name.key[2] for name in structure.view_at)
         if _SERVER_TABLES.fullmatch(target.name.key[2]) and len(target.write.name) == 1:
             raise SqlError(State.INSUFFICIENT_PRIVILEGE, f"A trigger must name '{target.name.name}' with its schema")
-    if is_view and target.verb not in (Verb.INDEX, Verb.COMMENT, Verb.RENAME, Verb.CREATE):
+    is_renamed = target.verb is Verb.RENAME and statement.command.startswith("ALTER")
+    if is_view and not is_renamed and target.verb not in (Verb.INDEX, Verb.COMMENT, Verb.CREATE):
         raise SqlError(
             State.WRONG_OBJECT_TYPE,
             f"'{target.name.name}' is a materialized view, and cannot be changed by {statement.command}",
@@ -127,6 +130,8 @@ def _check_database(session: Session, structure: Structure, target: Written) -> 
     if target.verb in (Verb.INSERT, Verb.RENAME) and is_reached:
         raise SqlError(
             State.FEATURE_NOT_SUPPORTED,
-            "A database that has materialized views cannot be renamed, imported into or copied into",
-            hint="Copy the tables that you need with CREATE TABLE ... AS or INSERT.",
+            "A database that has materialized views cannot be renamed or copied into"
+            if key
+            else "IMPORT DATABASE runs a script, so it is refused while any attached database has materialized views",
+            hint="Load the tables one by one, or use a new file with no other database attached.",
         )

@@ -1,53 +1,84 @@
-"""What in a database makes a write reach further than its tokens show, clash with change capture, or lose something."""
+"""Rare things in a database that the server must allow for, remembered so that it need not keep asking DuckDB."""
 
+from collections import defaultdict
+
+from millpond_dialect.classify import classify
 from millpond_dialect.quoting import fold
-from millpond_dialect.statement import Statement, Verb
+from millpond_dialect.statement import Kind, Statement, Verb, Write
 from millpond_engine.names import RESERVED_PREFIX, Name
 from millpond_engine.unit import Unit
 
+_TRIGGERS = "SELECT database_name, sql FROM system.main.duckdb_triggers() WHERE NOT starts_with(trigger_name, $1)"
 _DECORATED = """
 SELECT table_name FROM system.main.duckdb_indexes()
 UNION SELECT table_name FROM system.main.duckdb_columns() WHERE comment NOTNULL
 """
+_GENERATED = "SELECT table_name FROM system.main.duckdb_columns() WHERE is_generated"
+_TYPES = "SELECT type_name FROM system.main.duckdb_types() WHERE NOT internal"
 
 
 class Hazards:
-    """The sets only grow, and may hold too much: that costs time, never a right answer."""
+    """Names are folded and bare. The sets only grow, and may hold too much: that costs time, never a right answer."""
 
     def __init__(self) -> None:
         self.databases_with_triggers: set[str] = set()
+        self.types: set[str] = set()
+        self._triggered: dict[str, set[Write]] = defaultdict(set)
         self._referenced: set[str] = set()
         self._decorated: set[str] = set()
+        self._generated: set[str] = set()
 
-    def learn(self, unit: Unit, database: str) -> None:
-        if unit.query(
-            "SELECT 1 FROM system.main.duckdb_triggers()"
-            " WHERE database_name = $1 AND NOT starts_with(trigger_name, $2)",
-            *(database, RESERVED_PREFIX),
-        ):
-            self.databases_with_triggers.add(fold(database))
-        self._decorated.update(fold(name) for (name,) in unit.query(_DECORATED))
+    def learn(self, unit: Unit) -> None:
+        for database, sql in unit.query(_TRIGGERS, RESERVED_PREFIX):
+            self._note_trigger(fold(database), classify(sql))
+        for names, query in ((self._decorated, _DECORATED), (self._generated, _GENERATED), (self.types, _TYPES)):
+            names.update(fold(name) for (name,) in unit.query(query))
         self._referenced.update(name.key[2] for name in _referenced_tables(unit))
 
-    def note(self, statement: Statement, verb: Verb, target: Name) -> None:
-        if verb is Verb.TRIGGER:
-            self.databases_with_triggers.add(target.key[0])
-        if verb in (Verb.INDEX, Verb.COMMENT):
+    def note(self, statement: Statement, write: Write, target: Name) -> None:
+        if write.verb is Verb.TRIGGER:
+            self._note_trigger(target.key[0], statement)
+        if write.verb in (Verb.INDEX, Verb.COMMENT):
             self._decorated.add(target.key[2])
+        if write.kind is Kind.TYPE:
+            self.types.add(target.key[2])
+        if write.kind is Kind.TABLE and "as" in statement.calls:
+            self._generated.add(target.key[2])
         if "references" in statement.words:
             self._referenced.update(statement.words)
 
     def note_rename(self, old: Name, new: Name) -> None:
-        if self.is_decorated(old):
-            self._decorated.add(new.key[2])
+        for names in (self._decorated, self._generated):
+            if old.key[2] in names:
+                names.add(new.key[2])
+        self._triggered[new.key[2]] |= self._triggered.get(old.key[2], set())
 
     def is_decorated(self, table: Name) -> bool:
-        """Whether it may have indexes or column comments. Asking DuckDB takes time for every table that there is."""
+        """Whether it may have indexes or column comments."""
         return table.key[2] in self._decorated
+
+    def may_have_generated_columns(self, table: Name) -> bool:
+        return table.key[2] in self._generated
 
     def is_referenced(self, unit: Unit, table: Name) -> bool:
         """Whether a foreign key points at the table."""
         return table.key[2] in self._referenced and table in _referenced_tables(unit)
+
+    def merged_by_triggers(self, table: Name) -> set[str]:
+        """The tables that clients' triggers upsert or merge into, however indirectly, when this one is written."""
+        reached: set[Write] = set()
+        waiting = [table.key[2]]
+        while waiting:
+            writes = self._triggered.get(waiting.pop(), set()) - reached
+            reached |= writes
+            waiting.extend(fold(write.name[-1]) for write in writes)
+        return {fold(write.name[-1]) for write in reached if write.verb in (Verb.UPSERT, Verb.MERGE)}
+
+    def _note_trigger(self, database: str, statement: Statement) -> None:
+        self.databases_with_triggers.add(database)
+        owner, *body = [write for write in statement.writes if write.name] or [None]
+        if owner:
+            self._triggered[fold(owner.name[-1])].update(filter(None, body))
 
 
 def _referenced_tables(unit: Unit) -> set[Name]:

@@ -35,6 +35,7 @@ def run_write(
     def work(unit: Unit) -> Result:
         targets = resolve_writes(session, effective)
         check_targets(session, effective, targets)
+        _note_prepared(unit, statement, effective, targets)
         rows = [each for each in targets if each.verb in ROW_VERBS and effective.command != "CREATE TRIGGER"]
         _note_rows(unit, rows)
         if len(rows) == len(targets):
@@ -56,6 +57,16 @@ def describe_write(session: Session, statement: Statement, values: Values) -> _s
     return _seam.bind(session.connection, statement.text, values=values)
 
 
+def _note_prepared(unit: Unit, statement: Statement, effective: Statement, targets: list[Written]) -> None:
+    """EXECUTE writes what the names meant at PREPARE, or what they mean now if DuckDB has had to bind it again."""
+    if statement.command == "PREPARE" and statement.prepared_name:
+        unit.session.prepared_targets[statement.prepared_name] = targets
+    elif statement.prepared_name:
+        former = unit.session.prepared_targets.get(statement.prepared_name, [])
+        check_targets(unit.session, effective, former)
+        unit.touch([each.name for each in former])
+
+
 def _note_rows(unit: Unit, targets: Sequence[Written]) -> None:
     tables = [target.name for target in targets if target.name.key[0] != TEMP_DATABASE]
     for table in tables:
@@ -67,11 +78,17 @@ def _note_rows(unit: Unit, targets: Sequence[Written]) -> None:
 
 def _write_rows(unit: Unit, statement: Statement, values: Values, targets: Sequence[Written]) -> Result:
     refused = {each.name for each in targets if each.name in unit.structure.log_at and _is_refused(unit, each, targets)}
+    refused |= _refused_in_triggers(unit, statement, targets)
     if not refused:
         unit.footprint.is_committing = not unit.is_begun
         return run_plainly(unit.connection, statement, values)
     unit.begin()
-    if len(targets) == 1 and statement.command in ("INSERT", "MERGE") and targets[0].verb in _MERGING:
+    if (
+        refused == {each.name for each in targets}
+        and len(targets) == 1
+        and statement.command in ("INSERT", "MERGE")
+        and targets[0].verb in _MERGING
+    ):
         unit.writes += 1
         if result := run_exactly(unit.connection, statement, values, targets[0].name):
             return result
@@ -84,6 +101,16 @@ def _is_refused(unit: Unit, target: Written, targets: Sequence[Written]) -> bool
     return len(targets) > 1 and not target.write.nested
 
 
+def _refused_in_triggers(unit: Unit, statement: Statement, targets: Sequence[Written]) -> set[Name]:
+    """The watched tables that a client's own triggers would upsert or merge into."""
+    hazards = unit.engine.hazards
+    if not hazards.databases_with_triggers:
+        return set()
+    owners = resolve_writes(unit.session, statement)[:1] if statement.command == "CREATE TRIGGER" else targets
+    names = {(each.name.key[0], name) for each in owners for name in hazards.merged_by_triggers(each.name)}
+    return {table for table in unit.structure.log_at if (table.key[0], table.key[2]) in names} if names else set()
+
+
 def _write_unseen(unit: Unit, statement: Statement, values: Values, tables: set[Name]) -> Result:
     """The general route: run with the triggers off, and have the readers assume that anything changed."""
     unit.exclude_writers(tables)
@@ -91,7 +118,7 @@ def _write_unseen(unit: Unit, statement: Statement, values: Values, tables: set[
         for table in tables:
             stack.enter_context(without_triggers(unit, table))
         result = run_plainly(unit.connection, statement, values)
-    if statement.command != "PREPARE":
+    if statement.command not in ("PREPARE", "CREATE TRIGGER"):
         for table in tables:
             mark_reset(unit, unit.structure.log_at[table])
     return result

@@ -1,0 +1,55 @@
+"""What a query depends on that DuckDB's tree of it does not show: user types, and generated columns."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from millpond_dialect.quoting import fold
+from millpond_dialect.tokens import tokenize
+from millpond_engine.analysis import analyze, table_columns
+from millpond_engine.catalog.model import RoutineSource, TableSource
+from millpond_engine.catalog.tables import entries_on
+from millpond_engine.names import TEMP_DATABASE, Name
+
+if TYPE_CHECKING:
+    from millpond_engine.session import Session
+
+_TYPES = "SELECT database_name, schema_name, type_name FROM system.main.duckdb_types() WHERE NOT internal ORDER BY ALL"
+# Settings that a session may change decide what these mean.
+_SETTING_TOKENS = frozenset({"/", "//", "%", "~", "zone", "timestamptz", "timetz", "to_timestamp", "make_timestamptz"})
+
+
+def user_types(session: Session, names: frozenset[str]) -> Iterator[RoutineSource]:
+    """Those that have one of these names, in any schema."""
+    if names.isdisjoint(session.engine.hazards.types):
+        return
+    for row in session.connection.execute(_TYPES).fetchall():
+        name = Name(*row)
+        if name.key[2] in names and name.key[0] != TEMP_DATABASE:
+            yield RoutineSource(name, "type", str(session.connection.sqltype(name.sql)))
+
+
+def generated_obstacles(session: Session, source: TableSource) -> tuple[str | None, str | None]:
+    """Why a generated column that is read can change unseen, and why it cannot be logged; each None if there is none.
+
+    A trigger computes such a column in the session of whoever writes the row.
+    """
+    if not session.engine.hazards.may_have_generated_columns(source.name):
+        return None, None
+    rows = entries_on(session.connection, source.name, "duckdb_columns", "column_name, generation_expression")
+    expressions = {fold(name): expression for name, expression in rows if expression}
+    waiting = [fold(column.name) for column in source.columns if fold(column.name) in expressions]
+    if not waiting:
+        return None, None
+    label, used, keys = f"generated column {waiting[0]} of {source.name.name}", set[str](), set[str]()
+    while waiting:
+        used.add(name := waiting.pop())
+        keys.update(token.folded for token in tokenize(expressions[name]))
+        waiting.extend(keys.intersection(expressions) - used)
+    selected = ", ".join(expressions[name] for name in used)
+    analysis = analyze(session.connection, f"SELECT {selected} FROM {source.name.sql}", skip_temporary=True)
+    if analysis.volatile or analysis.routines:
+        return label, label
+    zoned = {fold(each.name) for each in table_columns(session.connection, source.name) if "TIME ZONE" in each.type}
+    return None, f"{label}, which depends on session settings" if keys & (_SETTING_TOKENS | zoned) else None
