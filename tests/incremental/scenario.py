@@ -11,7 +11,7 @@ from tests.incremental.harness import assert_rows
 
 WARN, DROP, QUARANTINE = "", "ON VIOLATION DROP ROW", "ON VIOLATION QUARANTINE"
 MOST_ROWS = 200
-NOTHING_TO_GAIN = ("without GROUP BY", "without PARTITION BY", "reads no table")
+NOTHING_TO_GAIN = ("without PARTITION BY", "reads no table")
 
 
 @dataclass

@@ -8,19 +8,22 @@ import pytest
 from millpond_dialect.errors import SqlError
 
 SETUP = """
-    CREATE TABLE pet (pet INT, name TEXT, kind TEXT, kg DOUBLE, toys TEXT[], chip STRUCT(maker TEXT, year INT), notes JSON);
+    CREATE TABLE pet (pet INT, name TEXT, kind TEXT, kg DOUBLE, toys TEXT[],
+        chip STRUCT(maker TEXT, year INT), notes JSON);
     CREATE TABLE visit (pet INT, day DATE, fee DECIMAL(8, 2));
     CREATE TABLE tag (pet INT, tag TEXT COLLATE NOCASE);
     CREATE VIEW cats AS FROM pet WHERE kind = 'cat';
     CREATE MACRO doubled(x) AS 2 * x;
     INSERT INTO pet VALUES (1, 'Ash', 'cat', 4.5, ['ball', 'cord'], {maker: 'p', year: 2020}, '{"a": 1}'),
         (2, 'bo', 'dog', 20, [], {maker: NULL, year: 2021}, '{"b": "x"}'), (3, 'Cy', 'cat', NULL, NULL, NULL, NULL);
-    INSERT INTO visit VALUES (1, '2026-01-05', 10), (1, '2026-01-20', 25.5), (2, '2026-02-01', 40), (2, '2026-02-01', 40);
+    INSERT INTO visit VALUES (1, '2026-01-05', 10), (1, '2026-01-20', 25.5),
+        (2, '2026-02-01', 40), (2, '2026-02-01', 40);
     INSERT INTO tag VALUES (1, 'CAT'), (2, 'old')
 """
 STEPS = [
     """INSERT INTO pet VALUES (4, 'Di', 'eel', 0.5, ['rock'], {maker: 'q', year: NULL}, '{"a": [2]}');
-       INSERT INTO visit VALUES (4, '2026-03-01', 17.1), (1, '2026-03-09', 11), (NULL, NULL, 5), (9, '2026-01-05', NULL);
+       INSERT INTO visit VALUES (4, '2026-03-01', 17.1), (1, '2026-03-09', 11),
+           (NULL, NULL, 5), (9, '2026-01-05', NULL);
        INSERT INTO tag VALUES (NULL, 'Dog'), (4, 'eel')""",
     """UPDATE pet SET kind = 'dog', toys = ['bone'], kg = 7 WHERE pet = 1; DELETE FROM pet WHERE pet = 2;
        DELETE FROM visit WHERE pet IS NULL OR fee = 25.5; UPDATE visit SET pet = 3 WHERE pet = 2;
@@ -39,7 +42,6 @@ REFUSED = {
     "SELECT row_number() OVER (PARTITION BY kind) FROM pet": r"row_number\(\) without ORDER BY",
     "SELECT sum(kg) OVER (PARTITION BY kind ROWS 1 PRECEDING) FROM pet": "ROWS frame without ORDER BY",
     "SELECT rank() OVER (ORDER BY kg) FROM pet": "window function without PARTITION BY",
-    "SELECT median(kg) FROM pet": r"median\(\) without GROUP BY",
     "SELECT DISTINCT ON (kind) name FROM pet": "DISTINCT ON without an ORDER BY",
     "SELECT DISTINCT kind FROM pet ORDER BY kg": "does not group by or select",
     "FROM pet POSITIONAL JOIN visit": "POSITIONAL join",

@@ -1,5 +1,6 @@
 """Putting operators together, so that filters sit close to the tables and references to outer queries on top."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
@@ -143,14 +144,13 @@ def distinct_keys(left: Operator, right: Operator, conditions: Conditions) -> Op
 
 
 def aggregate(operator: Operator, keys: Columns, calls: Sequence[Call] = ()) -> Operator:
-    result = Aggregate((operator,), (*keys, *(call.column for call in calls)), keys, tuple(calls))
-    return replace(result, inputs=(rereadable(operator),)) if result.starts_over() else result
+    return Aggregate((operator,), (*keys, *(call.column for call in calls)), keys, tuple(calls))
 
 
 def origin(operator: Operator) -> tuple[Operator, bool]:
     """What lies beneath any filters and projections, and whether there was a filter."""
     filtered = False
-    while type(operator) in (Filter, Project):
+    while type(operator) in (Filter, Project, Unnest):
         filtered |= isinstance(operator, Filter)
         operator = operator.inputs[0]
     return operator, filtered
@@ -162,3 +162,15 @@ def rereadable(operator: Operator) -> Operator:
     if isinstance(below, Staged) or not (below.inputs or filtered):
         return operator
     return Stored((operator,), operator.columns)
+
+
+def prune(root: Operator, outputs: Iterable[str]) -> None:
+    """Takes from every operator the columns that nothing above it reads."""
+    operators = bottom_up(root)
+    outer = {each: each.outer for each in operators}  # which must be worked out while all columns are there
+    needed: dict[Operator, set[str]] = defaultdict(set, {root: set(outputs)})
+    for operator in reversed(operators):
+        operator.prune(needed[operator])
+        wanted = operator.uses().union(operator.names, *(outer[each] for each in operator.inputs))
+        for each in operator.inputs:
+            needed[each] |= wanted

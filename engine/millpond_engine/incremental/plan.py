@@ -1,31 +1,25 @@
 """Compiling a query into a plan, and running the plan."""
 
 import hashlib
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import duckdb
 from duckdb import DuckDBPyConnection
 
-from millpond_dialect.quoting import fold
 from millpond_engine.analysis import tree
 from millpond_engine.errors import translate
-from millpond_engine.incremental import algebra
-from millpond_engine.incremental.binding import syntax
-from millpond_engine.incremental.binding.context import Context, Relation
-from millpond_engine.incremental.binding.queries import bind_query
+from millpond_engine.incremental import algebra, limits
+from millpond_engine.incremental.binding.context import Relation
+from millpond_engine.incremental.binding.statement import bind
 from millpond_engine.incremental.interface import Applied, Delta, Target, Unsupported
 from millpond_engine.incremental.operators.base import Operator, bottom_up
 from millpond_engine.incremental.operators.linear import Scan
 from millpond_engine.incremental.operators.staged import Staged, Stored
 from millpond_engine.incremental.run import Run
 from millpond_engine.incremental.sink import Sink
-from millpond_engine.incremental.sql import alike, names, select
+from millpond_engine.incremental.sql import names
 from millpond_engine.names import Name
-
-# A query that reads each of a chain of CTEs twice doubles in size with each.
-_MOST_OPERATORS = 5000
 
 
 @dataclass(frozen=True)
@@ -43,15 +37,15 @@ class Plan:
 def compile_plan(connection: DuckDBPyConnection, query: str, target: Target) -> Plan:
     """`query` has no plain views or macros, and gives each table's full name. Nothing is created."""
     try:
-        _check_target(connection, target)
-        sink = _sink(_bind(connection, query), target)
+        limits.check_target(connection, target)
+        sink = _sink(bind(connection, query), target)
     except (duckdb.ProgrammingError, duckdb.NotSupportedError, duckdb.DataError) as error:
         raise Unsupported(f"a query that cannot be taken apart ({translate(error).message.splitlines()[0]})") from error
     except (tree.TooDeep, RecursionError) as error:
         raise Unsupported("a query that is nested too deeply") from error
     operators = bottom_up(sink.root)
     staged = [each for each in operators if isinstance(each, Staged) and each.tables and not each.outer]
-    _check_worth(sink.root)
+    limits.check_gain(sink.root)
     for number, each in enumerate(staged):
         each.stage = target.stage_prefix.sibling(f"{target.stage_prefix.name}_{number}")
     texts = [*(each.table + each.contents() for each in staged), sink.query()]
@@ -80,8 +74,8 @@ def apply_changes(
 
     With `cautious`, it raises Unsupported, before any change, rather than risk an error that the query would not meet.
     """
-    if cautious:
-        _check_caution(plan.operators, deltas)
+    if cautious and any(each.may_fail(deltas) for each in plan.operators if not each.outer):
+        raise Unsupported("a join condition that could fail, in a transaction that has changed both sides")
     run = Run(connection, deltas, cautious=cautious)
     for each in plan.operators:
         if each.stored:
@@ -91,76 +85,12 @@ def apply_changes(
     return applied
 
 
-def _bind(connection: DuckDBPyConnection, query: str) -> Relation:
-    root = tree.parse(connection, query)
-    if root is None:
-        raise Unsupported("a statement other than SELECT")
-    syntax.without_positions(root)
-    context = Context(connection, bind_query, root)
-    relation = bind_query(context, root, None, {})
-    if relation.operator.outer:
-        raise Unsupported("a reference to a column that its query does not group by or select")
-    sizes: dict[Operator, int] = {}
-    for each in bottom_up(relation.operator):
-        sizes[each] = 1 + sum(map(sizes.__getitem__, each.inputs))
-    if sizes[relation.operator] > _MOST_OPERATORS:
-        raise Unsupported("a query that is too large")
-    # DuckDB has the last word on what the query returns.
-    expected = context.describe(query)
-    actual = context.describe(select(names(relation.outputs), relation.operator.rows()))
-    if len(expected) != len(actual) or not all(map(alike, expected, actual)):
-        raise Unsupported("an expression whose type depends on its place in the query")
-    return relation
-
-
 def _sink(relation: Relation, target: Target) -> Sink:
     root = relation.operator
     if relation.order and not isinstance(algebra.origin(root)[0], Staged):
         root = Stored((root,), root.columns)
-    needed: dict[Operator, set[str]] = defaultdict(set)
-    needed[root].update(names(relation.outputs), relation.order.columns if relation.order else ())
-    operators = bottom_up(root)
-    outer = {each: each.outer for each in operators}
-    for operator in reversed(operators):
-        operator.prune(needed[operator])
-        wanted = operator.uses().union(operator.names, *(outer[each] for each in operator.inputs))
-        for each in operator.inputs:
-            needed[each] |= wanted
+    algebra.prune(root, [*names(relation.outputs), *(relation.order.columns if relation.order else ())])
     return Sink(root, relation.outputs, relation.order, target)
-
-
-def _check_target(connection: DuckDBPyConnection, target: Target) -> None:
-    if tree.scalar(connection, "current_setting('default_collation')"):
-        raise Unsupported("the setting default_collation")
-    if any(fold(column.name) == "rowid" for column in target.columns):
-        raise Unsupported("a column named rowid")
-    for expectation in target.expectations:
-        parsed = tree.parse(connection, f"SELECT ({expectation.expression})")
-        if parsed is None or tree.contains(parsed, "SUBQUERY"):
-            raise Unsupported("an expectation with a subquery")
-
-
-def _check_worth(root: Operator) -> None:
-    """Refuses a plan in which every change to any table makes some operator read that whole table again."""
-    reasons = ["a query that reads no table"]
-
-    def gains(operator: Operator) -> bool:
-        reason = operator.starts_over() if isinstance(operator, Staged) and not operator.outer else None
-        if reason and not any(isinstance(each, Staged) for each in bottom_up(operator)[:-1]):
-            reasons.append(reason)
-            return False
-        return isinstance(operator, Scan) or any(map(gains, operator.inputs))
-
-    if not gains(root):
-        raise Unsupported(reasons[-1])
-
-
-def _check_caution(operators: Sequence[Operator], deltas: Mapping[Name, Delta]) -> None:
-    for operator in operators:
-        sides = operator.inputs[0].inputs if operator.stored else operator.inputs
-        changed = sum(not each.tables.isdisjoint(deltas) for each in sides)
-        if changed > 1 and not all(each.harmless for each in operator.crossing()):
-            raise Unsupported("a join condition that could fail, in a transaction that has changed both sides")
 
 
 def _logged_columns(operators: Sequence[Operator]) -> dict[Name, tuple[str, ...]]:

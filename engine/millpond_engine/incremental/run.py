@@ -53,11 +53,11 @@ class Run:
             self._known[operator] = changes
         return self._known[operator]
 
-    def held(self, operator: Changing) -> Changes | None:
-        """The same in a table, for a reader that needs them twice, or whose plan depends on their number."""
+    def held(self, operator: Changing, *, net: bool = False) -> Changes | None:
+        """The same, cheap to read twice, and without noise. With `net`, no rows cancel out."""
         changes = self.changes(operator)
-        if changes and (changes.noisy or not changes.held):
-            self._known[operator] = self._settle(changes, operator.columns)
+        if changes and (net or changes.noisy or not changes.held):
+            self._known[operator] = self._settle(replace(changes, noisy=net or changes.noisy), operator.columns)
         return self._known[operator]
 
     def quiet(self, operator: Changing) -> Changes | None:

@@ -38,6 +38,7 @@ SELECT pet, percentile_cont(0.5) WITHIN GROUP (ORDER BY fee), histogram(fee), fi
 SELECT pet, list_sort(list(fee)), list_sort(array_agg(DISTINCT day), 'DESC') FROM visit GROUP BY pet
 SELECT count(DISTINCT pet), count(DISTINCT day) FILTER (fee > 15), sum(fee), avg(DISTINCT fee) FROM visit
 SELECT median(fee) FROM visit WHERE pet < 3
+SELECT median(kg), count(*), string_agg(name, ',' ORDER BY pet), arg_max(name, pet) FROM pet
 SELECT 1 FROM visit HAVING count(*) > 4
 SELECT date_trunc('month', day) AS month, year(day) + 1, sum(fee) FROM visit GROUP BY 1, year(day)
 SELECT pet % 2, day, grouping(pet % 2, day), sum(fee), count(pet) FROM visit GROUP BY GROUPING SETS ((pet % 2), (day), (), ())
@@ -95,6 +96,7 @@ SELECT name FROM pet ORDER BY kg DESC NULLS FIRST, pet
 SELECT -pet AS pet, count(*) FROM visit GROUP BY 1 ORDER BY pet
 SELECT pet FROM visit GROUP BY pet ORDER BY sum(fee), 1
 SELECT DISTINCT pet FROM visit ORDER BY -pet
+SELECT 2 AS two, fee FROM visit ORDER BY two, fee::DECIMAL(9, 2)
 SELECT fee, day FROM visit ORDER BY ALL DESC LIMIT 3 OFFSET 1
 SELECT pet FROM visit UNION SELECT pet FROM tag ORDER BY pet DESC LIMIT 2
 SELECT name AS t0_kg, kg AS t0_name FROM pet ORDER BY 1 COLLATE NOCASE, 2

@@ -27,7 +27,7 @@ def describe_calls(context: Context, nodes: Sequence[Node], *, grouped: bool) ->
     wholes = [context.expression(node) for node in nodes]
     columns = context.results(wholes, aggregates=True)
     calls = [_described(context, *each) for each in zip(nodes, wholes, columns, strict=True)]
-    return [replace(call, divides=_divides(call, calls, grouped)) for call in calls]
+    return [replace(call, divides=divides(call, calls, grouped=grouped)) for call in calls]
 
 
 def is_simple(node: Node) -> bool:
@@ -48,7 +48,7 @@ def _described(context: Context, node: Node, whole: Expression, column: Column) 
     return replace(call, sum_type=total.type) if _SUM_TYPE.fullmatch(total.type) else Call("avg", whole, column)
 
 
-def _divides(call: Call, calls: Sequence[Call], grouped: bool) -> bool:
+def divides(call: Call, calls: Sequence[Call], *, grouped: bool) -> bool:
     """DuckDB's optimizer turns an average into a division when there are no groups, or it can share the sum or count.
 
     The two ways can differ in the last bit.

@@ -11,9 +11,10 @@ from millpond_engine.analysis.resolution import columns_of as table_of
 from millpond_engine.analysis.tree import Node
 from millpond_engine.incremental.binding import hazards, syntax
 from millpond_engine.incremental.binding.scope import Field, Scope
+from millpond_engine.incremental.exact import is_loose, twin_key
 from millpond_engine.incremental.interface import Unsupported
 from millpond_engine.incremental.operators.base import Operator
-from millpond_engine.incremental.sql import Columns, Expression, cast, columns_of, select
+from millpond_engine.incremental.sql import Columns, Expression, cast, columns_of, expression, select
 from millpond_engine.names import Column
 
 
@@ -56,6 +57,14 @@ class Context:
 
     def boolean(self) -> Column:
         return self.add(Column("", "BOOLEAN"))
+
+    def integer(self) -> Column:
+        return self.add(Column("", "BIGINT"))
+
+    def twins(self, columns: Columns) -> dict[Column, Expression]:
+        """New columns that, with the given ones, tell apart values that are equal but not the same."""
+        keys = [expression(twin_key(column.name, column), column) for column in columns if is_loose(column)]
+        return dict(zip(self.results(keys), keys, strict=True))
 
     def expression(self, node: Node) -> Expression:
         """A resolved tree as SQL."""

@@ -7,8 +7,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from millpond_engine.incremental import algebra
+from millpond_engine.incremental.binding.calls import divides
 from millpond_engine.incremental.binding.context import Context
-from millpond_engine.incremental.exact import is_loose, twin_key
 from millpond_engine.incremental.operators.accumulators import Call
 from millpond_engine.incremental.operators.aggregate import Aggregate
 from millpond_engine.incremental.operators.base import Operator
@@ -19,7 +19,6 @@ from millpond_engine.incremental.operators.plain import Lateral
 from millpond_engine.incremental.operators.recompute import Dependent
 from millpond_engine.incremental.operators.staged import Stored
 from millpond_engine.incremental.sql import Columns, Expression, all_of, columns_of, expression
-from millpond_engine.names import Column
 
 
 @dataclass(frozen=True)
@@ -55,7 +54,8 @@ def accumulated(context: Context, rows: Operator, core: Aggregate) -> Operator:
     matched = algebra.extend(algebra.where(algebra.join(domain.values, source), conditions), {real: expression("true")})
     branches = tuple({column.name: column for column in each.columns} for each in (matched, domain.values))
     padded = Union((matched, domain.values), matched.columns, branches)
-    calls = [_only_where(call, expression(real.name, real)) for call in core.calls]
+    calls = [replace(call, divides=divides(call, core.calls, grouped=True)) for call in core.calls]
+    calls = [_only_where(call, expression(real.name, real)) for call in calls]
     return _join_back(context, rows, domain, algebra.aggregate(padded, domain.keys, calls))
 
 
@@ -106,11 +106,10 @@ def _domain(context: Context, rows: Operator, referred: frozenset[str]) -> _Doma
     if not plain:
         return _Domain(one_row(), (), ())
     # A subquery may well give different results for values that are equal but not the same.
-    exact = [expression(twin_key(column.name, column), column) for column in plain if is_loose(column)]
-    extra: dict[Column, Expression] = dict(zip(context.results(exact), exact, strict=True))
+    extra = context.twins(plain)
     keys = (*plain, *extra)
     values = algebra.aggregate(algebra.extend(algebra.share(rows), extra), keys)
-    return _Domain(values, keys, (*(expression(column.name, column) for column in plain), *exact))
+    return _Domain(values, keys, (*(expression(column.name, column) for column in plain), *extra.values()))
 
 
 def _join_back(context: Context, rows: Operator, domain: _Domain, results: Operator) -> Operator:

@@ -11,8 +11,10 @@ from millpond_engine.incremental.binding.calls import describe_calls, function_o
 from millpond_engine.incremental.binding.context import Context
 from millpond_engine.incremental.exact import is_loose
 from millpond_engine.incremental.interface import Unsupported
+from millpond_engine.incremental.operators.accumulators import accumulates, row_count
 from millpond_engine.incremental.operators.base import Operator
-from millpond_engine.incremental.operators.linear import Union
+from millpond_engine.incremental.operators.linear import Union, Unnest
+from millpond_engine.incremental.operators.staged import Staged
 from millpond_engine.incremental.sql import Columns, expression
 from millpond_engine.names import Column
 
@@ -26,7 +28,7 @@ def group(builder: Builder, groups: Sequence[Node], sets: Sequence[Sequence[int]
     keys: Known = list(zip(groups, builder.compute(groups), strict=True))
     found = outermost(users, syntax.is_aggregate)
     nodes = [each for each in found if each["class"] == "FUNCTION"]
-    flags = [(each, builder.context.add(Column("", "BIGINT"))) for each in found if each["class"] != "FUNCTION"]
+    flags = [(each, builder.context.integer()) for each in found if each["class"] != "FUNCTION"]
     if any((read := builder.context.reads(each)) and read.isdisjoint(builder.operator.names) for each in nodes):
         raise Unsupported("an aggregate of an outer query's columns")
     calls = _with_distinct_arguments(builder, [builder.without_subqueries(each) for each in nodes])
@@ -34,7 +36,7 @@ def group(builder: Builder, groups: Sequence[Node], sets: Sequence[Sequence[int]
     branches, results = [], []
     for chosen in sets:
         columns = tuple(dict.fromkeys(keys[index][1] for index in chosen))
-        grouped, values = _aggregate(builder.context, source, columns, calls)
+        grouped, values = _aggregate(builder.context, source, columns, calls, grouped=bool(keys))
         constants = {column: expression(_grouping(node, keys, columns)) for node, column in flags}
         branches.append(algebra.extend(grouped, constants))
         results.append(values)
@@ -78,13 +80,25 @@ def _with_distinct_arguments(builder: Builder, nodes: list[Node]) -> list[Node]:
     return result
 
 
-def _aggregate(context: Context, source: Operator, keys: Columns, nodes: list[Node]) -> tuple[Operator, list[Column]]:
+def _aggregate(
+    context: Context, source: Operator, keys: Columns, nodes: list[Node], *, grouped: bool
+) -> tuple[Operator, list[Column]]:
     """`count(DISTINCT x)` counts the rows of a stage of the distinct pairs of key and x, put beside the rest."""
     arguments = list(dict.fromkeys(context.columns[node["of"]] for node in nodes if "of" in node))
     if arguments:
         source, nodes = _beside_distinct(context, algebra.share(source), keys, arguments, nodes)
-    calls = describe_calls(context, nodes, grouped=bool(keys))
+    calls = describe_calls(context, nodes, grouped=grouped)
+    if not (keys or source.outer or all(map(accumulates, calls)) or isinstance(algebra.origin(source)[0], Staged)):
+        source = _counted(context, source, frozenset().union(*(call.uses for call in calls)))
     return algebra.aggregate(source, keys, calls), [call.column for call in calls]
+
+
+def _counted(context: Context, source: Operator, used: frozenset[str]) -> Operator:
+    """The same values, from a stage of the distinct ones and their numbers, for an aggregate that must see them all."""
+    plain = tuple(column for column in source.columns if column.name in used)
+    twins, total, copy = context.twins(plain), context.integer(), context.integer()
+    counted = algebra.aggregate(algebra.extend(source, twins), (*plain, *twins), [row_count(total)])
+    return Unnest((counted,), (*plain, copy), (expression(f"unnest(range({total.name}))", total),), (copy,))
 
 
 def _beside_distinct(

@@ -67,7 +67,7 @@ class Resolver:
     def _position(self, node: Node, _: Parameters) -> Node:
         if not 0 < node["index"] <= len(self.scope.fields):
             raise Unsupported("a positional reference to an outer query")
-        return self.scope.fields[node["index"] - 1].value
+        return self.scope.fields[int(node["index"]) - 1].value
 
     def _lambda(self, node: Node, parameters: Parameters) -> Node:
         if node["syntax_type"] != "SINGLE_ARROW":  # which is JSON's operator

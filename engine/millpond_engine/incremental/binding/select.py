@@ -59,7 +59,8 @@ class _Select:
         outputs = self.builder.compute(self.pending["items"])
         if self.distinct and not self.pending["distinct"]:
             self.builder.operator = algebra.aggregate(self.builder.operator, tuple(dict.fromkeys(outputs)))
-        self._replace(list(zip(self.pending["items"], outputs, strict=True)))
+        computed = zip(self.pending["items"], outputs, strict=True)
+        self._replace([(node, column) for node, column in computed if node["class"] != "CONSTANT"])
         order = ordering.order_of(self.builder.compute(self.pending["order"]), self.suffixes)
         if self.pending["distinct"]:
             self._distinct_on(order)

@@ -7,7 +7,7 @@ from millpond_engine.analysis.tree import Node
 from millpond_engine.incremental import algebra
 from millpond_engine.incremental.binding import domains, syntax
 from millpond_engine.incremental.binding.context import Context, Relation
-from millpond_engine.incremental.operators.accumulators import Call, accumulates
+from millpond_engine.incremental.operators.accumulators import accumulates, row_count
 from millpond_engine.incremental.operators.aggregate import Aggregate
 from millpond_engine.incremental.operators.base import Operator
 from millpond_engine.incremental.operators.linear import Project
@@ -70,8 +70,8 @@ def exists(context: Context, rows: Operator, body: Operator) -> Attached:
         return _evaluated(context, rows, body, Expression("EXISTS ", frozenset()), (), column)
     if conditions:
         return algebra.mark(rows, source, conditions, column), column
-    total = context.add(Column("", "BIGINT"))
-    counted = algebra.aggregate(source, (), [Call("count", expression("count(*)"), total, expression("1"))])
+    total = context.integer()
+    counted = algebra.aggregate(source, (), [row_count(total)])
     answer = algebra.extend(counted, {column: expression(f"({total.name} > 0)", total)})
     return algebra.join(rows, answer), column
 

@@ -31,7 +31,7 @@ def add_windows(builder: Builder, users: Sequence[Node]) -> Known:
 
 
 def keep_first(builder: Builder, keys: Columns, order: Expression) -> None:
-    place = builder.context.add(Column("", "BIGINT"))
+    place = builder.context.integer()
     call = f"row_number() OVER (PARTITION BY {', '.join(names(keys))} ORDER BY {order.sql})"
     _add(builder, keys, {place: Expression(call, order.columns.union(names(keys)))}, "DISTINCT ON")
     builder.operator = algebra.where(builder.operator, [expression(f"({place.name} = 1)", place)])

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from millpond_engine.incremental.sql import Expression, columns_of
+from millpond_engine.incremental.sql import Expression, columns_of, expression
 from millpond_engine.names import WEIGHT, Column
 
 _ADDED, _REMOVED = f"FILTER ({WEIGHT} > 0)", f"FILTER ({WEIGHT} < 0)"
@@ -68,6 +68,10 @@ def _extreme(initial: str, function: str) -> Part:
 
 ROW_COUNT = exact_total("count(*)")
 Keep = Callable[[Part], str]
+
+
+def row_count(column: Column) -> Call:
+    return Call("count", expression("count(*)"), column, expression("1"))
 
 
 def accumulates(call: Call) -> bool:

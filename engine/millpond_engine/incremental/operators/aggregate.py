@@ -51,9 +51,6 @@ class Aggregate(Staged):
         exception = ", and recompute a group only if a removed row demands it" if self._staleness() else ""
         return f"Add the changes to the stored totals of each group{exception}"
 
-    def starts_over(self) -> str | None:
-        return f"{self._recomputed()} without GROUP BY" if self._recomputed() and not self.keys else None
-
     def key(self) -> frozenset[str] | None:
         keys = frozenset(names(self.keys))
         return keys if keys <= set(self.names) else None

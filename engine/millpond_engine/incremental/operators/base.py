@@ -1,12 +1,12 @@
 """What all operators share."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
 from millpond_engine.incremental.run import Changes, Run
-from millpond_engine.incremental.sql import Columns, Conditions, all_of, names, select
+from millpond_engine.incremental.sql import Columns, Conditions, Expression, all_of, names, select
 from millpond_engine.names import WEIGHT, Name
 
 
@@ -70,9 +70,12 @@ class Operator:
         """A line for EXPLAIN."""
         return None
 
-    def crossing(self) -> Conditions:
-        """The conditions that `changes` may try on a removed row of one input and an added row of another."""
-        return ()
+    def may_fail(self, changed: Collection[Name]) -> bool:
+        """Whether `changes` may try a condition that can raise on a removed row and an added one together."""
+        return False
+
+    def reads(self, tables: Collection[Name]) -> bool:
+        return not self.tables.isdisjoint(tables)
 
     def prune(self, needed: set[str]) -> None:
         self.columns = tuple(column for column in self.columns if column.name in needed)
@@ -152,6 +155,12 @@ def equalities(conditions: Conditions, first: Sequence[str], second: Sequence[st
     """The pairs of a column among `first` and one among `second` that the conditions equate."""
     pairs = [each.equates for each in conditions if each.equates]
     return [(a, b) for pair in pairs for a, b in (pair, pair[::-1]) if a in first and b in second]
+
+
+def crosses(inputs: Sequence[Operator], conditions: Iterable[Expression], changed: Collection[Name]) -> bool:
+    """`may_fail` for an operator that compares its first input with the others."""
+    first, *others = (each.reads(changed) for each in inputs)
+    return first and any(others) and not all(each.harmless for each in conditions)
 
 
 def bottom_up(root: Operator) -> list[Operator]:

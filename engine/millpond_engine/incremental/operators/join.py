@@ -3,11 +3,11 @@
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 
-from millpond_engine.incremental.operators.base import Keys, Operator, equalities
+from millpond_engine.incremental.operators.base import Keys, Operator, crosses, equalities
 from millpond_engine.incremental.operators.linear import Generated
 from millpond_engine.incremental.run import Changes, Run
 from millpond_engine.incremental.sql import Conditions, Expression, all_of, columns_of, select, union_all
-from millpond_engine.names import WEIGHT, Column
+from millpond_engine.names import WEIGHT, Column, Name
 
 
 @dataclass(eq=False)
@@ -20,14 +20,14 @@ class Join(Operator):
     def uses(self) -> frozenset[str]:
         return columns_of(self.conditions)
 
-    def crossing(self) -> Conditions:
-        return self.conditions
+    def may_fail(self, changed: Collection[Name]) -> bool:
+        return crosses([each for each in self.inputs if each.reads(changed)] or self.inputs, self.conditions, changed)
 
     def describe(self) -> str:
         return f"Join the changes of each of {len(self.inputs)} inputs to the others"
 
     def changes(self, run: Run) -> Changes | None:
-        changed = {each: changes.relation for each in self.inputs if (changes := run.held(each))}
+        changed = {each: changes.relation for each in self.inputs if (changes := self._changes_of(run, each))}
         if not changed:
             return None
         if len(changed) == 1 or len(changed) == len(self.inputs) or not self._connected(changed):
@@ -37,6 +37,10 @@ class Join(Operator):
         rest = tuple(each for each in self.conditions if each not in core.conditions)
         others = tuple(each for each in self.inputs if each not in changed)
         return Join((core, *others), self.columns, rest).changes(run)
+
+    def _changes_of(self, run: Run, operator: Operator) -> Changes | None:
+        """A change to a single row, such as a scalar subquery's, meets every other row, so it must be a real one."""
+        return run.held(operator, net=operator.key() == frozenset() and not operator.stored)
 
     def _terms(self, changed: Mapping[Operator, str]) -> str:
         order = list(changed)
@@ -85,12 +89,8 @@ class Join(Operator):
             spread = replace(keys, sources={**spread.moved(equal).sources, **spread.sources})
         nested = {each: each.among(spread.within(each)) for each in self.inputs if not _is_one_scan(each)}
         # As an input the keys tell DuckDB how few rows to expect, which a semi join does not.
-        sources = [f"k{n}" for n in range(len(keys.sources))]
-        listed = Generated(
-            (),
-            tuple(Column(each, "") for each in sources),
-            Expression(f"(SELECT DISTINCT * FROM {keys.table})", frozenset()),
-        )
+        values = Expression(f"(SELECT DISTINCT * FROM {keys.table})", frozenset())
+        listed = Generated((), tuple(Column(f"k{n}", "") for n in range(len(keys.sources))), values)
         inputs = (*(nested.get(each, each) for each in self.inputs), listed)
         return Join(inputs, self.columns, (*self.conditions, Expression(keys.condition, frozenset(keys.sources))))
 

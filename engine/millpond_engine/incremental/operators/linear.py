@@ -85,7 +85,7 @@ class Filter(Linear):
 
 @dataclass(eq=False)
 class Project(Linear):
-    """Columns that are not `computed` are passed on. One that `is_lookup` has a subquery's result for each outer value."""
+    """Columns that are not `computed` are passed on. A lookup has a subquery's result for each outer value."""
 
     computed: dict[str, Expression]
     is_lookup: bool = field(default=False, kw_only=True)

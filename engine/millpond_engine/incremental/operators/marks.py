@@ -5,13 +5,14 @@ It keeps no state. A row's old number of matches is its new number less the weig
     Δmark(L, R) = mark(ΔL, old R) + mark(L, R) - mark(L, old R), where only the rows of L that match ΔR can differ
 """
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 from millpond_engine.incremental.exact import identity
-from millpond_engine.incremental.operators.base import Keys, Operator, equalities
+from millpond_engine.incremental.operators.base import Keys, Operator, crosses, equalities
 from millpond_engine.incremental.run import Changes, Run
 from millpond_engine.incremental.sql import Conditions, all_of, columns_of, group_by, names, select, union_all
-from millpond_engine.names import WEIGHT
+from millpond_engine.names import WEIGHT, Name
 
 
 @dataclass(frozen=True)
@@ -39,10 +40,10 @@ class Marks(Operator):
         return select([*self._passed(), *marks], self.inputs[0].rows(), f"WHERE {all_of(tests)}")
 
     def uses(self) -> frozenset[str]:
-        return columns_of(self.crossing())
+        return columns_of(each for probe in self.probes for each in probe.conditions)
 
-    def crossing(self) -> Conditions:
-        return tuple(each for probe in self.probes for each in probe.conditions)
+    def may_fail(self, changed: Collection[Name]) -> bool:
+        return any(crosses([self.inputs[0], right], probe.conditions, changed) for probe, right in self._probed())
 
     def describe(self) -> str:
         return "Count the matches of the rows that changed, or whose matches did"

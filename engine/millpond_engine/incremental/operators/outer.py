@@ -1,14 +1,15 @@
 """LEFT and FULL joins: the inner join, and the rows without a match, padded with NULLs."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 
-from millpond_engine.incremental.operators.base import Keys, Operator, equalities
+from millpond_engine.incremental.operators.base import Keys, Operator, crosses, equalities
 from millpond_engine.incremental.operators.join import Join
 from millpond_engine.incremental.operators.linear import Union
 from millpond_engine.incremental.operators.marks import Marks, Probe
 from millpond_engine.incremental.run import Changes, Run
 from millpond_engine.incremental.sql import UNCOUNTED, Conditions, all_of, columns_of, select
-from millpond_engine.names import WEIGHT
+from millpond_engine.names import WEIGHT, Name
 
 
 @dataclass(eq=False)
@@ -24,8 +25,8 @@ class OuterJoin(Operator):
     def uses(self) -> frozenset[str]:
         return columns_of(self.conditions)
 
-    def crossing(self) -> Conditions:
-        return self.conditions
+    def may_fail(self, changed: Collection[Name]) -> bool:
+        return crosses(self.inputs[:2], self.conditions, changed)
 
     def describe(self) -> str:
         return "Join the changes of each side of an outer join to the other, and pad the rows left without a match"

@@ -1,14 +1,15 @@
 """Recomputing by key: finds the keys that the changes touch, and replaces the stage's rows for just those."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field, replace
 
-from millpond_engine.incremental.operators.base import Keys, Operator, equalities
+from millpond_engine.incremental.operators.base import Keys, Operator, crosses, equalities
 from millpond_engine.incremental.operators.linear import Filter, Union
 from millpond_engine.incremental.operators.plain import Lateral, SetOperation, Window
 from millpond_engine.incremental.operators.staged import Staged
 from millpond_engine.incremental.run import Changes, Run
 from millpond_engine.incremental.sql import Columns, Conditions, all_of, group_by, names, select, union_all
+from millpond_engine.names import Name
 
 
 @dataclass(eq=False)
@@ -72,11 +73,15 @@ class Dependent(Recompute):
     def starts_over(self) -> None:
         return None
 
-    def crossing(self) -> Conditions:
-        return tuple(each for _, conditions in self._sources() for each in conditions)
+    def may_fail(self, changed: Collection[Name]) -> bool:
+        return any(crosses([self._domain, source], conditions, changed) for source, conditions in self._sources())
+
+    @property
+    def _domain(self) -> Operator:
+        return self.inputs[0].inputs[0]
 
     def _touched(self, run: Run) -> Iterator[str]:
-        domain = self.inputs[0].inputs[0]
+        domain = self._domain
         if changes := run.quiet(domain):
             yield changes.relation
         for source, conditions in self._sources():
@@ -92,7 +97,7 @@ class Dependent(Recompute):
             return replace(operator, inputs=tuple(inputs))
 
         body = rebuilt(self.inputs[0])
-        return replace(body, inputs=(self.inputs[0].inputs[0].among(keys), body.inputs[1]))
+        return replace(body, inputs=(self._domain.among(keys), body.inputs[1]))
 
     def _sources(self) -> Iterator[tuple[Operator, Conditions]]:
         """The largest parts of the subquery that do not refer to the domain, each with what its rows must meet."""

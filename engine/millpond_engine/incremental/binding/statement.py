@@ -1,0 +1,28 @@
+"""Binding a view's whole query, and checking the result against DuckDB's own binder."""
+
+from duckdb import DuckDBPyConnection
+
+from millpond_engine.analysis import tree
+from millpond_engine.incremental import limits
+from millpond_engine.incremental.binding import syntax
+from millpond_engine.incremental.binding.context import Context, Relation
+from millpond_engine.incremental.binding.queries import bind_query
+from millpond_engine.incremental.interface import Unsupported
+from millpond_engine.incremental.sql import alike, names, select
+
+
+def bind(connection: DuckDBPyConnection, query: str) -> Relation:
+    root = tree.parse(connection, query)
+    if root is None:
+        raise Unsupported("a statement other than SELECT")
+    syntax.without_positions(root)
+    context = Context(connection, bind_query, root)
+    relation = bind_query(context, root, None, {})
+    if relation.operator.outer:
+        raise Unsupported("a reference to a column that its query does not group by or select")
+    limits.check_size(relation.operator)
+    expected = context.describe(query)
+    actual = context.describe(select(names(relation.outputs), relation.operator.rows()))
+    if len(expected) != len(actual) or not all(map(alike, expected, actual)):
+        raise Unsupported("an expression whose type depends on its place in the query")
+    return relation
