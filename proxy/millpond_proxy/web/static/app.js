@@ -49,7 +49,11 @@ function scene() {
   const all = [...(nodes?.values() ?? [])];
   const [selected, focused] = [nodes?.get(choice.selected), nodes?.get(choice.focus)];
   const scope = focused ? lineageOf(focused) : new Set(all);
-  const matches = matching(all.filter((node) => scope.has(node)), choice.search, chosenStates());
+  const matches = matching(
+    all.filter((node) => scope.has(node)),
+    choice.search,
+    chosenStates(),
+  );
   const near = new Set(matches.flatMap((node) => [node, ...(node.view ? node.parents : node.children)]));
   return { selected, focused, scope, matches, shown: all.filter((node) => near.has(node) && scope.has(node)) };
 }
@@ -83,9 +87,15 @@ function render() {
   if (!nodes) return;
   const { selected, focused, scope, matches, shown } = scene();
   graph.draw(shown, matches, selected);
-  update(byId("states"), STATES.map((state) => stateButton(state, [...scope].filter((node) => node.status === state).length)));
+  update(
+    byId("states"),
+    STATES.map((state) => stateButton(state, [...scope].filter((node) => node.status === state).length)),
+  );
   showText("unfocus", focused && `Lineage of ${focused.name}`);
-  showText("empty", !shown.length && (nodes.size ? "Nothing matches." : "No views yet. CREATE MATERIALIZED VIEW makes the first."));
+  showText(
+    "empty",
+    !shown.length && (nodes.size ? "Nothing matches." : "No views yet. CREATE MATERIALIZED VIEW makes the first."),
+  );
   renderPanel(selected, choice.search ? matches : matches.filter((node) => node.view));
 }
 
@@ -98,7 +108,13 @@ function renderPanel(selected, listed) {
 function stateButton(state, count) {
   const isChosen = chosenStates().includes(state);
   const attributes = { class: `pill ${state}`, "data-key": state, "data-count": count, "aria-pressed": isChosen };
-  return html("button", { ...attributes, click: () => actions.toggleState(state) }, glyph(state), html("b", {}, `${count}`), state);
+  return html(
+    "button",
+    { ...attributes, click: () => actions.toggleState(state) },
+    glyph(state),
+    html("b", {}, `${count}`),
+    state,
+  );
 }
 
 function showText(id, text) {
@@ -107,7 +123,8 @@ function showText(id, text) {
 }
 
 function showTrouble(error) {
-  const cause = error instanceof TypeError || error instanceof DOMException ? "The server cannot be reached." : error?.message;
+  const cause =
+    error instanceof TypeError || error instanceof DOMException ? "The server cannot be reached." : error?.message;
   showText("trouble", error && `${cause} What is shown may be out of date; trying again.`);
   showText("live", error ? "Offline" : "Live");
   document.body.classList.toggle("offline", Boolean(error));

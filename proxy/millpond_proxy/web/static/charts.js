@@ -17,7 +17,12 @@ function frame(label, height, ticks, ...marks) {
     svg("path", { class: "rule", d: `M${AXIS} ${y}H${WIDTH}` }),
     svg("text", { x: AXIS - 6, y: y + 3.5 }, text),
   ]);
-  return svg("svg", { class: "chart", viewBox: `0 0 ${WIDTH} ${height}`, role: "img", "aria-label": label }, rules, marks);
+  return svg(
+    "svg",
+    { class: "chart", viewBox: `0 0 ${WIDTH} ${height}`, role: "img", "aria-label": label },
+    rules,
+    marks,
+  );
 }
 
 // The next of 1, 2, 5, 10, 20, ...
@@ -40,7 +45,11 @@ export function durationChart(runs) {
       !run.success && svg("path", { d: `M${x - 2.5} ${y - 9}l5 5m0-5l-5 5` }),
     );
   });
-  const ticks = [[top, duration(most)], [(top + bottom) / 2, duration(most / 2)], [bottom, "0"]];
+  const ticks = [
+    [top, duration(most)],
+    [(top + bottom) / 2, duration(most / 2)],
+    [bottom, "0"],
+  ];
   const legend = [...new Set(runs.map(outcomeOf))].map((outcome) => html("span", { class: `key ${outcome}` }, outcome));
   return html(
     "figure",
@@ -55,7 +64,9 @@ export function passRateChart(name, runs, tallies) {
   const [top, bottom] = [7, 41];
   const points = runs.flatMap((run, index) => {
     const tally = tallies.get(run.run_id);
-    return tally ? [{ run, tally, x: middleOf(runs, index), failing: (100 * tally.failed) / (tally.total_rows || 1) }] : [];
+    return tally
+      ? [{ run, tally, x: middleOf(runs, index), failing: (100 * tally.failed) / (tally.total_rows || 1) }]
+      : [];
   });
   const range = Math.min(roundUp(Math.max(1, ...points.map((point) => point.failing))), 100);
   const heightOf = (point) => top + (point.failing / range) * (bottom - top);
@@ -65,5 +76,14 @@ export function passRateChart(name, runs, tallies) {
     return svg("circle", { cx: point.x, cy: heightOf(point), r: 2 }, svg("title", {}, text));
   });
   const line = svg("polyline", { points: points.map((point) => `${point.x},${heightOf(point)}`).join(" ") });
-  return frame(`Pass rate of ${name}, by run`, bottom + 6, [[top, "100%"], [bottom, `${100 - range}%`]], line, dots);
+  return frame(
+    `Pass rate of ${name}, by run`,
+    bottom + 6,
+    [
+      [top, "100%"],
+      [bottom, `${100 - range}%`],
+    ],
+    line,
+    dots,
+  );
 }

@@ -30,7 +30,11 @@ function heading(node, isFocused, { select, toggleFocus }) {
     "div",
     { class: "heading" },
     html("h2", {}, node.name),
-    html("button", { "data-key": "close", "aria-label": "Back to the list", title: "Back (Esc)", click: () => select("") }, "×"),
+    html(
+      "button",
+      { "data-key": "close", "aria-label": "Back to the list", title: "Back (Esc)", click: () => select("") },
+      "×",
+    ),
     html("span", { class: `pill ${node.status}` }, glyph(node.status), node.view ? node.status : summary(node)),
     html("button", { "data-key": "focus", "aria-pressed": isFocused, click: toggleFocus }, "Focus on lineage"),
   );
@@ -38,7 +42,10 @@ function heading(node, isFocused, { select, toggleFocus }) {
 
 function problems(view) {
   const problem = (state, title, text) => text && html("p", { class: `problem ${state}` }, html("b", {}, title), text);
-  return [problem("failed", "The last run failed", view.last_error), problem("inactive", "Inactive", view.inactive_reason)];
+  return [
+    problem("failed", "The last run failed", view.last_error),
+    problem("inactive", "Inactive", view.inactive_reason),
+  ];
 }
 
 function nextRun(view) {
@@ -61,7 +68,11 @@ function facts(view, details) {
       : ["no", aside(`because of ${view.full_refresh_reason}`)],
   };
   const known = Object.entries(rows).filter(([, value]) => value);
-  return html("dl", {}, known.map(([label, value]) => [html("dt", {}, label), html("dd", {}, value)]));
+  return html(
+    "dl",
+    {},
+    known.map(([label, value]) => [html("dt", {}, label), html("dd", {}, value)]),
+  );
 }
 
 const durations = ({ runs }) => runs.length && section("Run durations", durationChart(runs));
@@ -70,7 +81,13 @@ const durations = ({ runs }) => runs.length && section("Run durations", duration
 function expectations(details) {
   const { tallies } = details;
   const current = tallies.filter((tally) => tally.run_id === tallies.at(-1).run_id);
-  return current.length && section("Expectation pass rates", current.map((latest) => expectation(latest, details)));
+  return (
+    current.length &&
+    section(
+      "Expectation pass rates",
+      current.map((latest) => expectation(latest, details)),
+    )
+  );
 }
 
 function expectation({ expectation_name: name, action, failed, total_rows: total }, details) {
@@ -97,7 +114,14 @@ function recentRuns({ runs }) {
     const change = run.success ? `+${whole(run.rows_added)} −${whole(run.rows_removed)}` : "";
     const why = present([run.trigger, run.error_message ?? run.reason]).join(" · ");
     const cells = [html("span", { class: `key ${outcomeOf(run)}` }, outcomeOf(run)), change, duration(run.duration_ms)];
-    return html("li", {}, [...cells, moment(run.started_at)].map((cell) => html("span", {}, cell)), html("small", {}, why));
+    return html(
+      "li",
+      {},
+      [...cells, moment(run.started_at)].map((cell) => html("span", {}, cell)),
+      html("small", {}, why),
+    );
   };
-  return runs.length && section("Latest runs", html("ol", { class: "runs" }, runs.slice(-RUNS_LISTED).reverse().map(row)));
+  return (
+    runs.length && section("Latest runs", html("ol", { class: "runs" }, runs.slice(-RUNS_LISTED).reverse().map(row)))
+  );
 }

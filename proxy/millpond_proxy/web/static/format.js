@@ -2,7 +2,12 @@
 
 import { html } from "./dom.js";
 
-const UNITS = [["d", 86400], ["h", 3600], ["min", 60], ["s", 1]];
+const UNITS = [
+  ["d", 86400],
+  ["h", 3600],
+  ["min", 60],
+  ["s", 1],
+];
 const COMPACT = new Intl.NumberFormat("en", { notation: "compact", maximumFractionDigits: 1 });
 const WHOLE = new Intl.NumberFormat("en");
 const DATE = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "medium" });
@@ -11,7 +16,8 @@ let serverAhead = 0;
 
 export const whole = (number) => WHOLE.format(number);
 export const dateTime = (at) => DATE.format(at);
-export const counted = (count, noun) => `${count < 1e4 ? whole(count) : COMPACT.format(count)} ${noun}${count === 1 ? "" : "s"}`;
+export const counted = (count, noun) =>
+  `${count < 1e4 ? whole(count) : COMPACT.format(count)} ${noun}${count === 1 ? "" : "s"}`;
 
 export function duration(milliseconds) {
   const [size, unit] = milliseconds < 1e3 ? [1, "ms"] : milliseconds < 12e4 ? [1e3, "s"] : [6e4, "min"];

@@ -15,7 +15,11 @@ const largest = (items, measure) => items.reduce((most, item) => Math.max(most, 
 export function layOut(nodes, sizeOf, aspect) {
   const parts = connectedParts(nodes).map((part) => layOutPart(part, sizeOf));
   const size = pack(parts, aspect);
-  return { ...size, boxes: new Map(parts.flatMap((part) => [...part.boxes])), edges: parts.flatMap((part) => part.edges) };
+  return {
+    ...size,
+    boxes: new Map(parts.flatMap((part) => [...part.boxes])),
+    edges: parts.flatMap((part) => part.edges),
+  };
 }
 
 function connectedParts(nodes) {
@@ -36,7 +40,10 @@ function rank(part) {
   const depth = (node) => {
     if (!ranks.has(node)) {
       ranks.set(node, 0); // attached databases can close a cycle
-      ranks.set(node, largest(within(node.parents), (parent) => depth(parent) + 1));
+      ranks.set(
+        node,
+        largest(within(node.parents), (parent) => depth(parent) + 1),
+      );
     }
     return ranks.get(node);
   };
@@ -79,7 +86,11 @@ function link(before, after) {
 
 // Sweeps to and fro, moving each slot towards its neighbours. The last sweeps keep the order and only straighten.
 function arrange(columns) {
-  for (const column of columns) settle(column, column.map(() => 0));
+  for (const column of columns)
+    settle(
+      column,
+      column.map(() => 0),
+    );
   for (let sweep = 0; sweep < SWEEPS + 2; sweep++) {
     for (const column of sweep % 2 ? columns.toReversed() : columns) {
       for (const slot of column) {
@@ -87,7 +98,10 @@ function arrange(columns) {
         slot.wanted = near.length ? mean(near) : slot.y;
       }
       if (sweep < SWEEPS) column.sort((a, b) => a.wanted - b.wanted);
-      settle(column, column.map((slot) => slot.wanted));
+      settle(
+        column,
+        column.map((slot) => slot.wanted),
+      );
     }
   }
 }
@@ -131,7 +145,11 @@ function spread(columns) {
 // Stacks the parts in as many piles as give the whole about the shape of the window.
 function pack(parts, aspect) {
   const area = parts.reduce((sum, part) => sum + (part.width + 2 * PART_GAP) * (part.height + PART_GAP), 0);
-  const limit = Math.max(Math.sqrt(area / aspect) * 1.2, largest(parts, (part) => part.height), 600);
+  const limit = Math.max(
+    Math.sqrt(area / aspect) * 1.2,
+    largest(parts, (part) => part.height),
+    600,
+  );
   const size = { width: 0, height: 0 };
   let [x, y] = [0, 0];
   for (const part of parts) {

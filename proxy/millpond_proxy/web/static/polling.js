@@ -9,7 +9,9 @@ const PATIENCE = 60000;
 // Gives null for what does not exist.
 export async function ask(path) {
   // A page that was opened as user:password@host may not fetch an address relative to its own.
-  const response = await fetch(new URL(path, location.origin + location.pathname), { signal: AbortSignal.timeout(PATIENCE) });
+  const response = await fetch(new URL(path, location.origin + location.pathname), {
+    signal: AbortSignal.timeout(PATIENCE),
+  });
   if (response.status === 404) return null;
   if (!response.ok) throw new Error((await response.text()).trim());
   return response.json();
@@ -22,6 +24,7 @@ export async function poll(work, report) {
     await work().then(() => report(null), report);
     const pause = Math.min(Math.max(PAUSE_MILLISECONDS, (performance.now() - started) * PAUSE_PER_WORK), LONGEST_PAUSE);
     await new Promise((resume) => setTimeout(resume, pause));
-    if (document.hidden) await new Promise((resume) => document.addEventListener("visibilitychange", resume, { once: true }));
+    if (document.hidden)
+      await new Promise((resume) => document.addEventListener("visibilitychange", resume, { once: true }));
   }
 }

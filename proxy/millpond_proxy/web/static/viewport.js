@@ -23,7 +23,8 @@ export class Viewport {
     frame.addEventListener("wheel", (event) => this.#wheel(event), { passive: false });
     frame.addEventListener("pointerdown", (event) => this.#press(event));
     addEventListener("pointermove", (event) => this.#move(event));
-    for (const end of ["pointerup", "pointercancel"]) addEventListener(end, (event) => this.#pointers.delete(event.pointerId));
+    for (const end of ["pointerup", "pointercancel"])
+      addEventListener(end, (event) => this.#pointers.delete(event.pointerId));
     new ResizeObserver(() => this.isFitted && this.fit()).observe(frame);
   }
 
