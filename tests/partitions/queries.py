@@ -9,6 +9,7 @@ SHAPES = (
     "SELECT * REPLACE (d + 40 AS d) FROM {0} l",
     "SELECT d, k, x FROM (SELECT x AS y, d, k, y + 1 FROM {0} l WHERE y <> 2) l(y, d, k, x)",
     "SELECT DISTINCT * FROM {0} l",
+    "SELECT d, 1 AS k, 2 AS x FROM (SELECT * FROM {0} l) l",
     "SELECT d, k, median(x)::INT AS x FROM {0} l GROUP BY ALL",
     "SELECT date_trunc('month', d)::DATE AS d, count(DISTINCT k)::INT AS k, max(x) AS x FROM {0} l GROUP BY 1",
     "SELECT d, k, sum(x)::INT AS x FROM {0} l GROUP BY d, k HAVING count(*) > 1",
@@ -67,7 +68,7 @@ def row(random):
 
 def tables(random):
     return "".join(
-        f"CREATE TABLE {table} (d DATE, k INT, x INT);"
+        f"CREATE OR REPLACE TABLE {table} (d DATE, k INT, x INT);"
         f" INSERT INTO {table} VALUES {', '.join(row(random) for _ in range(10))};"
         for table in TABLES
     )

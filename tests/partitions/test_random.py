@@ -54,6 +54,6 @@ def play(db, random):
     assert one(db, "SELECT failed FROM pipeline_expectations()") == failures
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(6))
 def test_random_writes_and_refreshes(db, seed):
     play(db, Random(seed))

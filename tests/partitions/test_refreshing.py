@@ -1,5 +1,7 @@
 """A refresh recomputes the partitions that changed, and the view then equals its query."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from tests.partitions.checks import MONTHLY, create, last_run, months, partitions, stale
@@ -43,6 +45,7 @@ def test_the_log_and_the_listing_tell_what_was_done(sales):
         ("SELECT s.day AS sold, kg FROM sales s", "date_trunc('month', day)", "2024-02-01 00:00:00"),
         ("SELECT *, 1 AS n FROM sales", "DATE_TRUNC('quarter', sales.day)", "2024-01-01 00:00:00"),
         ("SELECT date_trunc('year', s.day) y, max(kg) FROM sales s GROUP BY 1", "date_trunc('year', day)", "2024-01"),
+        (MONTHLY, "date_trunc('month', day)", "2024-02-01"),
         ("SELECT day, kg FROM sales", "time_slice(day, INTERVAL 5 DAY)", "2024-01-31 00:00:00"),
         ("SELECT day, kg FROM sales", "date_slice(day, INTERVAL 1 MONTH, CEIL)", "2024-03-01"),
         (
@@ -55,6 +58,12 @@ def test_the_log_and_the_listing_tell_what_was_done(sales):
         ("SELECT {'shop': shop, 'big': [id > 9]} AS key, kg FROM sales", "key", "{'shop': 1, 'big': [false]}"),
         ("SELECT (CASE id WHEN 3 THEN 'a' ELSE 'A' END) COLLATE nocase AS c, kg FROM sales", "c", ""),
         ("SELECT 0 / (id - 3) AS f, kg FROM sales", "f", ""),
+        ("SELECT id::TEXT::BLOB AS total, kg AS kept FROM sales", "total", "3"),
+        (
+            "WITH RECURSIVE r(n) AS (SELECT 1 UNION SELECT n % 3 + 1 FROM r) SELECT n, kg FROM r JOIN sales ON n = id",
+            "n",
+            "3",
+        ),
         (f"WITH m AS ({MONTHLY}) FROM m", "date_trunc('quarter', month)", "2024-01-01 00:00:00"),
         ('SELECT id AS "it\'s ""odd""", kg FROM sales', '"it\'s ""odd"""', "3"),
     ],
@@ -74,21 +83,21 @@ def test_a_column_list_renames_and_casts_the_partition_column(sales):
     assert one(sales, "SELECT n FROM v WHERE m = '2024-03-01'") == 1
 
 
-@pytest.mark.parametrize(
-    ("clauses", "sqlstate", "cause"),
-    [
-        ("PARTITION BY day", "42703", "PARTITION BY day is not something that the query produces"),
-        ("PARTITION BY date_trunc('week', day)", "42703", "not something that the query produces"),
-        ("PARTITION BY date_slice(month, INTERVAL 1 HOUR)", "22023", "date_slice needs a unit of a day or more"),
-        ("PARTITION BY date_trunc('month', kg)", "42883", "date_trunc"),
-        ('PARTITION BY month PROPERTIES ("partition_tll" = "1 DAY")', "22023", 'unknown property "partition_tll"'),
-        ('PARTITION BY kg PROPERTIES ("partition_ttl" = "1 DAY")', "22023", "dates or timestamps"),
-        ('PROPERTIES ("partition_ttl_number" = "1")', "22023", "needs a view with PARTITION BY"),
-    ],
-)
-def test_bad_definitions(sales, clauses, sqlstate, cause):
-    with fails(sqlstate, cause):
-        sales.execute(f"CREATE MATERIALIZED VIEW v {clauses} AS {MONTHLY}")
+BAD_CLAUSES = [
+    ("PARTITION BY day", "42703", "PARTITION BY day is not something that the query produces"),
+    ("PARTITION BY date_trunc('week', day)", "42703", "not something that the query produces"),
+    ("PARTITION BY date_slice(month, INTERVAL 1 HOUR)", "22023", "date_slice needs a unit of a day or more"),
+    ("PARTITION BY date_trunc('month', kg)", "42883", "date_trunc"),
+    ('PARTITION BY month PROPERTIES ("partition_tll" = "1 DAY")', "22023", 'unknown property "partition_tll"'),
+    ('PARTITION BY kg PROPERTIES ("partition_ttl" = "1 DAY")', "22023", "dates or timestamps"),
+    ('PROPERTIES ("partition_ttl_number" = "1")', "22023", "needs a view with PARTITION BY"),
+]
+
+
+def test_bad_definitions(sales):
+    for clauses, sqlstate, cause in BAD_CLAUSES:
+        with fails(sqlstate, cause):
+            sales.execute(f"CREATE MATERIALIZED VIEW v {clauses} AS {MONTHLY}")
     assert rows(sales, "FROM pipeline_status()") == []
 
 
@@ -110,6 +119,7 @@ def test_a_joined_table_reaches_some_partitions(sales):
         f"SELECT {BY_MONTH} AS month, kg / (SELECT sum(kg) FROM sales) FROM sales",
         f"SELECT {BY_MONTH} AS month, kg FROM sales QUALIFY rank() OVER (PARTITION BY shop ORDER BY kg DESC) = 1",
         f"SELECT max({BY_MONTH}) AS month, sum(kg) FROM sales GROUP BY shop",
+        f"PIVOT (SELECT {BY_MONTH} AS month, kg > 100 AS is_heavy FROM sales) ON is_heavy",
     ],
 )
 def test_partitions_that_depend_on_each_other(sales, query):
@@ -257,6 +267,21 @@ def test_inside_a_transaction(sales):
     assert refresh(sales, "v") == "partition"
     sales.execute("ROLLBACK")
     assert (bag(sales, "FROM v"), stale(sales)) == (before, [])
+
+
+def test_writers_run_beside_refreshes(sales, database):
+    def write():
+        with database.connect() as writer:
+            for n in range(30):
+                writer.execute(f"UPDATE sales SET day = day + {(-1) ** (n // 6) * 31}, kg = {n} WHERE id = {n % 6 + 1}")
+
+    create(sales, partition_refresh_number=2)
+    with ThreadPoolExecutor() as pool:
+        writing = pool.submit(write)
+        while not writing.done():
+            sales.execute("REFRESH MATERIALIZED VIEW v")
+        writing.result()
+    refresh(sales, "v")
 
 
 def test_partitioning_comes_and_goes_with_the_definition(sales):

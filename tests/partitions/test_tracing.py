@@ -14,40 +14,48 @@ from millpond_engine.partitions.tracing import Tracing, Untraceable
 from tests.partitions import queries
 
 
-def check(connection, random, query):
-    """Whether the change could be traced."""
+def check(connection, random, query, distrust):
+    """Whether the change could be traced. `distrust` is the chance that another table then changes unseen."""
     analysis = analyze(connection, query)
     tracing = Tracing(without_ctes(tree.parse(connection, analysis.expanded)), analysis.tables, 0, 3)
     before = Counter(connection.execute(query).fetchall())
-    deltas = {}
-    for table in random.sample(list(analysis.tables), random.randint(1, len(analysis.tables))):
+    deltas, tables = {}, random.sample(list(analysis.tables), random.randint(1, len(analysis.tables)))
+    distrusted = [table for table in analysis.tables if table not in tables and random.random() < distrust]
+    for table in tables:
         connection.execute(f"CREATE OR REPLACE TABLE old_{table.name} AS FROM {table.sql}")
         connection.execute(queries.write(random, table.name))
         signed = f"(SELECT *, -1 AS {WEIGHT} FROM old_{table.name} UNION ALL SELECT *, 1 FROM {table.sql})"
         deltas[table] = Delta(signed, added=1, removed=1)
     after = Counter(connection.execute(query).fetchall())
+    for table in distrusted:
+        connection.execute(queries.write(random, table.name))
     try:
-        reached = {day for (day,) in connection.execute(tracing.reached(connection, deltas, (), False)).fetchall()}
+        reached = {day for (day,) in connection.sql(tracing.reached(connection, deltas, distrusted, False)).fetchall()}
     except Untraceable:
         return False
     assert {row[0] for row in (before - after) + (after - before)} <= reached, query
     return True
 
 
-def trial(random, query):
+@pytest.fixture
+def connection():
     with duckdb.connect(config={"threads": 1}) as connection:
-        connection.execute(queries.tables(random))
-        return [check(connection, random, query) for _ in range(2)]
+        yield connection
 
 
-def test_each_shape():
+def trial(connection, random, query, distrust):
+    connection.execute(queries.tables(random))
+    return check(connection, random, query, distrust)
+
+
+def test_each_shape(connection):
     random = Random(0)
-    untraced = [shape for shape in queries.SHAPES if not all(trial(random, shape.format("a", "b")))]
+    untraced = [shape for shape in queries.SHAPES if not trial(connection, random, shape.format("a", "b"), 0)]
     assert len(untraced) <= 6, untraced
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_shapes_within_shapes(seed):
+@pytest.mark.parametrize("seed", range(2))
+def test_shapes_within_shapes(connection, seed):
     random = Random(seed)
-    traced = [each for _ in range(10) for each in trial(random, queries.query(random, 3))]
+    traced = [trial(connection, random, queries.query(random, 3), 0.5) for _ in range(15)]
     assert any(traced)

@@ -71,6 +71,27 @@ def test_a_star_takes_a_new_column_when_it_is_repaired(chain):
     refresh(chain, "copy")
 
 
+@pytest.mark.parametrize("clause", ["", "PARTITION BY farm"])
+def test_a_star_depends_only_on_the_columns_that_matter(chain, clause):
+    queries = {
+        "through_view": "SELECT farm, kg FROM everything",
+        "through_ctes": "WITH a AS (FROM sacks), b AS (SELECT farm, kg FROM (SELECT a.* FROM a)) FROM b",
+        "twice": "SELECT farm, kg_1 FROM (FROM sacks a JOIN sacks b USING (farm))",
+        "all_distinct": "SELECT farm FROM (SELECT DISTINCT * FROM everything)",
+        "all_natural": "SELECT farm FROM everything NATURAL JOIN (FROM sacks)",
+        "all_row": "SELECT farm, e::TEXT FROM everything e",
+        "all_unnamed": "SELECT farm, unnamed_subquery::TEXT FROM (FROM sacks)",
+        "all_union": "SELECT farm FROM (FROM everything UNION FROM everything)",
+    }
+    chain.execute("CREATE VIEW everything AS FROM sacks")
+    for name, query in queries.items():
+        chain.execute(f"CREATE MATERIALIZED VIEW {name} {clause} AS {query}")
+    chain.execute("ALTER TABLE sacks ADD COLUMN extra INT; ALTER TABLE sacks DROP COLUMN id; UPDATE sacks SET kg = 12")
+    assert list(inactive(chain)) == [name for name in queries if name.startswith("all_")]
+    for name in queries:
+        assert (refresh(chain, name) == "full") == name.startswith("all_"), name
+
+
 def test_active_repairs_without_refreshing(chain):
     for expected in (140, 130):
         chain.execute("ALTER TABLE sacks SWAP WITH spare")

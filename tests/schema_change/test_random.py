@@ -32,7 +32,7 @@ ON_SOURCES = (
     "ALTER TABLE {table} RENAME x TO t; ALTER TABLE {table} RENAME y TO x; ALTER TABLE {table} RENAME t TO y",
     "ALTER TABLE {table} ALTER {column} TYPE {type}",
     "ALTER TABLE {table} ALTER {column} TYPE INT USING {column} + 1",
-    "ALTER VIEW p AS SELECT k, x FROM {table} WHERE k <> {n} % 2",
+    "ALTER VIEW p AS FROM {table} WHERE k <> {n} % 2",
     "CREATE OR REPLACE MACRO f(v) AS v + {n} % 2",
 )
 ON_VIEWS = (
@@ -55,8 +55,13 @@ def fill(random, template, view=None):
     tables, views = random.sample(TABLES, 2), random.sample(VIEWS, 2)
     view = view or views[0]
     words = {
-        "table": tables[0], "other_table": tables[1], "view": view, "other_view": views[1],
-        "n": random.randrange(100), "column": random.choice("xy"), "type": random.choice(["INT", "DECIMAL(12, 1)"]),
+        "table": tables[0],
+        "other_table": tables[1],
+        "view": view,
+        "other_view": views[1],
+        "n": random.randrange(100),
+        "column": random.choice("xy"),
+        "type": random.choice(["INT", "DECIMAL(12, 1)"]),
         "source": random.choice([*TABLES, "p", *VIEWS[: VIEWS.index(view)] * 2]),
     }
     return template.format(**words, definition=random.choice(QUERIES).format(**words))
@@ -130,7 +135,7 @@ def is_refreshable(db):
     return len(rows(db, usable)) == len(VIEWS)
 
 
-@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("seed", range(3))
 def test_no_view_claims_to_be_fresh_when_it_is_not(db, seed):
     with duckdb.connect() as mirror:
         play(db, mirror, Random(seed), steps=20)

@@ -34,44 +34,44 @@ def test_swapping_tables_keeps_their_indexes_and_constraints(db):
         db.execute("INSERT INTO b VALUES (1)")
 
 
-@pytest.mark.parametrize(
-    ("statement", "sqlstate", "cause"),
-    [
-        ("ALTER MATERIALIZED VIEW totals SWAP WITH sacks", "42809", "'sacks' is not a materialized view"),
-        ("ALTER TABLE sacks SWAP WITH totals", "42809", "'totals' is a materialized view, not a table"),
-        ("ALTER TABLE sacks SWAP WITH heavy", "42809", "'heavy' is a view, not a table"),
-        ("ALTER TABLE sacks SWAP WITH nothing", "42P01", "'nothing' does not exist"),
-        ("ALTER MATERIALIZED VIEW totals SWAP WITH nothing", "42P01", "Materialized view 'nothing' not found"),
-        ("ALTER TABLE sacks SWAP WITH SACKS", "42P17", "two different names"),
-        ("ALTER MATERIALIZED VIEW totals SWAP WITH best", "42P17", "cycle"),
-        ("ALTER MATERIALIZED VIEW totals RENAME TO sacks", "42P07", "sacks"),
-        ("ALTER MATERIALIZED VIEW totals RENAME TO best", "42P07", "best"),
-        ("ALTER VIEW totals AS SELECT 1", "42809", "'totals' is a materialized view, not a view"),
-        ("ALTER VIEW nothing AS SELECT 1", "42P01", "'nothing' does not exist"),
-        ("ALTER VIEW heavy AS SELECT nonsense FROM sacks", "42703", "nonsense"),
-    ],
-)
-def test_a_refused_change_changes_nothing(chain, statement, sqlstate, cause):
-    with fails(sqlstate, cause):
-        chain.execute(statement)
+REFUSED = [
+    ("ALTER MATERIALIZED VIEW totals SWAP WITH sacks", "42809", "'sacks' is not a materialized view"),
+    ("ALTER TABLE sacks SWAP WITH totals", "42809", "'totals' is a materialized view, not a table"),
+    ("ALTER TABLE sacks SWAP WITH heavy", "42809", "'heavy' is a view, not a table"),
+    ("ALTER TABLE sacks SWAP WITH nothing", "42P01", "'nothing' does not exist"),
+    ("ALTER MATERIALIZED VIEW totals SWAP WITH nothing", "42P01", "Materialized view 'nothing' not found"),
+    ("ALTER TABLE sacks SWAP WITH SACKS", "42P17", "two different names"),
+    ("ALTER MATERIALIZED VIEW totals SWAP WITH best", "42P17", "cycle"),
+    ("ALTER MATERIALIZED VIEW totals RENAME TO sacks", "42P07", "sacks"),
+    ("ALTER MATERIALIZED VIEW totals RENAME TO best", "42P07", "best"),
+    ("ALTER VIEW totals AS SELECT 1", "42809", "'totals' is a materialized view, not a view"),
+    ("ALTER VIEW nothing AS SELECT 1", "42P01", "'nothing' does not exist"),
+    ("ALTER VIEW heavy AS SELECT nonsense FROM sacks", "42703", "nonsense"),
+]
+
+
+def test_a_refused_change_changes_nothing(chain):
+    for statement, sqlstate, cause in REFUSED:
+        with fails(sqlstate, cause):
+            chain.execute(statement)
     assert rows(chain, "SELECT name, state FROM pipeline_views()") == [("totals", "fresh"), ("best", "fresh")]
 
 
-@pytest.mark.parametrize(
-    "change",
-    [
-        "ALTER TABLE sacks SWAP WITH spare",
-        "ALTER MATERIALIZED VIEW totals SWAP WITH next",
-        "ALTER VIEW heavy AS FROM spare",
-        "ALTER MATERIALIZED VIEW totals RENAME TO sums",
-    ],
-)
-def test_a_change_that_is_rolled_back(chain, change):
+CHANGES = [
+    "ALTER TABLE sacks SWAP WITH spare",
+    "ALTER MATERIALIZED VIEW totals SWAP WITH next",
+    "ALTER VIEW heavy AS FROM spare",
+    "ALTER MATERIALIZED VIEW totals RENAME TO sums",
+]
+
+
+def test_a_change_that_is_rolled_back(chain):
     chain.execute(NEXT)
-    chain.execute(f"BEGIN; {change}")
-    assert not view_info(chain, "best", "is_active")
-    chain.execute("ROLLBACK; UPDATE sacks SET kg = 12")
-    assert (refresh(chain, "totals"), refresh(chain, "best")) == ("incremental", "incremental")
+    for change in CHANGES:
+        chain.execute(f"BEGIN; {change}")
+        assert not view_info(chain, "best", "is_active"), change
+        chain.execute("ROLLBACK; UPDATE sacks SET kg = kg + 1")
+        assert (refresh(chain, "totals"), refresh(chain, "best")) == ("incremental", "incremental"), change
 
 
 @pytest.mark.parametrize("kind", ["TABLE", "MATERIALIZED VIEW"])

@@ -12,6 +12,7 @@ from millpond_engine.analysis.pivots import with_fixed_columns
 from millpond_engine.analysis.plans import Plan
 from millpond_engine.analysis.resolution import columns_of, search_path, table_columns
 from millpond_engine.analysis.scans import with_hidden_columns
+from millpond_engine.analysis.stars import see_through_stars
 from millpond_engine.analysis.tree import Node
 from millpond_engine.analysis.usage import SOURCE, mark_usage
 from millpond_engine.names import Column, Name
@@ -32,6 +33,7 @@ def analyze(connection: DuckDBPyConnection, query: str, *, skip_temporary: bool 
     if found.has_parameters:
         raise refusal("parameters")
     mark_usage(root)
+    see_through_stars(root)
     expanded = _expanded(connection, root, found)
     runnable = _require_expansion(expanded, found) if found.shadowed else query
     columns = _output_columns(connection, runnable)

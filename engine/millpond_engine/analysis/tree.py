@@ -88,6 +88,17 @@ def walk(node: Node) -> Iterator[Node]:
         pending.extend(children(current))
 
 
+def parts_of(value: Any) -> Iterator[Node]:
+    """The expressions in a clause, down to its subqueries but not inside them."""
+    if type(value) is list:
+        for item in value:
+            yield from parts_of(item)
+    elif type(value) is dict and not is_query(value):
+        if "class" in value:
+            yield value
+        yield from parts_of(list(value.values()))
+
+
 def transform(value: Any, replace: Callable[[Node], Node | None]) -> Any:
     """A copy of a tree in which `replace` stands in for each outermost expression for which it returns one."""
     if type(value) is list:

@@ -31,6 +31,8 @@ class Outputs:
         expression = tree.parse_expression(self.connection, quote_slice_boundaries(text))
         if expression and (position := self._find(expression)) is not None:
             return position, None
+        if expression and (position := self._selected(expression, through_casts=True)) is not None:
+            return position, None
         split = expression and split_bucket(self.connection, expression)
         if split and (position := self._find(split[1])) is not None:
             return position, split[0]
@@ -68,14 +70,14 @@ class Outputs:
         candidates = (syntax.ordinal(expression), _position(self.given, name), self._selected(expression))
         return [] if is_repeated else [each for each in candidates if each is not None][:1]
 
-    def _selected(self, expression: Node) -> int | None:
+    def _selected(self, expression: Node, *, through_casts: bool = False) -> int | None:
         query = self.query
         while query and query["type"] == "SET_OPERATION_NODE":
             query = query["children"][0]
         outputs = query.get("select_list", []) if query else []
         is_positional = len(outputs) == len(self.given) and not syntax.of_class(outputs, "STAR")
         for index, output in enumerate(outputs):
-            if syntax.is_same(output, expression):
+            if syntax.is_same(output["child"] if through_casts and output["class"] == "CAST" else output, expression):
                 return index if is_positional else self._only_named(fold(syntax.given_name(output)))
         return None
 

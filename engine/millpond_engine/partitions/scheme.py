@@ -73,7 +73,9 @@ def partitioned(
     query: Node | None = syntax.without_ctes(parsed) if parsed else None
     descent, narrowing = Descent(connection), None
     if query and column.type == given.type and _TIME.fullmatch(column.type):
-        narrowing = None if binding.volatile else descent.narrow(query, given.name, analysis.columns)
+        narrowing = descent.narrow(query, given.name, analysis.columns)
+    if binding.volatile or binding.opaque:
+        narrowing = None  # Such a query must run as it was typed.
     buckets = (*filter(None, [bucket]), *descent.buckets)
     tracing = _tracing(definition, analysis, binding, query, position)
     return Scheme(column, expression, value, buckets, narrowing, outputs.order(), tracing)
@@ -83,7 +85,10 @@ def with_logged_columns(scheme: Scheme | None, binding: Binding) -> Binding:
     """Tracing reads every column that the query uses: a change to any of them is a change to a partition."""
     if scheme is None or isinstance(scheme.tracing, str):
         return binding
-    tables = (replace(each, logged=tuple(column.name for column in each.columns)) for each in binding.tables)
+    tables = (
+        replace(each, logged=tuple(dict.fromkeys([*(column.name for column in each.columns), *(each.logged or ())])))
+        for each in binding.tables
+    )
     return replace(binding, tables=tuple(tables))
 
 

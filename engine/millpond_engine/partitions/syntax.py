@@ -1,6 +1,6 @@
 """Reading DuckDB's syntax tree of a view's query."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from millpond_dialect.quoting import fold
@@ -10,19 +10,8 @@ from millpond_engine.analysis.tree import Node
 _SPELLING = ("alias", "query_location", "query_location_length", "function_name", "type_name")
 
 
-def parts_of(value: Any) -> Iterator[Node]:
-    """The expressions in a clause, down to its subqueries but not inside them."""
-    if type(value) is list:
-        for item in value:
-            yield from parts_of(item)
-    elif type(value) is dict and not tree.is_query(value):
-        if "class" in value:
-            yield value
-        yield from parts_of(list(value.values()))
-
-
 def of_class(value: Any, name: str) -> list[Node]:
-    return [part for part in parts_of(value) if part["class"] == name]
+    return [part for part in tree.parts_of(value) if part["class"] == name]
 
 
 def conjuncts(condition: Node | None) -> list[Node]:

@@ -29,7 +29,7 @@ class Expressions:
         self.is_relaxed = False
 
     def is_known(self, expression: Node, scope: Scope) -> bool:
-        parts = list(syntax.parts_of(expression))
+        parts = list(tree.parts_of(expression))
         if any(part["class"] in ("STAR", "POSITIONAL_REFERENCE") for part in parts):
             raise Untraceable("COLUMNS or a column's number")
         needs_other_rows = any(
@@ -61,13 +61,13 @@ class Expressions:
 
     def _tried(self, expression: Node) -> Node:
         """TRY cannot hold unnest, nor error(), which the slices call on a bad width."""
-        is_safe = all(part["class"] in _NEVER_RAISE for part in syntax.parts_of(expression))
+        is_safe = all(part["class"] in _NEVER_RAISE for part in tree.parts_of(expression))
         if is_safe or not any(references(expression)):
             return expression
         if _function_of(expression) in SLICE_MACROS:
             arguments = [each | {"expression": self._tried(each["expression"])} for each in expression["arguments"]]
             return expression | {"arguments": arguments}
-        functions = set(map(_function_of, syntax.parts_of(expression)))
+        functions = set(map(_function_of, tree.parts_of(expression)))
         if self.unnests(expression) or not functions.isdisjoint({"error", *SLICE_MACROS}):
             self.may_raise = True
             return expression

@@ -58,7 +58,7 @@ class Select:
         )
         terms = [self._select(outputs, each) for each in self._source.changed]
         terms += [self._select(outputs, self._source.rows, each) for each in self._subquery_changes()]
-        whole = Envelope(self._fields, self._all_rows(outputs), (union(terms),) if terms else ())
+        whole = Envelope(self._fields, self._all_rows(outputs, has_keys=bool(keys)), (union(terms),) if terms else ())
         if keys:
             whole = _with_peers(whole, [len(group) for group in groups])
         return (whole.unknown() if is_blind else whole).condensed()
@@ -86,11 +86,11 @@ class Select:
     def _text(self, expression: Node) -> str:
         return self._expressions.text(expression) if self._is_rollup else self._expressions.guarded(expression)
 
-    def _all_rows(self, outputs: str) -> str:
+    def _all_rows(self, outputs: str, *, has_keys: bool) -> str:
         query = self._query
         is_grouped = query["group_expressions"] or query["aggregate_handling"] != "STANDARD_HANDLING"
         has_columns = any(tree.contains(each, "COLUMN_REF") for each, field in self._pairs() if field.is_known)
-        if self._aggregates and not (is_grouped and (has_columns or RESERVED_PREFIX in outputs)):
+        if self._aggregates and not (is_grouped and (has_columns or has_keys)):
             return f"SELECT {outputs}"  # An aggregate of no rows still gives one.
         return self._select(outputs, self._source.rows)
 
