@@ -36,6 +36,10 @@ def expression(sql: str, *columns: Column) -> Expression:
     return Expression(sql, frozenset(names(columns)), harmless=True)
 
 
+def equality(first: str, second: str) -> Expression:
+    return Expression(f"({first} = {second})", frozenset([first, second]), (first, second), harmless=True)
+
+
 def names(columns: Iterable[Column]) -> list[str]:
     return [column.name for column in columns]
 

@@ -1,4 +1,6 @@
 -- names
+SELECT * FROM visit FULL JOIN tag USING (pet) RIGHT JOIN pet USING (pet)
+SELECT pet % 2 AS pet, count(*) FROM visit GROUP BY pet HAVING pet = 1
 SELECT * FROM pet JOIN visit USING (pet)
 SELECT * FROM pet NATURAL LEFT JOIN visit
 SELECT * FROM visit RIGHT JOIN pet USING (pet)
@@ -30,6 +32,8 @@ SELECT name, fee FROM (pet JOIN visit USING (pet)) AS both_
 SELECT name, tag FROM pet, visit LEFT JOIN tag ON tag.pet = visit.pet WHERE pet.pet = visit.pet
 SELECT * FROM cats JOIN visit USING (pet) WHERE doubled(fee) > 30
 -- aggregates
+SELECT upper(unnest(toys)) AS toy, count(*), sum(kg) FROM pet GROUP BY toy
+SELECT 1 AS one, pet, sum(fee) + 1, count(DISTINCT day) FROM visit GROUP BY ROLLUP (one, pet)
 SELECT kind, avg(pet), avg(kg), sum(kg), count(kg), bool_or(pet > 2), count_if(pet > 1) FROM pet GROUP BY kind
 SELECT pet, avg(fee), avg(fee::DECIMAL(4, 1)), avg(pet::SMALLINT), avg(day), min(day), max([fee]) FROM visit GROUP BY pet
 SELECT pet, sum(fee::HUGEINT), sum(fee::UBIGINT), sum(fee > 20), sum(fee::FLOAT), sum(fee::INT::BIGNUM) FROM visit GROUP BY ALL
@@ -54,6 +58,9 @@ WITH ranked AS (SELECT *, row_number() OVER (PARTITION BY pet ORDER BY day DESC,
 SELECT DISTINCT pet, max(fee) OVER (PARTITION BY pet % 2) FROM visit
 SELECT DISTINCT ON (1) pet, fee FROM visit ORDER BY pet, fee DESC
 -- subqueries
+SELECT name FROM pet WHERE pet IN (SELECT pet FROM visit) AND pet IN (SELECT pet FROM visit)
+SELECT name, EXISTS (SELECT max(fee) FROM visit v WHERE v.pet = p.pet) FROM pet p
+SELECT name, (WITH w AS (FROM visit v WHERE v.pet = p.pet) SELECT count(*) FROM w a, w b) FROM pet p
 SELECT name, (SELECT count(*) FROM visit WHERE visit.pet = pet.pet) AS n FROM pet
 SELECT name, (SELECT coalesce(sum(fee), 0) + p.pet FROM visit WHERE visit.pet < p.pet) AS n FROM pet p
 SELECT name, (SELECT count(*) FROM visit WHERE visit.pet = pet.pet GROUP BY visit.pet HAVING count(*) > 1) FROM pet

@@ -26,6 +26,8 @@ def group(builder: Builder, groups: Sequence[Node], sets: Sequence[Sequence[int]
     if len(sets) > _MOST_SETS:
         raise Unsupported(f"more than {_MOST_SETS} grouping sets")
     keys: Known = list(zip(groups, builder.compute(groups), strict=True))
+    if len(sets) > 1 and len({column for _, column in keys}) < len(keys):
+        raise Unsupported("grouping sets with one expression under two names")
     found = outermost(users, syntax.is_aggregate)
     nodes = [each for each in found if each["class"] == "FUNCTION"]
     flags = [(each, builder.context.integer()) for each in found if each["class"] != "FUNCTION"]

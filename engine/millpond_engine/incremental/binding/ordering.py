@@ -12,6 +12,9 @@ from millpond_engine.incremental.operators.top import Top
 from millpond_engine.incremental.sql import Expression, names
 from millpond_engine.names import Column
 
+UNNESTED_STRUCT = "unnest() of a struct beside GROUP BY, ORDER BY or DISTINCT ON"
+"""Its fields become select items only after those clauses are resolved."""
+
 _DIRECTIONS = {"ORDER_DEFAULT": "", "ASCENDING": " ASC", "DESCENDING": " DESC"}
 _NULL_ORDERS = {"ORDER_DEFAULT": "", "NULLS FIRST": " NULLS FIRST", "NULLS LAST": " NULLS LAST"}
 _MOST_ROWS = 2**60
@@ -56,10 +59,16 @@ def key_of(node: Node, items: Sequence[Item], resolve: Callable[[Node], Node]) -
     return item.value if item else resolve(node)
 
 
+def at_position(items: Sequence[Item], position: int) -> Item:
+    if position > len(items):
+        raise Unsupported(UNNESTED_STRUCT)
+    return items[position - 1]
+
+
 def _item(node: Node, items: Sequence[Item]) -> Item | None:
     position = node["index"] if node["class"] == "POSITIONAL_REFERENCE" else syntax.integer_of(node)
     if position is not None:
-        return items[position - 1]
+        return at_position(items, position)
     name = fold(syntax.name_of(node) or "")
     found = [item for item in items if fold(item.name) == name]
     found = [item for item in found if item.given] or found

@@ -100,10 +100,11 @@ class Resolver:
         query = node["subquery"]["node"]
         if node["subquery_type"] == "EXISTS":
             query = determinism.without_idle_limit(query)
-        index = next((index for known, index in self._subqueries if known == query), None)
+        written = node | {"alias": ""}
+        index = next((index for known, index in self._subqueries if known == written), None)
         if index is None:
             relation = self.context.bind_query(self.context, query, self.scope, self.definitions)
             index = len(self.context.subqueries)
             self.context.subqueries.append(relation)
-            self._subqueries.append((query, index))
+            self._subqueries.append((written, index))
         return self._inside(node | {"subquery": index}, parameters)

@@ -51,7 +51,7 @@ class _Select:
         conditions = syntax.conjuncts(self.node["where_clause"])
         self.builder.filter(self.resolve(each) for raw in conditions for each in self._expanded(raw))
         if self.aggregates or any(map(_aggregates, self.pending["qualify"])):
-            self._replace(group(self.builder, self.groups, self.sets or [[]], self._pending()))
+            self._group()
         self.builder.filter(self.pending.pop("having"))
         self._replace(windows.add_windows(self.builder, self._pending()))
         self.builder.filter(self.pending.pop("qualify"))
@@ -96,12 +96,13 @@ class _Select:
                 raise Unsupported("GROUP BY ALL with only constants")
             sets = [list(range(len(groups)))]
         else:
-            positions = ((each, syntax.integer_of(each)) for each in self.node["group_expressions"])
-            groups = [self.resolve(each) if at is None else self.items[at - 1].value for each, at in positions]
+            groups = list(map(self._group_key, self.node["group_expressions"]))
             sets = self.node["group_sets"]
-        if any(syntax.has(each, syntax.is_unnest) for each in groups):
-            raise Unsupported("unnest() in GROUP BY")
         return groups, sets
+
+    def _group_key(self, node: Node) -> Node:
+        position = syntax.integer_of(node)
+        return self.resolve(node) if position is None else ordering.at_position(self.items, position).value
 
     def _after_grouping(self, node: Node) -> Node:
         """Outside aggregates and grouped expressions, a name means a select item before it means a column."""
@@ -118,12 +119,21 @@ class _Select:
 
         return self.resolve(tree.transform(node, preferring_items) if self.aggregates else node)
 
+    def _group(self) -> None:
+        """An unnest() in GROUP BY takes effect first."""
+        unnested = [(node, fields[0].column) for node, fields in add_unnests(self.builder, self.groups)]
+        self._replace(unnested)
+        groups = [substitute(each, unnested) for each in self.groups]
+        self._replace(group(self.builder, groups, self.sets or [[]], self._pending()))
+
     def _unnest(self) -> None:
         """An item that unnests a struct becomes one item for each of its fields."""
         unnested = add_unnests(self.builder, self._pending())
         items = []
         for item, value in zip(self.items, self.pending["items"], strict=True):
             fields = next((fields for node, fields in unnested if node == value and fields[0].name), None)
+            if fields and (self.groups or self.pending["order"] or self.pending["distinct"]):
+                raise Unsupported(ordering.UNNESTED_STRUCT)
             items += [Item(each.name, each.value) for each in fields] if fields else [Item(item.name, value)]
         self.items, self.pending["items"] = items, [item.value for item in items]
         self._replace([(node, fields[0].column) for node, fields in unnested])

@@ -9,10 +9,10 @@ from millpond_engine.incremental.binding import domains, syntax
 from millpond_engine.incremental.binding.context import Context, Relation
 from millpond_engine.incremental.operators.accumulators import accumulates, row_count
 from millpond_engine.incremental.operators.aggregate import Aggregate
-from millpond_engine.incremental.operators.base import Operator
+from millpond_engine.incremental.operators.base import Operator, equalities
 from millpond_engine.incremental.operators.linear import Project
 from millpond_engine.incremental.operators.plain import Subquery
-from millpond_engine.incremental.sql import Columns, Expression, expression
+from millpond_engine.incremental.sql import Columns, Expression, equality, expression
 from millpond_engine.names import Column
 
 Attached = tuple[Operator, Column]
@@ -48,9 +48,14 @@ def keep_matching(context: Context, rows: Operator, node: Node) -> Operator:
 def semi_join(context: Context, rows: Operator, body: Operator) -> Operator:
     source, conditions = algebra.split(_unprojected(body))
     keys = None if source.outer else algebra.distinct_keys(rows, source, conditions)
-    if keys is None or not set(keys.names).isdisjoint(rows.names):
+    if keys is None:
         return _holding(*exists(context, rows, body))
-    return algebra.where(algebra.join(rows, keys), conditions)
+    # Under new names, since the query may test the same subquery again.
+    pairs = equalities(conditions, rows.names, keys.names)
+    copies = {name: context.add(context.columns[name]) for _, name in pairs}
+    same = [equality(own, copies[name].name) for own, name in pairs]
+    joined = algebra.join(rows, algebra.renamed(keys, {copy: context.columns[name] for name, copy in copies.items()}))
+    return algebra.where(joined, [*same, *(each for each in conditions if each.columns.isdisjoint(keys.names))])
 
 
 def _holding(rows: Operator, test: Column) -> Operator:
