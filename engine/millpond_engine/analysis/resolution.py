@@ -117,18 +117,24 @@ def is_temporary(name: Name) -> bool:
     return name.key[0] == TEMP
 
 
-def columns_of(signature: _seam.Signature) -> tuple[Column, ...]:
-    """A query's columns as CREATE TABLE AS makes them, which numbers repeated names."""
+def numbered(names: Sequence[str]) -> list[str]:
+    """Column names as DuckDB makes them unique: `a, a` becomes `a, a_1`."""
     counts: dict[str, int] = {}
-    columns = []
-    for name, type_ in zip(signature.names, signature.types, strict=True):
+    result = []
+    for name in names:
         unique, key = name, fold(name)
         if key in counts:
             while fold(unique := f"{name}_{counts[key]}") in counts:
                 counts[key] += 1
         counts[fold(unique)] = 1
-        columns.append(Column(unique, str(type_), _seam.collation(type_) or None))
-    return tuple(columns)
+        result.append(unique)
+    return result
+
+
+def columns_of(signature: _seam.Signature) -> tuple[Column, ...]:
+    """A query's columns as CREATE TABLE AS makes them."""
+    described = zip(numbered(signature.names), signature.types, strict=True)
+    return tuple(Column(name, str(type_), _seam.collation(type_) or None) for name, type_ in described)
 
 
 def table_columns(connection: DuckDBPyConnection, name: Name) -> tuple[Column, ...]:
