@@ -4,6 +4,7 @@ import os
 
 import pytest
 
+from millpond_engine.incremental import keys
 from millpond_engine.incremental.operators import aggregate
 from tests.incremental.scenario import Scenario
 
@@ -15,6 +16,8 @@ ROUNDS = 8
 def test_every_refresh_equals_recomputation(pond, seed, monkeypatch):
     for threshold in ("_TINY", "_SMALL")[: seed % 3]:  # or the SQL for larger stages would never be chosen
         monkeypatch.setattr(aggregate, threshold, -1)
+    if seed % 2:
+        monkeypatch.setattr(keys, "_FEWEST_VALUES", 0)
     scenario = Scenario(pond, seed)
     try:
         scenario.play(views=6, rounds=ROUNDS)

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import duckdb
 
-from millpond_engine.incremental.exact import identity, repeated
+from millpond_engine.incremental.exact import repeated, twin_keys
+from millpond_engine.incremental.keys import Keys
 from millpond_engine.incremental.run import Run
 from millpond_engine.incremental.sql import all_of, names, select
 from millpond_engine.names import RESERVED_PREFIX, WEIGHT, Column
@@ -32,35 +33,31 @@ class Bag:
 
     def apply(self, run: Run, totals: str) -> tuple[int, int]:
         """Takes distinct rows, each with the number of copies to add or remove. Returns how many of each it did."""
-        compared = [column for column in self.columns if self.key is None or column.name in self.key]
-        has_null = [f"bool_or({WEIGHT} < 0 AND {name} IS NULL)" for name in names(compared)]
-        both, difference, largest, *nulls = run.row(select([*VOLUME, f"max({WEIGHT})", *has_null], totals))
+        both, difference, largest = run.row(select([*VOLUME, f"max({WEIGHT})"], totals))
         added, removed = volume([both, difference])
-        if removed:
-            found = run.write(self._deletion(totals, compared, nulls))
-            if found != removed:
-                raise OutOfStep(f"{self.table} lacks {removed - found} of the rows to remove")
+        if removed and (found := self._remove(run, select(["*"], totals, f"WHERE {WEIGHT} < 0"))) != removed:
+            raise OutOfStep(f"{self.table} has {found} of the {removed} rows to remove")
         if added:
             source = f"{repeated(totals, self.columns) if largest > 1 else totals} WHERE {WEIGHT} > 0"
             run.write(f"INSERT INTO {self.table} {select([*names(self.columns), *self.derived], source)}")
         return added, removed
 
-    def _deletion(self, totals: str, compared: Sequence[Column], nulls: Sequence[bool]) -> str:
-        """DuckDB skips row groups for `=` only, so that is used wherever no NULL is looked for."""
-        pairs = zip(identity(compared, "kept."), identity(compared, "gone."), strict=True)
-        same = [
-            f"{kept} {'=' if n < len(nulls) and not nulls[n] else 'IS NOT DISTINCT FROM'} {gone}"
-            for n, (kept, gone) in enumerate(pairs)
-        ]
-        if self.key is not None:
-            return f"DELETE FROM {self.table} AS kept USING {totals} AS gone WHERE {all_of([*same, f'{WEIGHT} < 0'])}"
-        gone = select([*names(compared), WEIGHT, f"row_number() OVER () AS {_ID}"], totals, f"WHERE {WEIGHT} < 0")
+    def _remove(self, run: Run, gone: str) -> int:
+        compared = [column for column in self.columns if self.key is None or column.name in self.key]
+        keys = Keys.found_in(run, gone, compared)
+        if self.key is not None and not keys.lead:
+            return run.write(f"DELETE FROM {self.table} USING {keys.table} WHERE {keys.condition}")
+        same = [keys.comparison(name, f"gone.{name}", "kept.") for name in names(compared)]
+        twins = zip(twin_keys(compared, "kept."), twin_keys(compared, "gone."), strict=True)
+        same += [f"{own} IS NOT DISTINCT FROM {other}" for own, other in twins]
+        kept = keys.near(["rowid", *names(compared)], self.table)
+        numbered = select(["*", f"row_number() OVER () AS {_ID}"], gone)
         chosen = select(
             ["kept.rowid"],
-            f"{self.table} AS kept JOIN {gone} AS gone ON {all_of(same)}",
+            f"{kept} AS kept JOIN {numbered} AS gone ON {all_of(same)}",
             f"QUALIFY row_number() OVER (PARTITION BY gone.{_ID}) <= -gone.{WEIGHT}",
         )
-        return f"DELETE FROM {self.table} WHERE rowid IN {chosen}"
+        return run.write(f"DELETE FROM {self.table} WHERE rowid IN {chosen}")
 
 
 def volume(counts: Sequence[int | None]) -> tuple[int, int]:

@@ -39,10 +39,13 @@ def twin_key(expression: str, column: Column) -> str:
     return f"signbit({expression})" if column.type in _FLOATS else exact_key(expression, column)
 
 
-def identity(columns: Sequence[Column], prefix: str = "") -> list[str]:
+def twin_keys(columns: Sequence[Column], prefix: str = "") -> list[str]:
+    return [twin_key(prefix + column.name, column) for column in columns if is_loose(column)]
+
+
+def identity(columns: Sequence[Column]) -> list[str]:
     """Expressions that are all equal for two rows only if the rows are the same."""
-    keys = [twin_key(prefix + column.name, column) for column in columns if is_loose(column)]
-    return [prefix + name for name in names(columns)] + keys
+    return names(columns) + twin_keys(columns)
 
 
 def totals(signed: str, columns: Sequence[Column]) -> str:

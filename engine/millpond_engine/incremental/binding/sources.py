@@ -7,6 +7,7 @@ from dataclasses import replace
 from millpond_dialect.quoting import fold
 from millpond_engine.analysis import tree
 from millpond_engine.analysis.builtins import PURE_TABLE_FUNCTIONS
+from millpond_engine.analysis.resolution import numbered
 from millpond_engine.analysis.tree import Node
 from millpond_engine.incremental.binding import syntax
 from millpond_engine.incremental.binding.context import Context, Definitions, Relation
@@ -41,16 +42,8 @@ def bind_source(context: Context, node: Node, outer: Scope | None, definitions: 
 
 def aliased(fields: Sequence[Field], aliases: Sequence[str]) -> list[Field]:
     """With the first few renamed, and repeated names numbered as DuckDB numbers them."""
-    counts: dict[str, int] = {}
-    result = []
-    for position, each in enumerate(fields):
-        name = original = aliases[position] if position < len(aliases) else each.name
-        while fold(name) in counts:
-            name = f"{original}_{counts[fold(original)]}"
-            counts[fold(original)] += fold(name) in counts
-        counts[fold(name)] = 1
-        result.append(replace(each, name=name))
-    return result
+    titles = numbered([*aliases[: len(fields)], *(each.name for each in fields[len(aliases) :])])
+    return [replace(each, name=title) for each, title in zip(fields, titles, strict=True)]
 
 
 def _named(context: Context, path: list[str], definitions: Definitions) -> Relation:
@@ -86,4 +79,5 @@ def _generated(context: Context, node: Node, resolve: Resolver) -> Relation:
     described = context.describe(select(["made.*"], f"{context.stand_in(used)}, {text} AS made"))
     fields = [Field(each.name, context.add(each)) for each in described]
     columns = tuple(each.column for each in fields)
-    return Relation(Generated((), columns, Expression(f"{text} AS made({', '.join(names(columns))})", used)), fields)
+    rows = select(["*"], f"{text} AS made({', '.join(names(columns))})")
+    return Relation(Generated((), columns, Expression(rows, used)), fields)

@@ -4,8 +4,9 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from millpond_engine.incremental.exact import has_twin, is_loose
+from millpond_engine.incremental.keys import Keys
 from millpond_engine.incremental.operators.accumulators import ROW_COUNT, Call, Part, accumulate, accumulates
-from millpond_engine.incremental.operators.base import Keys, Operator
+from millpond_engine.incremental.operators.base import Operator
 from millpond_engine.incremental.operators.staged import Staged
 from millpond_engine.incremental.run import Changes, Run
 from millpond_engine.incremental.sql import Columns, group_by, names, select, union_all

@@ -1,50 +1,13 @@
 """What all operators share."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
 
+from millpond_engine.incremental.keys import Keys
 from millpond_engine.incremental.run import Changes, Run
-from millpond_engine.incremental.sql import Columns, Conditions, Expression, all_of, names, select
+from millpond_engine.incremental.sql import Columns, Conditions, Expression, names
 from millpond_engine.names import WEIGHT, Name
-
-
-@dataclass(frozen=True)
-class Keys:
-    """A few values to look for. `sources` gives, for each column to compare, the column of `relation` that has them.
-
-    DuckDB skips row groups for `=` only, so NULL is looked for just in the columns of `relation` named in `nullable`.
-    """
-
-    relation: str
-    sources: Mapping[str, str]
-    nullable: frozenset[str] = frozenset()
-
-    @classmethod
-    def found_in(cls, run: Run, table: str, columns: Columns) -> Self:
-        keys = names(columns)
-        has_null = run.row(select([f"count({key}) < count(*)" for key in keys], table)) if keys else ()
-        nullable = frozenset(key for key, found in zip(keys, has_null, strict=True) if found)
-        return cls(table, {key: key for key in keys}, nullable)
-
-    def moved(self, pairs: Iterable[tuple[str, str]]) -> Self:
-        """The same values, to look for in the second column of each pair whose first is compared now."""
-        return replace(self, sources={new: self.sources[old] for old, new in pairs if old in self.sources})
-
-    def within(self, operator: "Operator") -> Self:
-        return self.moved((name, name) for name in operator.names)
-
-    @property
-    def table(self) -> str:
-        return select((f"{source} AS k{n}" for n, source in enumerate(self.sources.values())), self.relation)
-
-    @property
-    def condition(self) -> str:
-        return all_of(
-            f"{column} {'IS NOT DISTINCT FROM' if source in self.nullable else '='} k{n}"
-            for n, (column, source) in enumerate(self.sources.items())
-        )
 
 
 @dataclass(eq=False)
@@ -89,7 +52,7 @@ class Operator:
 
     def _among_first_input(self, keys: Keys) -> "Operator":
         """For an operator whose rows each come from one row of its first input."""
-        below = keys.within(self.inputs[0])
+        below = keys.within(self.inputs[0].names)
         narrowed = self.narrowed(self.inputs[0].among(below), below)
         return narrowed if len(below.sources) == len(keys.sources) else Among((narrowed,), self.columns, keys)
 
@@ -148,7 +111,7 @@ class Among(Operator):
     keys: Keys
 
     def rows(self) -> str:
-        return select(self.names, self.inputs[0].rows(), f"SEMI JOIN {self.keys.table} ON {self.keys.condition}")
+        return self.keys.matching(self.names, self.inputs[0].rows())
 
 
 def equalities(conditions: Conditions, first: Sequence[str], second: Sequence[str]) -> list[tuple[str, str]]:

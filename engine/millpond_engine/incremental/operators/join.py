@@ -3,11 +3,12 @@
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 
-from millpond_engine.incremental.operators.base import Keys, Operator, crosses, equalities
+from millpond_engine.incremental.keys import Keys
+from millpond_engine.incremental.operators.base import Operator, crosses, equalities
 from millpond_engine.incremental.operators.linear import Generated
 from millpond_engine.incremental.run import Changes, Run
 from millpond_engine.incremental.sql import Conditions, Expression, all_of, columns_of, select, union_all
-from millpond_engine.names import WEIGHT, Column, Name
+from millpond_engine.names import WEIGHT, Name
 
 
 @dataclass(eq=False)
@@ -87,10 +88,9 @@ class Join(Operator):
         spread = keys
         for _ in self.inputs:
             spread = replace(keys, sources={**spread.moved(equal).sources, **spread.sources})
-        nested = {each: each.among(spread.within(each)) for each in self.inputs if not _is_one_scan(each)}
+        nested = {each: each.among(spread.within(each.names)) for each in self.inputs if not _is_one_scan(each)}
         # As an input the keys tell DuckDB how few rows to expect, which a semi join does not.
-        values = Expression(f"(SELECT DISTINCT * FROM {keys.table})", frozenset())
-        listed = Generated((), tuple(Column(f"k{n}", "") for n in range(len(keys.sources))), values)
+        listed = Generated((), (), Expression(f"(SELECT DISTINCT * FROM {keys.table})", frozenset()))
         inputs = (*(nested.get(each, each) for each in self.inputs), listed)
         return Join(inputs, self.columns, (*self.conditions, Expression(keys.condition, frozenset(keys.sources))))
 

@@ -4,7 +4,8 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from millpond_dialect.quoting import quote_name
-from millpond_engine.incremental.operators.base import Keys, Linear, Operator
+from millpond_engine.incremental.keys import Keys
+from millpond_engine.incremental.operators.base import Linear, Operator
 from millpond_engine.incremental.run import Changes, Run
 from millpond_engine.incremental.sql import (
     Columns,
@@ -50,12 +51,12 @@ class Scan(Operator):
 
 @dataclass(eq=False)
 class Generated(Operator):
-    """Rows that come from no table: a VALUES list or a table function. `source` is its FROM item."""
+    """Rows that come from no table: a VALUES list or a table function. `source` is a bracketed query for them."""
 
     source: Expression
 
     def rows(self) -> str:
-        return select(self.names, self.source.sql)
+        return self.source.sql
 
     def changes(self, run: Run) -> None:
         return None
@@ -112,7 +113,7 @@ class Project(Linear):
 
     def _among(self, keys: Keys) -> Operator:
         origins = [(name, self.computed[name].sql if name in self.computed else name) for name in keys.sources]
-        below = keys.moved(origins).within(self.inputs[0])
+        below = keys.moved(origins).within(self.inputs[0].names)
         if len(below.sources) == len(keys.sources):
             return self.narrowed(self.inputs[0].among(below), below)
         return super()._among(keys)

@@ -9,7 +9,8 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 from millpond_engine.incremental.exact import identity
-from millpond_engine.incremental.operators.base import Keys, Operator, crosses, equalities
+from millpond_engine.incremental.keys import Keys
+from millpond_engine.incremental.operators.base import Operator, crosses, equalities
 from millpond_engine.incremental.run import Changes, Run
 from millpond_engine.incremental.sql import Conditions, all_of, columns_of, group_by, names, select, union_all
 from millpond_engine.names import WEIGHT, Name

@@ -3,7 +3,8 @@
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 
-from millpond_engine.incremental.operators.base import Keys, Operator, crosses, equalities
+from millpond_engine.incremental.keys import Keys
+from millpond_engine.incremental.operators.base import Operator, crosses, equalities
 from millpond_engine.incremental.operators.join import Join
 from millpond_engine.incremental.operators.linear import Union
 from millpond_engine.incremental.operators.marks import Marks, Probe

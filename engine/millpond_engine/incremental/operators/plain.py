@@ -5,7 +5,8 @@ A subquery or a lateral join that reads no table is the exception: it is as line
 
 from dataclasses import dataclass
 
-from millpond_engine.incremental.operators.base import Keys, Linear, Operator
+from millpond_engine.incremental.keys import Keys
+from millpond_engine.incremental.operators.base import Linear, Operator
 from millpond_engine.incremental.operators.linear import Project, Union
 from millpond_engine.incremental.sql import (
     UNCOUNTED,

@@ -3,7 +3,8 @@
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field, replace
 
-from millpond_engine.incremental.operators.base import Keys, Operator, crosses, equalities
+from millpond_engine.incremental.keys import Keys
+from millpond_engine.incremental.operators.base import Operator, crosses, equalities
 from millpond_engine.incremental.operators.linear import Filter, Union
 from millpond_engine.incremental.operators.plain import Lateral, SetOperation, Window
 from millpond_engine.incremental.operators.staged import Staged

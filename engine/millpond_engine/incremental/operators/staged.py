@@ -4,7 +4,8 @@ from dataclasses import dataclass, field
 
 from millpond_engine.incremental.bags import Bag
 from millpond_engine.incremental.exact import netted, repeated, totals
-from millpond_engine.incremental.operators.base import Among, Keys, Operator
+from millpond_engine.incremental.keys import Keys
+from millpond_engine.incremental.operators.base import Among, Operator
 from millpond_engine.incremental.run import Changes, Run
 from millpond_engine.incremental.sql import select
 from millpond_engine.names import WEIGHT, Name
@@ -61,7 +62,10 @@ class Staged(Operator):
 
     def take_out(self, keys: Keys | None) -> str:
         """A CTE named `taken` that deletes the stage's rows for some keys, or all, and gives them."""
-        where = f"USING {keys.table} WHERE {keys.condition}" if keys and keys.sources else ""
+        if keys and keys.lead:
+            where = f"WHERE rowid IN {keys.matching(['rowid'], self.table)}"
+        else:
+            where = f"USING {keys.table} WHERE {keys.condition}" if keys and keys.sources else ""
         return f"taken AS (DELETE FROM {self.table} {where} RETURNING *)"
 
     def replace_rows(self, run: Run, keys: Keys | None, fresh: str, *ctes: str) -> Changes | None:
