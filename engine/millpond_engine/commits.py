@@ -17,18 +17,32 @@ ANY_NAME = ""
 
 @dataclass(eq=False)
 class Footprint:
-    """What one transaction writes: noted before each statement runs, so it may be more than really changed."""
+    """What one transaction writes: noted before each statement runs, so it may be more than really changed.
+
+    `triggered` are the bare names that clients' triggers may write. `altered` are the tables whose catalog entries it
+    changes; a name with empty parts stands for a whole schema or database.
+    """
 
     tables: set[Name] = field(default_factory=set)
     whole_databases: set[str] = field(default_factory=set)
+    triggered: set[str] = field(default_factory=set)
+    altered: set[Name] = field(default_factory=set)
     redefined: set[str] = field(default_factory=set)
     fates: dict[Name, tuple[int, str]] = field(default_factory=dict)
     changes_schema: bool = False
     first_write: int = 0
+    opened: float = 0
     is_committing: bool = False
 
     def includes(self, table: Name) -> bool:
         return table in self.tables or table.key[0] in self.whole_databases
+
+    def writes_any(self, altered: Iterable[Name]) -> bool:
+        for name in altered:
+            prefix = tuple(filter(None, name.key))
+            if name.key[2] in self.triggered or any(table.key[: len(prefix)] == prefix for table in self.tables):
+                return True
+        return False
 
     def redefines(self, names: Collection[str]) -> bool:
         return ANY_NAME in self.redefined or not self.redefined.isdisjoint(names)
@@ -43,6 +57,8 @@ class Commits:
         self._redefined: dict[str, int] = {ANY_NAME: self._started}
         self.fates: dict[Name, tuple[int, str]] = {}
         """When each table that a view reads was last dropped, renamed or replaced, and which of these it was."""
+        self._altered: dict[Name, int] = {}
+        self._last_alteration = 0
         self._gates: dict[Name, object] = {}
         self._reopened: dict[Name, int] = {}
         self._open: set[Footprint] = set()
@@ -52,7 +68,7 @@ class Commits:
     def open(self, footprint: Footprint) -> None:
         if not footprint.first_write:
             with self._ended:
-                footprint.first_write = self.tick()
+                footprint.first_write, footprint.opened = self.tick(), time.monotonic()
                 self._open.add(footprint)
 
     def close(self, footprint: Footprint, *, committed: bool) -> None:
@@ -73,8 +89,37 @@ class Commits:
             self._databases[database] = now
         for name in footprint.redefined:
             self._redefined[name] = self.last_redefinition = now
+        for name in footprint.altered:
+            self._altered[name] = self._last_alteration = now
         if footprint.changes_schema:
             self.last_schema_change = now
+
+    def start_commit(self, footprint: Footprint, tick: int) -> bool:
+        """False if a table that it wrote is being altered, or has been since `tick`.
+
+        DuckDB would refuse such a commit too, but cannot always undo the half that it has done by then, and
+        invalidates the whole database.
+        """
+        with self._ended:
+            altered = [name for each in self._open if each is not footprint for name in each.altered]
+            if self._last_alteration > tick:
+                altered += [name for name, at in self._altered.items() if at > tick]
+            footprint.is_committing = not footprint.writes_any(altered)
+            return footprint.is_committing
+
+    def start_altering(self, footprint: Footprint, tables: Collection[Name], seconds: float) -> bool:
+        """False if a commit that writes one of the tables is still under way."""
+        with self._ended:
+            footprint.altered.update(tables)
+            return self._ended.wait_for(
+                lambda: not any(each.is_committing and each.writes_any(tables) for each in self._open), seconds
+            )
+
+    def longest_write(self, tables: Collection[Name], own: Footprint) -> float | None:
+        """For how many seconds the oldest open writer of these tables has been writing, if there is one."""
+        with self._ended:
+            opened = [each.opened for each in self._open if each is not own and not each.tables.isdisjoint(tables)]
+            return time.monotonic() - min(opened) if opened else None
 
     def written_since(self, table: Name, tick: int) -> bool:
         """Also true while such a commit is under way, since others may already see it."""
@@ -121,11 +166,9 @@ class Commits:
                 del self._gates[table]
             self._ended.notify_all()
 
-    def await_writers(self, tables: Collection[Name], own: Footprint, seconds: float) -> None:
+    def await_writers(self, tables: Collection[Name], own: Footprint, seconds: float) -> bool:
         with self._ended:
-            self._ended.wait_for(
-                lambda: all(each is own or each.tables.isdisjoint(tables) for each in self._open), seconds
-            )
+            return self._ended.wait_for(lambda: self.longest_write(tables, own) is None, seconds)
 
 
 class Ids:

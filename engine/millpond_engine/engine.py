@@ -9,6 +9,7 @@ import duckdb
 
 from millpond_dialect.errors import SqlError, State
 from millpond_dialect.quoting import fold
+from millpond_engine.capture.overlaps import Overlaps
 from millpond_engine.capture.pins import Pins
 from millpond_engine.catalog.loading import sync_databases
 from millpond_engine.catalog.snapshot import Catalog
@@ -46,6 +47,7 @@ class Engine:
         self.catalog = Catalog()
         self.publishing = threading.Lock()
         self.pins = Pins(self.commits)
+        self.overlaps = Overlaps()
         self.bindings = Bindings()
         self.vouchers = Vouchers()
         self.hazards = Hazards()

@@ -325,7 +325,7 @@ class Session:
 
     def _translated(self, error: Exception, statement: Statement | None = None) -> SqlError:
         failure = translate(error, statement.text if statement and not statement.pipeline else None)
-        if failure.state in MAY_INVALIDATE:
+        if failure.state in MAY_INVALIDATE or isinstance(error, duckdb.TransactionException):
             recover(self.engine)
         return failure
 

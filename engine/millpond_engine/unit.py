@@ -57,6 +57,8 @@ class Unit:
         self.is_replayable = True
         self.is_own_work = False
         self.is_begun = False
+        self.before_commit: list[Callable[[], object]] = []
+        self.at_end: list[Callable[[], object]] = []
         self.afterwards: list[Callable[[], object]] = []
         self.notices: list[Notice] = []
         self.scratch: list[Name] = []
@@ -119,13 +121,32 @@ class Unit:
                 raise Restart(gated=tables)
 
     def exclude_writers(self, tables: Collection[Name]) -> None:
-        """Before a fence: hold back new writers of these tables, and let the open ones finish if they are quick."""
+        """Before a fence: hold back new writers of these tables, and let the open ones finish if they are quick.
+
+        Only a client's own statement goes ahead of a slow one. Background work gives way, and tries again later.
+        """
         self.is_own_work = True
+        gives_way = not self.session.is_client
+        if gives_way and (self.commits.longest_write(tables, self.footprint) or 0) > WRITERS_GRACE_SECONDS:
+            raise conflict("a source is being written")
         if not self.commits.close_gates(tables, self.session) and self.is_replayable:
             raise Restart(gated=tables)
-        self.commits.await_writers(tables, self.footprint, WRITERS_GRACE_SECONDS)
+        if not self.commits.await_writers(tables, self.footprint, WRITERS_GRACE_SECONDS) and gives_way:
+            raise conflict("a source is being written")
         if self.is_replayable and any(self.commits.written_since(table, self.tick) for table in tables):
             raise Restart
+
+    def alter(self, tables: Collection[Name]) -> None:
+        """Before changing these tables' catalog entries, which fails the commits of their open writers."""
+        self.commits.open(self.footprint)
+        while not self.commits.start_altering(self.footprint, tables, WRITERS_GRACE_SECONDS):
+            self.session.require_not_cancelled()
+
+    def start_commit(self) -> None:
+        """A unit that is never begun calls this before its one statement."""
+        footprint = self.footprint
+        if footprint.first_write and not (footprint.is_committing or self.commits.start_commit(footprint, self.tick)):
+            raise conflict("a table that this transaction writes was altered, or had a view put on it,")
 
     def redefine(self, names: Iterable[str]) -> None:
         self.footprint.redefined.update(map(fold, names))
@@ -145,16 +166,18 @@ class Unit:
         return self.footprint.includes(table) or self.commits.written_since(table, tick)
 
     def commit(self) -> None:
+        self.start_commit()
+        for action in self.before_commit:
+            action()
         if self.links:
             with self.links:
                 self.links.commit()
-        self.footprint.is_committing = True
         if self.edits or self._assumed:
             with self.engine.publishing:
                 self._commit_and_publish()
         elif self.is_begun:
             self.connection.commit()
-        self.commits.close(self.footprint, committed=True)
+        self._end(committed=True)
 
     def rollback(self) -> None:
         if self.links:
@@ -165,11 +188,18 @@ class Unit:
                 with suppress(duckdb.TransactionException, duckdb.FatalException, duckdb.ConnectionException):
                     self.connection.rollback()
         finally:
-            self.commits.close(self.footprint, committed=self.footprint.is_committing)
+            self._end(committed=self.footprint.is_committing)
+
+    def _end(self, *, committed: bool) -> None:
+        self.commits.close(self.footprint, committed=committed)
+        while self.at_end:
+            self.at_end.pop()()
 
     def _commit_and_publish(self) -> None:
         for name in self._assumed:
             self._check_assumption(name)
+        if self.database and self.database not in self.engine.catalog.structure.databases.keys() | self.edits.databases:
+            raise conflict(f"database '{self.database}' was detached")
         is_latest = self.engine.catalog is self.base
         catalog = self.catalog if is_latest else self.engine.catalog.edited(self.edits)
         if not is_latest and not self.edits.databases:

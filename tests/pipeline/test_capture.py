@@ -131,3 +131,12 @@ def test_a_source_in_another_database_gets_no_triggers(sacks, database, shared_s
         with fails("25001", "one transaction"), sacks.transaction():
             sacks.execute("DELETE FROM sacks")
             sacks.execute(f"REFRESH MATERIALIZED VIEW {marts.dbname}.public.v")
+
+
+@pytest.mark.parametrize(
+    ("type_", "old", "new"), [("DOUBLE", "0.0", "-0.0"), ("INTERVAL", "30 days", "1 month"), ("DOUBLE", "0.0", "1.5")]
+)
+def test_an_update_to_an_equal_but_different_value(db, type_, old, new):
+    db.execute(f"CREATE TABLE t AS SELECT '{old}'::{type_} AS x; CREATE MATERIALIZED VIEW v AS SELECT x::TEXT FROM t")
+    db.execute(f"UPDATE t SET x = '{new}'")
+    assert refresh(db, "v") == ("incremental" if new == "1.5" else "full")

@@ -2,13 +2,14 @@
 
 import contextlib
 import random
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import psycopg
 import pytest
 
-from tests.pipeline.checks import assert_equals_its_query, fails, one, refresh, rows, view_info
-from tests.pipeline.conftest import TOTALS
+from tests.pipeline.checks import assert_equals_its_query, fails, hidden, one, refresh, rows, view_info
+from tests.pipeline.conftest import GRAIN, TOTALS
 from tests.support.waiting import wait_until
 
 
@@ -138,3 +139,72 @@ def test_writers_refreshes_and_new_views_at_once(totals, database):
     wait_until(lambda: not view_info(totals, "live", "is_stale"))
     for name, _, _ in rows(totals, "REFRESH ALL MATERIALIZED VIEWS"):
         assert_equals_its_query(totals, name)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        "CREATE MATERIALIZED VIEW w AS FROM u",
+        "COMMENT ON TABLE u IS 'x'",
+        "ALTER TABLE u ADD COLUMN y INT",
+        "CREATE OR REPLACE TABLE u (id INT)",
+        "DROP TABLE u",
+        "CREATE TABLE child (id INT REFERENCES u (id))",
+        "DROP TABLE orphan",
+        "DROP SEQUENCE ids CASCADE",
+        "INSERT INTO u VALUES (2)",
+    ],
+)
+def test_a_commit_that_must_fail_does_not_take_the_database_with_it(start_server, change):
+    """DuckDB cannot undo half a commit that has deleted and inserted one key, as an UPDATE with triggers does."""
+    server = start_server(":memory:")
+    with server.connect() as db, server.connect() as writer:
+        db.execute(
+            f"{GRAIN}; {TOTALS}; CREATE SEQUENCE ids; CREATE TABLE u (id INT PRIMARY KEY DEFAULT nextval('ids'))"
+        )
+        if "orphan" in change:
+            db.execute("CREATE TABLE orphan (id INT REFERENCES u (id))")
+        writer.execute("BEGIN; UPDATE sacks SET kg = 0; INSERT INTO u VALUES (2)")
+        db.execute(change)
+        with pytest.raises(psycopg.Error):
+            writer.execute("COMMIT")
+        assert (one(db, "SELECT sum(kg) FROM sacks"), refresh(db, "totals")) == (90, "none")
+
+
+def test_tidying_up_gives_way_to_a_clients_transaction(totals, other):
+    other.execute("BEGIN; DELETE FROM sacks")
+    totals.execute("DROP MATERIALIZED VIEW totals")
+    time.sleep(2.5)
+    other.execute("COMMIT")
+    wait_until(lambda: hidden(totals, "duckdb_triggers", "trigger_name") == [])
+
+
+@pytest.mark.parametrize("order", [("UPDATE", "DELETE"), ("DELETE", "UPDATE")])
+def test_an_update_and_a_delete_of_one_row_of_a_table_with_no_index(db, other, order):
+    statements = {"UPDATE": "UPDATE t SET x = 5 WHERE y = 2", "DELETE": "DELETE FROM t WHERE y = 2"}
+    db.execute("CREATE TABLE t AS FROM (VALUES (1, 2), (10, 20)) v(x, y)")
+    db.execute("CREATE MATERIALIZED VIEW v AS SELECT sum(x) FROM t")
+    other.execute(f"BEGIN; {statements[order[0]]}")
+    db.execute(statements[order[1]])
+    refresh(db, "v")
+    other.execute("COMMIT")
+    refresh(db, "v")
+    for statement in statements.values():
+        db.execute(statement.replace("y = 2", "y = 20"))
+        assert refresh(db, "v") == "incremental"
+
+
+def test_clients_that_update_and_delete_the_same_rows_at_once(db, database):
+    db.execute("CREATE TABLE t AS SELECT n % 5 AS k, n FROM range(50) r(n)")
+    db.execute("CREATE MATERIALIZED VIEW v TRIGGER ON UPDATE AS SELECT k, sum(n) FROM t GROUP BY k")
+
+    def write(statement):
+        with database.connect() as client:
+            for step in range(40):
+                with contextlib.suppress(psycopg.errors.SerializationFailure):
+                    client.execute(statement, [step % 2])
+
+    statements = ["UPDATE t SET n = n + 1 WHERE k = %s", "DELETE FROM t WHERE k = %s", "INSERT INTO t VALUES (%s, 1)"]
+    with ThreadPoolExecutor(6) as pool:
+        list(pool.map(write, statements * 2))
+    refresh(db, "v")

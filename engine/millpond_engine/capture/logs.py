@@ -42,6 +42,8 @@ def trim_log(unit: Unit, table: Name) -> None:
         return
     if follows_log(unit.structure.view_at.get(table)):
         return
+    if unit.commits.longest_write([table], unit.footprint) is not None:
+        return  # not worth failing a writer for; the housekeeper removes a log that has no readers
     readers = [view for view in unit.structure.readers.get(table, ()) if view.key[0] == table.key[0]]
     wanted = _union(source.logged for view in readers for source in view.binding.tables if source.name == table)
     if not readers:
@@ -93,6 +95,7 @@ def fence(unit: Unit, tables: Collection[Name]) -> None:
     catalog entry has changed. Setting the comment to what it already is changes the entry and nothing else.
     """
     unit.exclude_writers(tables)
+    unit.alter(tables)
     for table in tables:
         unit.write_in(table.database)
         unit.assume_unchanged(table)

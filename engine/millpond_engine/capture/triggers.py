@@ -1,13 +1,16 @@
 """The SQL of the triggers: those that fill a table's log, and those that notice outside writes to a view's table."""
 
+import re
+
 from millpond_dialect.quoting import quote_name, quote_text
 from millpond_engine.catalog.model import Log, View
-from millpond_engine.names import RESERVED_PREFIX, STATE_SCHEMA, WEIGHT, Name
+from millpond_engine.names import RESERVED_PREFIX, STATE_SCHEMA, WEIGHT, Column, Name
 
 TAG = f"{RESERVED_PREFIX}_tag"
 SERVER_VARIABLE = f"{RESERVED_PREFIX}_server"
 
 _OLD, _NEW = f"{RESERVED_PREFIX}_old", f"{RESERVED_PREFIX}_new"
+_MAY_HAVE_TWINS = re.compile(r"\b(FLOAT|DOUBLE|INTERVAL)\b(?!.*\]$)")
 _TRANSITIONS = {"insert": {_NEW: 1}, "delete": {_OLD: -1}, "update": {_OLD: -1, _NEW: 1}}
 _REFERENCES = {_OLD: f"OLD TABLE AS {_OLD}", _NEW: f"NEW TABLE AS {_NEW}"}
 
@@ -49,4 +52,16 @@ def _log_rows(log: Log, transitions: dict[str, int]) -> str:
         return f"INSERT INTO {log.storage.sql} ({TAG}, {WEIGHT}) SELECT {next_tag(log)}, 0 FROM {changed} LIMIT 1"
     columns = "".join(f", {quote_name(column.name)}" for column in log.columns)
     rows = " UNION ALL ".join(f"SELECT {weight} AS {WEIGHT}{columns} FROM {t}" for t, weight in transitions.items())
+    twins = [_has_twins(column) for column in log.columns if _MAY_HAVE_TWINS.search(column.type)]
+    if twins and len(transitions) > 1:
+        rows += f" UNION ALL SELECT 0{', NULL' * len(log.columns)} WHERE {' OR '.join(twins)}"
     return f"INSERT INTO {log.storage.sql} ({TAG}, {WEIGHT}{columns}) SELECT {next_tag(log)}, * FROM ({rows})"
+
+
+def _has_twins(column: Column) -> str:
+    """An UPDATE in place from 0.0 to -0.0, or from 30 days to 1 month, shows the new value but keeps the old."""
+    name = quote_name(column.name)
+    rows = f"(SELECT {name} FROM {_OLD} UNION ALL SELECT {name} FROM {_NEW})"
+    if column.type in ("FLOAT", "DOUBLE"):
+        return f"(SELECT bool_or(signbit({name})) AND NOT bool_and(signbit({name})) FROM {rows} WHERE {name} = 0)"
+    return f"EXISTS (SELECT 1 FROM {rows} GROUP BY {name} HAVING min({name}::VARCHAR) <> max({name}::VARCHAR))"

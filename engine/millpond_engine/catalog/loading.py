@@ -7,7 +7,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from millpond_dialect.errors import SqlError, State
-from millpond_dialect.quoting import fold
+from millpond_dialect.quoting import fold, quote_name
 from millpond_engine.capture.integrity import restore_capture
 from millpond_engine.catalog import store
 from millpond_engine.catalog.model import Context, Database, View
@@ -35,7 +35,12 @@ def sync_databases(session: Session, reload: str | None = None) -> None:
     for key in (known - attached.keys()) | stale:
         session.separately(partial(_forget, key=key))
     for key in attached.keys() - (known - stale):
-        session.separately(partial(_load, database=attached[key]))
+        try:
+            session.separately(partial(_load, database=attached[key]))
+        except SqlError:
+            if key != fold(session.engine.database):
+                session.connection.execute(f"DETACH {quote_name(attached[key].name)}")
+            raise
     session.engine.reach.learn(session.connection)
 
 

@@ -11,7 +11,6 @@ from millpond_engine.catalog.model import View
 from millpond_engine.monitoring.survey import Survey
 from millpond_engine.partitions.staleness import list_partitions
 from millpond_engine.refresh.batch import committing_view_by_view, refresh_in_order
-from millpond_engine.refresh.binding import checks_of
 from millpond_engine.refresh.record import Request, Trigger
 from millpond_engine.schedule.jobs import driven_views, schedule_of
 from millpond_engine.statements.naming import shown
@@ -33,19 +32,8 @@ def status(session: Session) -> Rows:
 
 def expectations(session: Session) -> Rows:
     for view in session.views():
-        dropped = {each.name for each in session.catalog.states[view.key].tallies} - {
-            each.name for each in checks_of(view.definition).expectations
-        }
         for each in session.catalog.states[view.key].tallies:
-            if each.name not in dropped:
-                yield (
-                    shown(session, view.name),
-                    each.name,
-                    each.total,
-                    each.total - each.failed,
-                    each.failed,
-                    each.action,
-                )
+            yield shown(session, view.name), each.name, each.total, each.total - each.failed, each.failed, each.action
 
 
 def schedules(session: Session) -> Rows:

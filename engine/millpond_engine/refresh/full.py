@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import duckdb
 
+from millpond_dialect.classify import classify
 from millpond_dialect.quoting import fold, quote_name, quote_text
 from millpond_engine.analysis import relation_kind, table_columns
 from millpond_engine.capture.logs import end_log, mark_reset, note_alteration
@@ -21,6 +22,7 @@ from millpond_engine.unit import Unit
 
 _COUNTS = Name(TEMP_DATABASE, "main", f"{RESERVED_PREFIX}_counts")
 _OLD_ROWS = _COUNTS.sibling(f"{RESERVED_PREFIX}_old_rows")
+_NESTED = ("STRUCT", "MAP", "UNION", "VARIANT")
 _ROWS = f"{RESERVED_PREFIX}_rows"
 
 # What it costs to compare one value of the old rows with the new, and what is too little to weigh at all.
@@ -87,6 +89,8 @@ def _decorations_kept(unit: Unit, view: View, *, exists: bool) -> Iterator[None]
     """CREATE OR REPLACE silently drops indexes, comments and triggers."""
     may_have_any = exists and unit.engine.hazards.is_decorated(view.name)
     indexes = indexes_on(unit, view.name) if may_have_any else []
+    changed = set(view.binding.columns) - set(table_columns(unit.connection, view.name)) if indexes else set()
+    nested = {fold(column.name) for column in changed if column.type.endswith("]") or column.type.startswith(_NESTED)}
     comments = column_comments(unit, view.name) if may_have_any else {}
     yield
     names = {fold(column.name) for column in view.binding.columns}
@@ -96,12 +100,19 @@ def _decorations_kept(unit: Unit, view: View, *, exists: bool) -> Iterator[None]
     if unit.structure.database_of(view.name).holds_triggers:
         statements.append(edit_triggers(view))
     for index in indexes:
-        try:
-            unit.write(index.create_on(view.name))
-        except duckdb.BinderException:
-            unit.notices.append(Notice(f"index '{index.name}' was dropped: the view no longer has its columns"))
+        if not (nested.isdisjoint(classify(index.sql).words) and _binds(unit, index.create_on(view.name))):
+            unit.notices.append(Notice(f"index '{index.name}' was dropped: it does not fit the view's new columns"))
     if statements:
         unit.write("".join(statements))
+
+
+def _binds(unit: Unit, statement: str) -> bool:
+    """Runs the statement if it does."""
+    try:
+        unit.write(statement)
+    except duckdb.BinderException:
+        return False
+    return True
 
 
 @contextmanager

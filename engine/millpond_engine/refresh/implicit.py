@@ -17,7 +17,9 @@ if TYPE_CHECKING:
 
 _TYPES = "SELECT database_name, schema_name, type_name FROM system.main.duckdb_types() WHERE NOT internal ORDER BY ALL"
 # Settings that a session may change decide what these mean.
-_SETTING_TOKENS = frozenset({"/", "//", "%", "~", "zone", "timestamptz", "timetz", "to_timestamp", "make_timestamptz"})
+_SETTING_TOKENS = frozenset(
+    {"/", "//", "%", "~", "zone", "timestamptz", "timetz", "to_timestamp", "make_timestamptz"}
+) | {f"{kind}_{function}" for kind in ("list", "array") for function in ("sort", "reverse_sort", "grade_up")}
 
 
 def user_types(session: Session, names: frozenset[str]) -> Iterator[RoutineSource]:

@@ -62,4 +62,5 @@ class Record:
     error: str | None = None
     fallback: str | None = None
     avoids_stages: bool = False
+    is_pushed_aside: bool = False
     has_more: bool = False

@@ -24,7 +24,7 @@ from millpond_engine.refresh.health import own_problem
 from millpond_engine.refresh.record import Method, Record, Request
 from millpond_engine.refresh.sources import is_untouched
 from millpond_engine.refresh.violations import warn_of_violations
-from millpond_engine.unit import Unit
+from millpond_engine.unit import Unit, conflict
 
 if TYPE_CHECKING:
     from millpond_engine.session import Session
@@ -99,6 +99,8 @@ def _run_batch(session: Session, prepare: Callable[[Unit], View | None], request
     except Exception as error:
         if record:
             running.release(record)
+            if record.is_pushed_aside:
+                raise conflict("the view is being dropped") from error
             _log_failure(session, record, translate(error))
         raise
     if record:

@@ -74,11 +74,14 @@ class Running(Daemon):
 
     def cancel(self, view: View, *, background_only: bool = False) -> bool:
         with self._lock:
-            sessions = [watch.session for record, watch in self._watches.copy().items() if record.view.key == view.key]
-            sessions = [session for session in sessions if not (background_only and session.is_client)]
-            for session in sessions:
+            runs = {
+                record: watch.session for record, watch in self._watches.copy().items() if record.view.key == view.key
+            }
+            runs = {record: session for record, session in runs.items() if not (background_only and session.is_client)}
+            for record, session in runs.items():
+                record.is_pushed_aside = background_only
                 session.cancel()
-        return bool(sessions)
+        return bool(runs)
 
     def step(self, session: Session) -> None:
         now = time.monotonic()

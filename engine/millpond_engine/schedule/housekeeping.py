@@ -64,6 +64,8 @@ class Housekeeper(Daemon):
             return True
         with self.engine.pins.pruning(log.table) as is_free:
             is_done = is_free and _attempt(session, partial(prune if revisions else trim_log, table=log.table))
+        if not readers:
+            return log.key not in self.engine.catalog.structure.logs
         if is_done:
             self._pruned = {key: value for key, value in self._pruned.items() if key in catalog.structure.logs}
             self._pruned[log.key] = tick, revisions

@@ -82,6 +82,8 @@ def redefine(unit: Unit, old: View, new: View, state: ViewState) -> View:
         new, _ = checked(unit.session, new)
         state = replace(state, rebuild_reason="its definition changed", positions={}, listings={}, is_redefined=True)
         state = replace(state, is_replaced=state.is_replaced or _is_redefined(old, new), costs=Costs())
+        gone = {each.name for each in set(old.definition.expectations) - set(new.definition.expectations)}
+        state = replace(state, tallies=tuple(each for each in state.tallies if each.name not in gone))
     else:
         new = replace(new, binding=old.binding)
         check_clauses(unit.session, new)

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from millpond_dialect.nodes import ExplainCreate, ShowCreate
-from millpond_dialect.quoting import quote_name
+from millpond_dialect.nodes import ExplainCreate, Policy, ShowCreate
+from millpond_dialect.quoting import quote_name, quote_text
 from millpond_dialect.render import describe_schedule, render_create, render_expectation
 from millpond_engine.analysis import resolve_new
 from millpond_engine.catalog.model import View
 from millpond_engine.refresh.binding import Bound, bind, in_context, runnable_query
-from millpond_engine.results import Result, text_rows
+from millpond_engine.results import Notice, Result, text_rows
+from millpond_engine.session_settings import path_text
 from millpond_engine.statements.define import check_clauses, draft
 from millpond_engine.statements.naming import require_view, shown, shown_parts
 from millpond_engine.targets.setup import setup_of
@@ -36,7 +38,18 @@ def explain_create(session: Session, statement: ExplainCreate) -> Result:
 
 def show_create(session: Session, statement: ShowCreate) -> Result:
     view = require_view(session, statement.name)
-    ddl = render_create(quote_name(*shown_parts(session, view.name)), view.definition)
+    definition, own = view.definition, session.configuration.context
+    if view.context != own:
+        path, zone = quote_text(path_text(view.context.search_path)), quote_text(view.context.time_zone)
+        session.notify(Notice(f"it was defined under SET search_path = {path}; SET TimeZone = {zone};"))
+    if (
+        (schedule := definition.schedule)
+        and schedule.cron
+        and not schedule.zone
+        and view.context.time_zone != own.time_zone
+    ):
+        definition = replace(definition, schedule=replace(schedule, zone=view.context.time_zone))
+    ddl = render_create(quote_name(*shown_parts(session, view.name)), definition)
     return text_rows(SHOW_CREATE_COLUMNS, [(shown(session, view.name), ddl)])
 
 
@@ -56,7 +69,9 @@ def _summary(session: Session, view: View, bound: Bound) -> Iterator[str]:
         yield from bound.scheme.describe()
     if table := setup_of(view).table:
         yield f"Published to: {table}"
-    if bound.plan:
+    if bound.scheme and definition.policy is Policy.AUTO:
+        yield "Refresh: by partition"
+    elif bound.plan:
         yield "Refresh: incremental"
         yield from (f"  {step}" for step in bound.plan.steps)
     else:

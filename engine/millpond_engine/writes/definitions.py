@@ -48,6 +48,7 @@ def run_definition(
             if target.verb not in ROW_VERBS:
                 _note(unit, statement, target)
                 stack.enter_context(_accommodated(unit, statement, target))
+                unit.alter(_altered_entries(unit, statement, target))
         result = run(statement)
     if "cascade" in statement.words and first.verb is Verb.DROP:
         _after_cascade(unit, first)
@@ -87,6 +88,20 @@ def _note(unit: Unit, statement: Statement, target: Written) -> None:
         unit.write_in(target.name.database)
         unit.touch([target.name.sibling(name) for name in names])
         unit.assume_unchanged(target.name)
+
+
+def _altered_entries(unit: Unit, statement: Statement, target: Written) -> list[Name]:
+    """A foreign key is part of the catalog entries of both its tables."""
+    name, verb = target.name, target.verb
+    if name.key[0] == TEMP_DATABASE or verb in (Verb.INDEX, Verb.TRIGGER):
+        return []
+    if target.write.kind is not Kind.TABLE:
+        is_cascading = verb in (Verb.DROP, Verb.REPLACE) and "cascade" in statement.words and not target.is_relation
+        return [name if target.write.kind is Kind.SCHEMA else Name(name.database, "", "")] if is_cascading else []
+    parents = [name.sibling(word) for word in statement.words] if "references" in statement.words else []
+    if verb is Verb.CREATE:
+        return [each for each in parents if each != name]
+    return [name, *parents, *(unit.engine.hazards.parents(unit, name) if verb in _FATES else ())]
 
 
 @contextmanager

@@ -1,10 +1,12 @@
 """Rare things in a database that the server must allow for, remembered so that it need not keep asking DuckDB."""
 
 from collections import defaultdict
+from collections.abc import Container
 
 from millpond_dialect.classify import classify
 from millpond_dialect.quoting import fold
 from millpond_dialect.statement import Kind, Statement, Verb, Write
+from millpond_engine.catalog.tables import entries_on
 from millpond_engine.names import RESERVED_PREFIX, Name
 from millpond_engine.unit import Unit
 
@@ -64,15 +66,22 @@ class Hazards:
         """Whether a foreign key points at the table."""
         return table.key[2] in self._referenced and table in _referenced_tables(unit)
 
-    def merged_by_triggers(self, table: Name) -> set[str]:
-        """The tables that clients' triggers upsert or merge into, however indirectly, when this one is written."""
+    def parents(self, unit: Unit, table: Name) -> list[Name]:
+        """The tables that its foreign keys point at."""
+        if not self._referenced:
+            return []
+        rows = entries_on(unit.connection, table, "duckdb_constraints", "referenced_table")
+        return [table.sibling(name) for (name,) in rows if name]
+
+    def written_by_triggers(self, table: Name, verbs: Container[Verb]) -> set[str]:
+        """The tables that clients' triggers write in these ways, however indirectly, when this one is written."""
         reached: set[Write] = set()
         waiting = [table.key[2]]
         while waiting:
             writes = self._triggered.get(waiting.pop(), set()) - reached
             reached |= writes
             waiting.extend(fold(write.name[-1]) for write in writes)
-        return {fold(write.name[-1]) for write in reached if write.verb in (Verb.UPSERT, Verb.MERGE)}
+        return {fold(write.name[-1]) for write in reached if write.verb in verbs}
 
     def _note_trigger(self, database: str, statement: Statement) -> None:
         self.databases_with_triggers.add(database)

@@ -73,14 +73,24 @@ def _note_rows(unit: Unit, targets: Sequence[Written]) -> None:
         unit.write_in(table.database)
         if table.key[0] in unit.engine.hazards.databases_with_triggers:
             unit.footprint.whole_databases.add(table.key[0])
+            unit.footprint.triggered |= unit.engine.hazards.written_by_triggers(table, ROW_VERBS)
     unit.touch(tables)
+    watched = unit.structure.log_at
+    for target in targets:
+        if target.name in watched:
+            unit.engine.overlaps.note(unit, target.name, [target.verb])
+    for table in (
+        [table for table in watched if table.key[2] in unit.footprint.triggered] if unit.footprint.triggered else ()
+    ):
+        unit.engine.overlaps.note(unit, table, ROW_VERBS)
 
 
 def _write_rows(unit: Unit, statement: Statement, values: Values, targets: Sequence[Written]) -> Result:
     refused = {each.name for each in targets if each.name in unit.structure.log_at and _is_refused(unit, each, targets)}
     refused |= _refused_in_triggers(unit, statement, targets)
     if not refused:
-        unit.footprint.is_committing = not unit.is_begun
+        if not unit.is_begun:
+            unit.start_commit()
         return run_plainly(unit.connection, statement, values)
     unit.begin()
     if (
@@ -107,7 +117,7 @@ def _refused_in_triggers(unit: Unit, statement: Statement, targets: Sequence[Wri
     if not hazards.databases_with_triggers:
         return set()
     owners = resolve_writes(unit.session, statement)[:1] if statement.command == "CREATE TRIGGER" else targets
-    names = {(each.name.key[0], name) for each in owners for name in hazards.merged_by_triggers(each.name)}
+    names = {(each.name.key[0], name) for each in owners for name in hazards.written_by_triggers(each.name, _MERGING)}
     return {table for table in unit.structure.log_at if (table.key[0], table.key[2]) in names} if names else set()
 
 
