@@ -89,8 +89,8 @@ class Commits:
             self._databases[database] = now
         for name in footprint.redefined:
             self._redefined[name] = self.last_redefinition = now
-        for name in footprint.altered:
-            self._altered[name] = self._last_alteration = now
+        for table in footprint.altered:
+            self._altered[table] = self._last_alteration = now
         if footprint.changes_schema:
             self.last_schema_change = now
 

@@ -85,9 +85,8 @@ class Hazards:
 
     def _note_trigger(self, database: str, statement: Statement) -> None:
         self.databases_with_triggers.add(database)
-        owner, *body = [write for write in statement.writes if write.name] or [None]
-        if owner:
-            self._triggered[fold(owner.name[-1])].update(filter(None, body))
+        if writes := [write for write in statement.writes if write.name]:
+            self._triggered[fold(writes[0].name[-1])].update(writes[1:])
 
 
 def _referenced_tables(unit: Unit) -> set[Name]:
