@@ -30,6 +30,7 @@ class Footprint:
     redefined: set[str] = field(default_factory=set)
     fates: dict[Name, tuple[int, str]] = field(default_factory=dict)
     changes_schema: bool = False
+    rewrites_keys: bool = False
     first_write: int = 0
     opened: float = 0
     is_committing: bool = False
@@ -98,14 +99,20 @@ class Commits:
         """False if a table that it wrote is being altered, or has been since `tick`.
 
         DuckDB would refuse such a commit too, but cannot always undo the half that it has done by then, and
-        invalidates the whole database.
+        invalidates the whole database. That takes an update of an indexed table with triggers, which `rewrites_keys`.
+        Two transactions' DDL can clash at commit in more ways than can be listed, so with it any overlap counts.
         """
         with self._ended:
             altered = [name for each in self._open if each is not footprint for name in each.altered]
             if self._last_alteration > tick:
                 altered += [name for name, at in self._altered.items() if at > tick]
-            footprint.is_committing = not footprint.writes_any(altered)
+            may_clash = footprint.rewrites_keys and bool(footprint.redefined) and self._has_other_ddl(footprint, tick)
+            footprint.is_committing = not (may_clash or footprint.writes_any(altered))
             return footprint.is_committing
+
+    def _has_other_ddl(self, own: Footprint, tick: int) -> bool:
+        others = (each for each in self._open if each is not own)
+        return self.last_redefinition > tick or any(each.is_committing and each.redefined for each in others)
 
     def start_altering(self, footprint: Footprint, tables: Collection[Name], seconds: float) -> bool:
         """False if a commit that writes one of the tables is still under way."""

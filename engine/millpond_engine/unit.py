@@ -146,7 +146,7 @@ class Unit:
         """A unit that is never begun calls this before its one statement."""
         footprint = self.footprint
         if footprint.first_write and not (footprint.is_committing or self.commits.start_commit(footprint, self.tick)):
-            raise conflict("a table that this transaction writes was altered, or had a view put on it,")
+            raise conflict("what this transaction writes was altered, or had a view put on it,")
 
     def redefine(self, names: Iterable[str]) -> None:
         self.footprint.redefined.update(map(fold, names))

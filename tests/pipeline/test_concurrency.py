@@ -208,3 +208,14 @@ def test_clients_that_update_and_delete_the_same_rows_at_once(db, database):
     with ThreadPoolExecutor(6) as pool:
         list(pool.map(write, statements * 2))
     refresh(db, "v")
+
+
+def test_clashing_ddl_does_not_take_the_database_with_it(start_server):
+    server = start_server(":memory:")
+    with server.connect() as db, server.connect() as writer:
+        db.execute(f"{GRAIN}; {TOTALS}; CREATE SCHEMA gone")
+        writer.execute("BEGIN; UPDATE sacks SET kg = 0; CREATE TABLE gone.t (n INT)")
+        db.execute("DROP SCHEMA gone")
+        with fails("40001"):
+            writer.execute("COMMIT")
+        assert refresh(db, "totals") == "none"

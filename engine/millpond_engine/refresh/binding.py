@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
-from duckdb import DuckDBPyConnection
+from duckdb import BinderException, DuckDBPyConnection
 
 from millpond_dialect.classify import classify
 from millpond_dialect.errors import SqlError, State
@@ -16,6 +16,7 @@ from millpond_dialect.quoting import fold, quote_name
 from millpond_dialect.tokens import tokenize
 from millpond_engine.analysis import Analysis, analyze, relation_kind
 from millpond_engine.catalog.model import Binding, Key, RoutineSource, TableSource, View
+from millpond_engine.errors import translate
 from millpond_engine.expectations import Checks
 from millpond_engine.incremental import Plan, Target, Unsupported, compile_plan
 from millpond_engine.monitoring.macros import provide_for_runs
@@ -199,10 +200,7 @@ def _analyzed(session: Session, view: View, *, defining: bool, fresh: bool) -> B
     columns, checks = _declared(connection, view.definition, analysis.columns), checks_of(view.definition)
     parts = [analysis]
     if checks.expectations:
-        conditions = " AND ".join(map(Checks.passes, checks.expectations))
-        parts.append(
-            analyze(connection, f"SELECT 1 FROM ({_one_row(columns)}) WHERE {conditions}", skip_temporary=not defining)
-        )
+        parts.append(_analyzed_checks(connection, checks, columns, defining=defining))
     tables: dict[Name, tuple[Column, ...]] = {}
     for part in parts:
         tables |= {name: tuple(dict.fromkeys([*tables.get(name, ()), *used])) for name, used in part.tables.items()}
@@ -230,6 +228,21 @@ def _analyzed(session: Session, view: View, *, defining: bool, fresh: bool) -> B
     binding = replace(binding, routines=(*binding.routines, *user_types(session, names_used(view, binding))))
     scheme = partitioned(connection, view.definition, analysis, binding)
     return Bound(analysis, binding, checks, names_used(view, binding), scheme=scheme, can_be_logged=unloggable is None)
+
+
+def _analyzed_checks(
+    connection: DuckDBPyConnection, checks: Checks, columns: tuple[Column, ...], *, defining: bool
+) -> Analysis:
+    conditions = " AND ".join(map(Checks.passes, checks.expectations))
+    try:
+        return analyze(
+            connection, f"SELECT 1 FROM ({_one_row(columns)}) WHERE {conditions}", skip_temporary=not defining
+        )
+    except BinderException as error:
+        failure = translate(error)
+        hint = f"It tests one row, by the bare names of the view's columns: {_listed(columns)}."
+        message = failure.message.replace("WHERE clause", "it")
+        raise SqlError(failure.state, f"Invalid expectation: {message}", hint=hint) from error
 
 
 def _declared(connection: DuckDBPyConnection, definition: Definition, given: tuple[Column, ...]) -> tuple[Column, ...]:

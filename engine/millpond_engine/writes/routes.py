@@ -79,6 +79,7 @@ def _note_rows(unit: Unit, targets: Sequence[Written]) -> None:
     for target in targets:
         if target.name in watched:
             unit.engine.overlaps.note(unit, target.name, [target.verb])
+            unit.footprint.rewrites_keys |= target.verb in (Verb.UPDATE, *_MERGING)
     for table in (
         [table for table in watched if table.key[2] in unit.footprint.triggered] if unit.footprint.triggered else ()
     ):
