@@ -90,6 +90,16 @@ def tokenize(sql: str, offset: int = 0) -> list[Token]:
     return tokens
 
 
+def has_more_tokens(sql: str, limit: int) -> bool:
+    """Reads ever longer beginnings, so that a text far over the limit is not read to its end."""
+    length = limit
+    while length < len(sql):
+        length *= 2
+        if len(duckdb.tokenize(sql[:length])) > limit:
+            return True
+    return False
+
+
 def _character_marks(sql: str) -> list[tuple[int, duckdb.token_type]]:
     encoded = sql.encode()
     marks = []

@@ -43,6 +43,7 @@ class Limits(Section):
     login_seconds: PositiveFloat = 60
     message_size: ByteSize = ByteSize(256 << 20)
     statement_size: ByteSize = ByteSize(32 << 20)
+    statement_tokens: PositiveInt = 2_000_000
     idle_write_transaction_seconds: PositiveFloat = 3600
     stalled_client_seconds: PositiveFloat = 600
     buffered_portal_size: ByteSize = ByteSize(8 << 30)

@@ -17,6 +17,7 @@ connections = 4
 login_seconds = 1.5
 message_size = "100kB"
 statement_size = "10kB"
+statement_tokens = 3000
 idle_write_transaction_seconds = 0.5
 stalled_client_seconds = 0.5
 buffered_portal_size = "1MB"
@@ -82,6 +83,9 @@ def test_long_sql_is_refused_and_the_session_goes_on(server):
     with server.connect() as db:
         with pytest.raises(psycopg.errors.ProgramLimitExceeded, match=r"limits\.statement_size"):
             db.execute("SELECT " + "1, " * 5000)
+        with pytest.raises(psycopg.errors.ProgramLimitExceeded, match=r"limits\.statement_tokens"):
+            db.execute("SELECT " + "1," * 2000)
+        assert db.execute(f"SELECT length('{'1,' * 4000}')").fetchone() == (8000,)
         assert db.execute("SELECT length(%s)", ["x" * 50_000]).fetchone() == (50_000,)
 
 

@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from buenavista.core import Session as BuenaVistaSession
 
 from millpond_dialect.errors import SqlError, State
+from millpond_dialect.tokens import has_more_tokens
 from millpond_engine.codecs.parameters import decode_parameter
 from millpond_engine.codecs.rows import Column
 from millpond_engine.errors import translate
@@ -106,12 +107,13 @@ class Client(BuenaVistaSession):  # type: ignore[misc]
         activity.state_change = datetime.now(UTC)
 
     def _parse(self, text: str) -> tuple[Request, ...]:
-        if len(text) > (limit := self._limits.statement_size):
-            raise SqlError(
-                State.PROGRAM_LIMIT_EXCEEDED,
-                f"SQL of {len(text)} characters is over the limit of {limit} (limits.statement_size)",
-                hint="Send bulk data by COPY or as parameters.",
-            )
+        size, tokens, hint = self._limits.statement_size, self._limits.statement_tokens, "Send bulk data by COPY."
+        if len(text) > size:
+            message = f"SQL of {len(text)} characters is over the limit of {size} (limits.statement_size)"
+            raise SqlError(State.PROGRAM_LIMIT_EXCEEDED, message, hint=hint)
+        if has_more_tokens(text, tokens):
+            message = f"SQL is over the limit of {tokens} tokens (limits.statement_tokens)"
+            raise SqlError(State.PROGRAM_LIMIT_EXCEEDED, message, hint=hint)
         return parse_requests(text) or (EMPTY,)
 
     def parse_one(self, text: str) -> Request:
