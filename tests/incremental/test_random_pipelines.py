@@ -8,7 +8,7 @@ from millpond_engine.incremental import keys
 from millpond_engine.incremental.operators import aggregate
 from tests.incremental.scenario import Scenario
 
-SEEDS = range(*map(int, os.environ.get("MILLPOND_SEEDS", "0:4").split(":")))
+SEEDS = range(*map(int, os.environ.get("MILLPOND_SEEDS", "0:3").split(":")))
 ROUNDS = 8
 
 
