@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from millpond_dialect.edits import Edit, apply_edits
 from millpond_dialect.quoting import quote_text
 from millpond_dialect.tokens import Token, bracket_partners, tokenize
 
@@ -51,13 +52,17 @@ def quote_slice_boundaries(text: str) -> str:
     """`time_slice(t, width, CEIL)` becomes `time_slice(t, width, 'ceil')`: DuckDB would take the word for a column."""
     if "_slice" not in text.lower():
         return text
-    for word in sorted(_boundary_words(tokenize(text)), key=lambda token: token.start, reverse=True):
-        text = text[: word.start] + quote_text(word.key) + text[word.end :]
-    return text
+    edits = list(_argument_edits(tokenize(text)))
+    return apply_edits(text, edits) if edits else text
 
 
-def _boundary_words(tokens: list[Token]) -> Iterator[Token]:
+def _argument_edits(tokens: list[Token]) -> Iterator[Edit]:
     for opening, closing in bracket_partners(tokens).items():
-        is_slice = opening > 0 and tokens[opening - 1].is_name and tokens[opening - 1].folded in SLICE_MACROS
-        if is_slice and tokens[closing - 1].key in _BOUNDARIES and tokens[closing - 2].key == ",":
-            yield tokens[closing - 1]
+        if not (opening > 0 and tokens[opening - 1].is_name and tokens[opening - 1].folded in SLICE_MACROS):
+            continue
+        if (last := tokens[closing - 1]).key in _BOUNDARIES and tokens[closing - 2].key == ",":
+            yield Edit.of(last, last, quote_text(last.key))
+        match tokens[opening + 1 : opening + 4]:
+            # A bare parameter fits every overload. Inside a function, it is bound once its type is known.
+            case [sign, number, comma] if (tokens[opening - 1].folded, sign.key, comma.key) == ("time_slice", "$", ","):
+                yield Edit.of(sign, number, f"greatest(${number.text})")
