@@ -58,6 +58,8 @@ CLAUSES = {
         "policy": n.Policy.INCREMENTAL_STRICT,
         "schedule": Schedule(ScheduleKind.MANUAL),
     },
+    'PARTITION BY date_trunc("month", "t")': {"partition_by": """date_trunc('month', "t")"""},
+    "PARTITION BY date_trunc(MONTH, t)": {"partition_by": "date_trunc('MONTH', t)"},
     "PARTITION BY (day) COMMENT ''": {"partition_by": "day", "comment": ""},
     """PROPERTIES ("Partition_TTL" = "2 MONTH", partition_ttl_number = -1) PARTITION BY date_trunc('day', t)""": {
         "partition_by": "date_trunc('day', t)",
@@ -102,6 +104,7 @@ STATEMENTS = {
     f"{ALTER} SET ('partition_ttl' = '')": n.AlterView(V, n.SetProperties({"partition_ttl": ""})),
     f"{ALTER} SWAP WITH s.w": n.AlterView(V, n.SwapWith(("s", "w"))),
     f"{ALTER} INACTIVE": n.AlterView(V, n.SetActive(False)),
+    "ALTER MATERIALIZED VIEW v RENAME w": n.AlterView(V, n.RenameTo("w")),
     "ALTER MATERIALIZED VIEW IF EXISTS v RENAME TO w": n.AlterView(V, n.RenameTo("w"), True),
     "ALTER TABLE s.a SWAP WITH b": n.SwapTables(("s", "a"), ("b",)),
     "ALTER VIEW v (a) AS SELECT 1": n.RedefinePlainView(V, "SELECT 1", ("a",)),

@@ -47,6 +47,7 @@ class AlterParser(ClauseParser):
             "REFRESH": lambda: nodes.SetSchedule(self.refresh_mode() or self.fail("one of POLICY, MANUAL, ASYNC")),
             "SET": self._set_properties,
             "RENAME TO": lambda: nodes.RenameTo(self.name()),
+            "RENAME": lambda: nodes.RenameTo(self.name()),
             "SWAP WITH": lambda: nodes.SwapWith(self.parts()),
             "ACTIVE": lambda: nodes.SetActive(True),
             "INACTIVE": lambda: nodes.SetActive(False),

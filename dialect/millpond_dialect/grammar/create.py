@@ -4,14 +4,15 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 
 from millpond_dialect.cursor import Cursor
+from millpond_dialect.edits import Edit, apply_edits
 from millpond_dialect.errors import SqlError, State
 from millpond_dialect.grammar.base import Clauses
 from millpond_dialect.grammar.clauses import ClauseParser
 from millpond_dialect.nodes import CreateView, DeclaredColumn, Definition, IfExists, Policy
 from millpond_dialect.options import check_options
 from millpond_dialect.properties import check_properties
-from millpond_dialect.quoting import fold
-from millpond_dialect.tokens import bracket_partners
+from millpond_dialect.quoting import fold, quote_text
+from millpond_dialect.tokens import bracket_partners, tokenize
 
 _PARTITION_FUNCTIONS = ("date_trunc", "time_slice", "date_slice")
 _AFTER_TYPE = (",", "not", "null", "primary", "unique", "default", "comment", "options", "check", "references")
@@ -120,7 +121,7 @@ class CreateParser(ClauseParser):
             self.wrapped(lambda: self.text_until("arguments"))
         if self.at(","):
             raise SqlError(State.FEATURE_NOT_SUPPORTED, "PARTITION BY takes only one column")
-        return self.read(Cursor.since, first)
+        return _quote_unit(self.read(Cursor.since, first))
 
     def _populate(self, clauses: Clauses) -> bool:
         with self.located():
@@ -129,6 +130,14 @@ class CreateParser(ClauseParser):
             if choices == {True, False}:
                 raise SqlError(State.SYNTAX_ERROR, "WITH [NO] DATA contradicts REFRESH IMMEDIATE or DEFERRED")
         return False not in choices
+
+
+def _quote_unit(key: str) -> str:
+    """StarRocks writes `date_trunc("month", t)`, where DuckDB would look for a column."""
+    match tokenize(key):
+        case [function, _, unit, comma, *_] if function.folded == "date_trunc" and unit.is_name and comma.key == ",":
+            return apply_edits(key, [Edit.of(unit, unit, quote_text(unit.value))])
+    return key
 
 
 def _definition(query: str, clauses: Clauses) -> Definition:
