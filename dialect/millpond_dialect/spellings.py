@@ -35,25 +35,27 @@ def respell(statement: Statement) -> Statement:
     """The statement in DuckDB's spelling; the same object if there is nothing to replace."""
     text = statement.text
     is_comment = statement.command == "COMMENT" and "materialized" in statement.words
-    if (
-        not is_comment
-        and _WORDS.isdisjoint(statement.words)
-        and not ("}" in text and (_QUANTIFIERS & statement.calls or _ARRAY_END.search(text)))
-    ):
+    if not is_comment and _WORDS.isdisjoint(statement.words) and not ("}" in text and _may_hold_array(statement)):
         return statement
     respelled = _respell(text)
     return statement if respelled == text else classify(respelled)
+
+
+def _may_hold_array(statement: Statement) -> bool:
+    has_default = "default" in statement.words and statement.command in ("CREATE TABLE", "ALTER TABLE")
+    return bool(has_default or _QUANTIFIERS & statement.calls or _ARRAY_END.search(statement.text))
 
 
 @cached_by_size
 def _respell(text: str) -> str:
     cursor = Cursor(text, tokenize(text))
     tokens = cursor.tokens
-    columns = (column[1] for column in column_definitions(text, tokens))
-    types = {*cast_types(tokens), *columns, *altered_types(tokens)}
+    columns = list(column_definitions(text, tokens))
+    types = {*cast_types(tokens), *(column[1] for column in columns), *altered_types(tokens)}
+    defaults = (edit for column in columns for edit in _array_default(cursor, column))
     edits = (edit for index in types for edit in _at_type(cursor, index))
     others = _quantified_arrays(tokens), _btree(tokens), _commented_view(tokens), parsed_times(tokens)
-    return apply_edits(text, chain(edits, *others))
+    return apply_edits(text, chain(edits, defaults, *others))
 
 
 def _at_type(cursor: Cursor, index: int) -> Iterator[Edit]:
@@ -74,6 +76,19 @@ def _at_type(cursor: Cursor, index: int) -> Iterator[Edit]:
         # To PostgreSQL, `int[]` has any number of dimensions.
         end = tokens[cursor.index - 1].end
         yield Edit(end, end, "[]" * (dimensions(array) - declared))
+
+
+def _array_default(cursor: Cursor, column: range) -> Iterator[Edit]:
+    """In `tags text[] DEFAULT '{}'` the column's type stands in for a cast."""
+    tokens = cursor.tokens
+    cursor.index = column[1] + 1
+    if not _declared_dimensions(cursor):
+        return
+    for index in range(cursor.index, column.stop - 1):
+        literal, is_cast = tokens[index + 1], index + 2 < column.stop and tokens[index + 2].key == "::"
+        is_constant = tokens[index].key == "default" and literal.kind is TokenKind.STRING and not is_cast
+        if is_constant and (array := parse_array(literal.value)) is not None:
+            yield Edit.of(literal, literal, f" ({_element(array, is_binary=tokens[column[1]].key == 'bytea')})")
 
 
 def _cast_literal(tokens: list[Token], index: int) -> Token | None:

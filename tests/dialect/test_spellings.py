@@ -113,3 +113,13 @@ def test_an_added_column_numbers_the_rows(connection):
     added = "ALTER TABLE t ADD id INT GENERATED ALWAYS AS IDENTITY (START 10 INCREMENT BY 5)"
     assert run(connection, added, "SELECT id FROM t") == [(10,), (15,)]
     assert run(connection, "INSERT INTO u DEFAULT VALUES RETURNING id") == [(1,)]
+
+
+def test_an_array_column_takes_a_default_in_braces(connection):
+    create = """
+        CREATE TABLE t (id int, a int[] NOT NULL DEFAULT '{}', b varchar(9)[] DEFAULT '{x,"y z"}' NOT NULL,
+            c float[] DEFAULT '{0.1}'::float[], d json DEFAULT '{}')
+    """
+    added = "ALTER TABLE t ADD COLUMN e int[] DEFAULT '{1,NULL}'"
+    found = run(connection, create, "INSERT INTO t (id) VALUES (1)", added, "FROM t")
+    assert found == [(1, [], ["x", "y z"], [0.1], "{}", [1, None])]
