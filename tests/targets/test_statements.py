@@ -55,6 +55,12 @@ def test_a_statement_on_one_target_runs_there(db, pg):
         db.execute("FROM pg.public.made")
 
 
+def test_a_column_on_a_target_may_be_declared_long(db, pg):
+    db.execute("CREATE TABLE pg.public.counted (long long not null)")
+    db.execute("INSERT INTO pg.public.counted (long) VALUES (1)")
+    assert rows(pg, "SELECT long, pg_typeof(long)::text FROM counted") == [(1, "bigint")]
+
+
 def test_prepared_statements_are_described_without_running(database, pg, remote):
     async def run():
         client = await asyncpg.connect(database.url())

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, TypeVar
 from duckdb import _seam
 
 from millpond_dialect.classify import classify
+from millpond_dialect.columns import column_definitions
 from millpond_dialect.edits import Edit, apply_edits
 from millpond_dialect.errors import SqlError, State
 from millpond_dialect.quoting import fold, quote_name
@@ -87,7 +88,11 @@ class RemoteStatement:
 
     @cached_property
     def text_there(self) -> str:
-        text = apply_edits(self.statement.text, (Edit(each[0].start, each[1].start, "") for each in self.names))
+        edits = [Edit(each[0].start, each[1].start, "") for each in self.names]
+        # Teiid's definition of the status table uses `long`, which PostgreSQL lacks.
+        types = (self.tokens[column[1]] for column in column_definitions(self.statement.text, self.tokens))
+        edits += [Edit.of(each, each, "bigint") for each in types if each.key == "long"]
+        text = apply_edits(self.statement.text, edits)
         tokens = [token for token in tokenize(text) if token.key != ";"]
         return ("SELECT * " if tokens[0].key == "from" else "") + text[: tokens[-1].end]
 
