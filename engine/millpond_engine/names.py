@@ -1,5 +1,6 @@
 """Resolved names and typed columns."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -31,6 +32,9 @@ class Name:
     @cached_property
     def sql(self) -> str:
         return quote_name(self.database, self.schema, self.name)
+
+    def ends_with(self, parts: Sequence[str]) -> bool:
+        return self.key[-len(parts) :] == tuple(map(fold, parts))
 
     def sibling(self, name: str) -> "Name":
         return Name(self.database, self.schema, name)

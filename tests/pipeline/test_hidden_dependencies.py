@@ -108,3 +108,23 @@ def test_another_views_bad_file_does_not_cost_a_transaction_its_writes(sacks, da
         sacks.execute("DELETE FROM sacks; REFRESH MATERIALIZED VIEW g")
         assert rows(sacks, "SELECT is_stale FROM pipeline_views()") == [(True,), (True,)]
     assert rows(sacks, "FROM sacks") == []
+
+
+@pytest.mark.parametrize(
+    ("query", "method"),
+    [
+        ("SELECT DISTINCT price::VARCHAR FROM read_csv('{}')", "full"),
+        ("SELECT p::DECIMAL(38, 2) FROM (SELECT price AS p FROM '{}')", "full"),
+        ("SELECT id::VARCHAR FROM '{}'", "full"),
+        ("SELECT id::INT, (price * 2)::VARCHAR FROM '{}'", "incremental"),
+        ("SELECT price::DECIMAL(38, 2) FROM read_csv('{}', types = {{price: 'DECIMAL(38, 2)'}})", "incremental"),
+    ],
+)
+def test_a_cast_that_duckdb_moves_into_its_csv_reader(db, database, shared_server, query, method):
+    folder = shared_server.data / database.dbname
+    folder.mkdir()
+    (folder / "a.csv").write_text("id,price\n1,1.50\n2,12345678901234567.89\n")
+    db.execute(f"CREATE MATERIALIZED VIEW v AS {query.format(folder / '*.csv')}")
+    assert_equals_its_query(db, "v")
+    (folder / "b.csv").write_text("id,price\n3,2.50\n4,22345678901234567.89\n")
+    assert refresh(db, "v") == method

@@ -5,6 +5,7 @@ from duckdb import DuckDBPyConnection, _seam
 
 from millpond_dialect.errors import SqlError, State
 from millpond_engine.analysis import tree
+from millpond_engine.analysis.csv_casts import ambiguous_cast
 from millpond_engine.analysis.expansion import Expander, Scope
 from millpond_engine.analysis.findings import Findings, refusal
 from millpond_engine.analysis.model import Analysis, FileScan
@@ -131,6 +132,8 @@ def _replace_scans(
             found.obstacles.append("it reads both * and a hidden column of files; pass filename = true to the reader")
         reference = tree.table(scan.placeholder.key, tree.alias_of(node))
         tree.become(node, reference | {key: node[key] for key in ("column_name_alias", "sample")})
+    if cast := ambiguous_cast(connection, root, files.values()):
+        found.obstacles.append(cast)
     if found.obstacles:
         return tuple(files.values()), None
     return tuple(files.values()), tree.render(connection, root) if files else expanded

@@ -3,7 +3,6 @@
 from datetime import datetime
 
 from millpond_dialect.properties import Properties
-from millpond_dialect.quoting import fold
 from millpond_engine.catalog.model import PartitionState, View, ViewState
 from millpond_engine.names import Name
 from millpond_engine.refresh.choice import source_label
@@ -24,9 +23,8 @@ def excluded_tables(view: View) -> set[Name]:
     """The sources in `excluded_refresh_tables`."""
     if not view.definition.properties:
         return set()
-    excluded = [tuple(map(fold, parts)) for parts in properties_of(view).excluded_refresh_tables]
-    tables = (source.name for source in view.binding.tables)
-    return {name for name in tables if any(name.key[-len(parts) :] == parts for parts in excluded)}
+    excluded = properties_of(view).excluded_refresh_tables
+    return {source.name for source in view.binding.tables if any(map(source.name.ends_with, excluded))}
 
 
 def lifted_limit(view: View, partitions: PartitionState) -> str | None:

@@ -233,7 +233,7 @@ def _analyzed(session: Session, view: View, *, defining: bool, fresh: bool) -> B
 def _analyzed_checks(
     connection: DuckDBPyConnection, checks: Checks, columns: tuple[Column, ...], *, defining: bool
 ) -> Analysis:
-    conditions = " AND ".join(map(Checks.passes, checks.expectations))
+    conditions = " AND ".join(checks.violations)
     try:
         return analyze(
             connection, f"SELECT 1 FROM ({_one_row(columns)}) WHERE {conditions}", skip_temporary=not defining

@@ -5,7 +5,6 @@ from datetime import UTC, datetime, timedelta
 
 from millpond_dialect.nodes import Schedule, ScheduleKind
 from millpond_dialect.properties import Properties
-from millpond_dialect.quoting import fold
 from millpond_engine.catalog.model import View
 from millpond_engine.catalog.snapshot import Structure
 from millpond_engine.names import Name
@@ -47,11 +46,9 @@ def driven_views(structure: Structure, view: View, settings: PipelineSettings) -
 
 def watched_tables(views: list[View]) -> set[Name]:
     """The tables whose commits wake the last of these views."""
-    excluded = [
-        tuple(map(fold, parts)) for parts in Properties.of(views[-1].definition.properties).excluded_trigger_tables
-    ]
+    excluded = Properties.of(views[-1].definition.properties).excluded_trigger_tables
     tables = {name for view in views for name in (*(each.name for each in view.binding.tables), *view.depends_on)}
-    return {name for name in tables if not any(name.key[-len(parts) :] == parts for parts in excluded)}
+    return {name for name in tables if not any(map(name.ends_with, excluded))}
 
 
 @dataclass(frozen=True)

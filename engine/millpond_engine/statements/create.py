@@ -16,7 +16,13 @@ from millpond_engine.refresh.full import replace_table
 from millpond_engine.refresh.record import Request
 from millpond_engine.refresh.run import run
 from millpond_engine.results import Notice, Result
-from millpond_engine.statements.define import checked, draft, redefine, warn_of_lost_schedule
+from millpond_engine.statements.define import (
+    checked,
+    draft,
+    redefine,
+    warn_of_lost_schedule,
+    warn_of_unknown_exclusions,
+)
 from millpond_engine.targets.checks import check_tables
 from millpond_engine.unit import Unit
 
@@ -72,6 +78,7 @@ def _add(unit: Unit, view: View) -> View:
     view, _ = checked(unit.session, view)
     store.add_view(unit, view, ViewState())
     warn_of_lost_schedule(unit, view)
+    warn_of_unknown_exclusions(unit, view)
     if not unit.structure.database_of(view.name).holds_triggers:
         message = f"database '{view.name.database}' cannot hold triggers, so its views are always refreshed in full"
         hint = "A file from DuckDB 1.x can, once it has been attached with (STORAGE_VERSION 'v2.0.0')."

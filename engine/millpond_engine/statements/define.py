@@ -97,6 +97,7 @@ def redefine(unit: Unit, old: View, new: View, state: ViewState) -> View:
     if new.definition.comment != old.definition.comment:
         unit.write(f"COMMENT ON TABLE {new.name.sql} IS {quote_text(new.definition.comment)}")
     store.save_view(unit, new, state)
+    warn_of_unknown_exclusions(unit, new)
     if new.binding.tables != old.binding.tables:
         trim_sources(unit, old)
     return new
@@ -114,6 +115,16 @@ def warn_of_lost_schedule(unit: Unit, view: View) -> None:
             State.WARNING,
         )
         unit.notices.append(notice)
+
+
+def warn_of_unknown_exclusions(unit: Unit, view: View) -> None:
+    properties = Properties.of(view.definition.properties)
+    excluded = [*properties.excluded_trigger_tables, *properties.excluded_refresh_tables]
+    views = [view, *unit.structure.graph.upstream(view)] if excluded else []
+    for parts in excluded:
+        if not any(name.ends_with(parts) for each in views for name in each.source_names):
+            message = f"'{'.'.join(parts)}' is excluded, but '{view.name.name}' has no source of that name"
+            unit.notices.append(Notice(message, "WARNING", State.WARNING))
 
 
 def _is_redefined(old: View, new: View) -> bool:

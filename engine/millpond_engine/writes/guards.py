@@ -37,8 +37,8 @@ _READING_STATEMENTS = (nodes.ExplainCreate, nodes.ShowCreate, nodes.NoCache)
 
 def check_statement(session: Session, statement: Statement, values: Values) -> None:
     is_shared = any(write.kind is Kind.OTHER for write in statement.writes) and statement.words & _SHARED_OBJECTS
-    if is_shared or statement.command in ("CONNECT", "DISCONNECT"):
-        hint = "Secrets and remote databases come from the configuration file."
+    if is_shared or statement.command in ("CONNECT", "DISCONNECT", "INSTALL"):
+        hint = "Secrets, extensions and remote databases come from the configuration: [secrets], extensions, [attach]."
         raise SqlError(State.INSUFFICIENT_PRIVILEGE, f"permission denied for {statement.command}", hint=hint)
     if session.read_only and not _only_reads(session, statement, values):
         raise SqlError(State.INSUFFICIENT_PRIVILEGE, f'permission denied: user "{session.user}" is read-only')

@@ -12,6 +12,7 @@ from millpond_engine.results import Result, Values
 from millpond_engine.session import Session
 from millpond_engine.targets.statements.routing import for_target
 from millpond_proxy.pgcatalog import Catalog, Translation
+from millpond_proxy.session.empty_arrays import EMPTY_ARRAY, with_empty_lists
 from millpond_proxy.session.inference import infer_parameters
 from millpond_proxy.session.outcome import Outcome
 from millpond_proxy.session.parameters import Parameter
@@ -44,7 +45,10 @@ class Runner:
         self._settings.search_path.catch_up()
         if typed := for_target(self._session, request.statement, request.text):
             return Translation(typed)
-        return self.catalog.translate(request.statement) if request.reads_catalog else Translation(request.statement)
+        if request.reads_catalog:
+            return self.catalog.translate(request.statement)
+        statement = request.statement
+        return Translation(with_empty_lists(self._session, statement) if EMPTY_ARRAY in statement.text else statement)
 
     def parameters(self, request: Request, declared: tuple[int, ...]) -> list[Parameter]:
         """Remembered, since many drivers parse a statement anew each time that they run it."""

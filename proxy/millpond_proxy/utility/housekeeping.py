@@ -1,4 +1,4 @@
-"""DISCARD and UNLISTEN, which connection pools send to clean a session for its next user."""
+"""DISCARD and UNLISTEN, which connection pools send to clean a session, and what is refused outright."""
 
 from collections.abc import Callable
 from typing import TYPE_CHECKING
@@ -57,13 +57,22 @@ def _unlisten(cursor: Cursor) -> Utility:
     return Action("UNLISTEN", _nothing_is_kept)
 
 
-def _unsupported(cursor: Cursor) -> Utility:
-    raise SqlError(State.FEATURE_NOT_SUPPORTED, "LISTEN and NOTIFY are not supported")
+def _unsupported(message: str, hint: str | None = None) -> Parser:
+    def refuse(cursor: Cursor) -> Utility:
+        raise SqlError(State.FEATURE_NOT_SUPPORTED, message, hint=hint)
+
+    return refuse
+
+
+_ACCESS = ("GRANT", "REVOKE", *(f"{verb} {what}" for verb in ("CREATE", "ALTER", "DROP") for what in ("USER", "ROLE")))
 
 
 PARSERS: dict[str, Parser] = {
     "DISCARD": _discard,
     "UNLISTEN": _unlisten,
-    "LISTEN": _unsupported,
-    "NOTIFY": _unsupported,
+    "LOCK": _unsupported("LOCK is not supported", "Writers take no locks; a conflict between them is 40001."),
+    **dict.fromkeys(("LISTEN", "NOTIFY"), _unsupported("LISTEN and NOTIFY are not supported")),
+    **dict.fromkeys(
+        _ACCESS, _unsupported("Privileges cannot be set in SQL", "Users and their roles are in the configuration file.")
+    ),
 }
