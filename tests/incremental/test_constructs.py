@@ -50,6 +50,7 @@ REFUSED = {
     "FROM pet POSITIONAL JOIN visit": "POSITIONAL join",
     "SELECT (SELECT sum(pet.kg)) FROM pet": "aggregate of an outer query",
     "SELECT [tag] FROM tag": "collated text inside",
+    "SELECT DISTINCT chip::VARIANT FROM pet": "VARIANT",
     "SELECT 1": "reads no table",
 }
 

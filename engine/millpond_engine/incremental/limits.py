@@ -1,5 +1,7 @@
 """Reasons to refuse a view although each of its operators could be maintained."""
 
+import re
+
 from duckdb import DuckDBPyConnection
 
 from millpond_dialect.quoting import fold
@@ -30,6 +32,12 @@ def check_size(root: Operator) -> None:
         sizes[each] = 1 + sum(sizes[below] for below in each.inputs)
     if sizes[root] > _MOST_OPERATORS:
         raise Unsupported("a query that is too large")
+
+
+def check_types(root: Operator) -> None:
+    """No expression tells apart two VARIANTs that differ only in the types inside them."""
+    if any(re.search(r"\bVARIANT\b", column.type) for each in bottom_up(root) for column in each.columns):
+        raise Unsupported("a VARIANT column")
 
 
 def check_gain(root: Operator) -> None:

@@ -45,6 +45,7 @@ def compile_plan(connection: DuckDBPyConnection, query: str, target: Target) -> 
         raise Unsupported("a query that is nested too deeply") from error
     operators = bottom_up(sink.root)
     staged = [each for each in operators if isinstance(each, Staged) and each.tables and not each.outer]
+    limits.check_types(sink.root)
     limits.check_gain(sink.root)
     for number, each in enumerate(staged):
         each.stage = target.stage_prefix.sibling(f"{target.stage_prefix.name}_{number}")

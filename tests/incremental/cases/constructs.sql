@@ -32,6 +32,7 @@ SELECT name, fee FROM (pet JOIN visit USING (pet)) AS both_
 SELECT name, tag FROM pet, visit LEFT JOIN tag ON tag.pet = visit.pet WHERE pet.pet = visit.pet
 SELECT * FROM cats JOIN visit USING (pet) WHERE doubled(fee) > 30
 -- aggregates
+SELECT pet, list_sort(list_distinct(list(fee))), len(list(day)) FROM visit GROUP BY pet
 SELECT upper(unnest(toys)) AS toy, count(*), sum(kg) FROM pet GROUP BY toy
 SELECT 1 AS one, pet, sum(fee) + 1, count(DISTINCT day) FROM visit GROUP BY ROLLUP (one, pet)
 SELECT kind, avg(pet), avg(kg), sum(kg), count(kg), bool_or(pet > 2), count_if(pet > 1) FROM pet GROUP BY kind
@@ -81,6 +82,9 @@ SELECT pet, sum(fee) FROM visit GROUP BY pet HAVING sum(fee) IN (SELECT fee FROM
 SELECT name, fee FROM pet LEFT JOIN visit ON visit.pet = pet.pet AND visit.pet IN (SELECT pet FROM tag)
 SELECT name, fee FROM pet LEFT JOIN visit ON visit.pet = pet.pet AND pet.pet IN (SELECT pet FROM tag)
 -- joins and generated rows
+SELECT name, fee FROM pet p LEFT JOIN visit v ON v.pet = p.pet AND day = (SELECT max(day) FROM visit w WHERE w.pet = p.pet)
+SELECT a.fee FROM visit a ASOF ANTI JOIN visit b ON a.pet = b.pet AND a.day > b.day
+SELECT a.fee FROM visit a ASOF SEMI JOIN visit b ON a.pet = b.pet AND a.day > b.day
 SELECT name, toy, n FROM pet, unnest(toys) WITH ORDINALITY AS t(toy, n)
 SELECT name, toy FROM pet LEFT JOIN unnest(toys) AS t(toy) ON true
 SELECT pet, unnest(chip), unnest(toys) || '!', generate_subscripts(toys, 1) FROM pet

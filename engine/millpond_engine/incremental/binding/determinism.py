@@ -1,5 +1,7 @@
 """Refuses what depends on the order in which DuckDB happens to meet the rows, which a refresh by parts would change."""
 
+from collections.abc import Callable
+
 from millpond_engine.analysis.tree import Node
 from millpond_engine.incremental.binding import syntax
 from millpond_engine.incremental.interface import Unsupported
@@ -10,7 +12,7 @@ _NEEDS_ORDER = frozenset(
     | {"row_number", "ntile", "lag", "lead", "first_value", "last_value", "nth_value", "fill", "lttb"}
 )
 _LISTS = ("list", "array_agg")
-_SORTS = ("list_sort", "array_sort", "list_reverse_sort", "array_reverse_sort")
+_IGNORES_ORDER = ("list_sort", "array_sort", "list_reverse_sort", "array_reverse_sort", "len", "length", "list_unique")
 _SAMPLES = frozenset({"approx_quantile", "reservoir_quantile", "approx_top_k"})
 
 
@@ -32,18 +34,25 @@ def _check(function: str, *, ordered: bool) -> None:
 
 
 def with_sorted_list(call: Node) -> Node:
-    """`list_sort(list(x))` has one result, which is the same if the aggregate sorts too."""
-    if syntax.function_of(call) not in _SORTS or not call["arguments"]:
+    """`list_sort(list(x))` and `len(list(x))` have one result, which is the same if the aggregate sorts."""
+    if syntax.function_of(call) not in _IGNORES_ORDER or not call["arguments"]:
         return call
+    return _with_first(call, _sorted)
+
+
+def _sorted(node: Node) -> Node:
+    function = syntax.function_of(node) if node["class"] == "FUNCTION" and node["arguments"] else ""
+    if function in ("list_distinct", "array_distinct"):
+        return _with_first(node, _sorted)
+    if function not in _LISTS or node["order_bys"]["orders"]:
+        return node
+    key = {"type": "ASCENDING", "null_order": "NULLS LAST", "expression": syntax.arguments_of(node)[0]}
+    return node | {"order_bys": node["order_bys"] | {"orders": [key]}}
+
+
+def _with_first(call: Node, change: Callable[[Node], Node]) -> Node:
     first, *rest = call["arguments"]
-    inner = first["expression"]
-    if inner["class"] != "FUNCTION" or syntax.function_of(inner) not in _LISTS or inner["order_bys"]["orders"]:
-        return call
-    orders = [
-        {"type": "ASCENDING", "null_order": "NULLS LAST", "expression": each} for each in syntax.arguments_of(inner)
-    ]
-    ordered = inner | {"order_bys": inner["order_bys"] | {"orders": orders}}
-    return call | {"arguments": [first | {"expression": ordered}, *rest]}
+    return call | {"arguments": [first | {"expression": change(first["expression"])}, *rest]}
 
 
 def without_idle_limit(query: Node) -> Node:

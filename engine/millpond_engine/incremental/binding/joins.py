@@ -71,7 +71,7 @@ class _Joining:
 
     def build(self, node: Node) -> Operator:
         kind = node["join_type"]
-        if node["ref_type"] == "ASOF":
+        if node["ref_type"] == "ASOF" and kind not in ("SEMI", "ANTI"):  # to which any match is as good as the nearest
             if kind not in ("INNER", "LEFT"):
                 raise Unsupported(f"an ASOF {kind} join")
             return self._dependent(f"ASOF {kind}", self.right, self._plain(self.conditions), "an ASOF join")
@@ -88,6 +88,8 @@ class _Joining:
         return self._filtered(joined, self.conditions)
 
     def _left(self) -> Operator:
+        if any(tree.contains(each, "SUBQUERY") and self._reads_both(each) for each in self.conditions):
+            return self._dependent("LEFT", self._filtered(self.right, self.conditions), (), "a join on a subquery")
         own = [each for each in self.conditions if self.context.reads(each) <= set(self.right.names)]
         right = self._filtered(self.right, own)
         outer = Builder(self.context, self.left)
@@ -121,6 +123,10 @@ class _Joining:
             return over(self.left)
         return domains.recomputed(self.context, self.left, referred, over, construct)
 
+    def _reads_both(self, condition: Node) -> bool:
+        read = self.context.reads(condition)
+        return not (read.isdisjoint(self.left.names) or read.isdisjoint(self.right.names))
+
     def _is_lateral(self, right: Operator) -> bool:
         return not right.outer.isdisjoint(self.left.names)
 
@@ -131,5 +137,5 @@ class _Joining:
 
     def _plain(self, conditions: list[Node]) -> Conditions:
         if any(tree.contains(each, "SUBQUERY") for each in conditions):
-            raise Unsupported("a subquery over both sides of an outer join, or in a FULL or ASOF join's condition")
+            raise Unsupported("a subquery in a FULL or ASOF join's condition")
         return tuple(map(self.context.expression, conditions))

@@ -13,6 +13,7 @@ from millpond_engine.incremental.binding.scope import Scope
 from millpond_engine.incremental.interface import Unsupported
 
 _NAMES_ITS_ARGUMENTS = ("struct_pack", "union_value")
+_TEXT = ("varchar", "text", "string", "char", "bpchar", "nvarchar")
 _SYSTEM_SCHEMAS = ("main", "system", "pg_catalog", "temp")
 _REFUSED = {"STAR": "* in this position", "PARAMETER": "a parameter", "DEFAULT": "DEFAULT"}
 Parameters = Mapping[str, str]
@@ -44,6 +45,7 @@ class Resolver:
             syntax.FIELD: lambda node, _: node["value"],
             "COLUMN_REF": self._column,
             "POSITIONAL_REFERENCE": self._position,
+            "CAST": self._cast,
             "LAMBDA": self._lambda,
             "FUNCTION": self._function,
             "WINDOW": self._window,
@@ -68,6 +70,15 @@ class Resolver:
         if not 0 < node["index"] <= len(self.scope.fields):
             raise Unsupported("a positional reference to an outer query")
         return self.scope.fields[int(node["index"]) - 1].value
+
+    def _cast(self, node: Node, parameters: Parameters) -> Node:
+        """If a column holds only 'nan' and '-nan', DuckDB takes their texts for one, and may cut the longer short."""
+        resolved = self._inside(node, parameters)
+        column = self.context.columns.get(syntax.name_of(resolved["child"]) or "")
+        if column and column.type in ("FLOAT", "DOUBLE") and fold(tree.path_of(node["type_expr"])[-1]) in _TEXT:
+            boxed = tree.call("list_value", resolved["child"])  # which hides its statistics
+            resolved["child"] = tree.call("list_extract", boxed, syntax.constant("INTEGER", "1"))
+        return resolved
 
     def _lambda(self, node: Node, parameters: Parameters) -> Node:
         if node["syntax_type"] != "SINGLE_ARROW":  # which is JSON's operator

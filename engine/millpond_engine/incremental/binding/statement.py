@@ -19,7 +19,7 @@ def bind(connection: DuckDBPyConnection, query: str) -> Relation:
     context = Context(connection, bind_query, root)
     relation = bind_query(context, root, None, {})
     if relation.operator.outer:
-        raise Unsupported("a reference to a column that its query does not group by or select")
+        raise Unsupported("a subquery or sort key that uses a column which its query does not group by or select")
     limits.check_size(relation.operator)
     expected = context.describe(query)
     actual = context.describe(select(names(relation.outputs), relation.operator.rows()))
