@@ -109,7 +109,7 @@ class Bench:
         if tables:
             shutil.copy(self._database(tables), path)
         with duckdb.connect(path) as connection:
-            connection.execute("CREATE SCHEMA IF NOT EXISTS public; USE public")
+            connection.execute("CREATE SCHEMA IF NOT EXISTS public; USE public; SET enable_progress_bar = false")
             yield connection
         path.unlink()
 
@@ -132,7 +132,7 @@ class Bench:
         if not path.exists():
             partial = self.folder() / "millpond.duckdb"
             with duckdb.connect(partial) as connection:
-                connection.execute("CREATE SCHEMA public")
+                connection.execute("CREATE SCHEMA public; SET enable_progress_bar = false")
                 for table in tables:
                     source = quote_text(str(self.parquet / f"{table}.parquet"))
                     connection.execute(f"CREATE TABLE public.{table} AS FROM {source}")
