@@ -23,7 +23,7 @@ ALLOWANCE_SECONDS = 0.010
 
 
 def turnover(share: float) -> str:
-    """Delete the oldest orders with their line items, and insert as many new ones."""
+    """Delete the oldest orders with their line items, and insert as many new ones, which change the results."""
     return f"""
         BEGIN;
         CREATE TEMP TABLE old_orders AS FROM orders
@@ -32,8 +32,13 @@ def turnover(share: float) -> str:
         CREATE TEMP TABLE shift AS SELECT max(o_orderkey) - min(o_orderkey) + 1 AS step FROM orders;
         DELETE FROM lineitem WHERE l_orderkey <= (SELECT max(o_orderkey) FROM old_orders);
         DELETE FROM orders WHERE o_orderkey <= (SELECT max(o_orderkey) FROM old_orders);
-        INSERT INTO orders SELECT * REPLACE (o_orderkey + (FROM shift) AS o_orderkey) FROM old_orders;
-        INSERT INTO lineitem SELECT * REPLACE (l_orderkey + (FROM shift) AS l_orderkey) FROM old_items;
+        INSERT INTO orders SELECT * REPLACE (
+            o_orderkey + (FROM shift) AS o_orderkey, o_orderdate + 17 AS o_orderdate,
+            (SELECT max(c_custkey) FROM customer) + 1 - o_custkey AS o_custkey) FROM old_orders;
+        INSERT INTO lineitem SELECT * REPLACE (
+            l_orderkey + (FROM shift) AS l_orderkey, 51 - l_quantity AS l_quantity,
+            l_extendedprice + 1 AS l_extendedprice, l_shipdate + 17 AS l_shipdate,
+            l_commitdate + 17 AS l_commitdate, l_receiptdate + 17 AS l_receiptdate) FROM old_items;
         DROP TABLE old_orders; DROP TABLE old_items; DROP TABLE shift;
         COMMIT
     """

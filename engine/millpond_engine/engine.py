@@ -11,6 +11,7 @@ from millpond_dialect.errors import SqlError, State
 from millpond_dialect.quoting import fold
 from millpond_engine.capture.overlaps import Overlaps
 from millpond_engine.capture.pins import Pins
+from millpond_engine.capture.positions import PendingMemory
 from millpond_engine.catalog.loading import sync_databases
 from millpond_engine.catalog.snapshot import Catalog
 from millpond_engine.commits import Commits, Ids
@@ -47,6 +48,7 @@ class Engine:
         self.catalog = Catalog()
         self.publishing = threading.Lock()
         self.pins = Pins(self.commits)
+        self.pending = PendingMemory()
         self.overlaps = Overlaps()
         self.bindings = Bindings()
         self.vouchers = Vouchers()

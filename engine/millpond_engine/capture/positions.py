@@ -6,6 +6,7 @@ and the gaps below it. A gap is forgotten once every transaction that might fill
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from weakref import WeakKeyDictionary
 
 from millpond_dialect.quoting import quote_name
 from millpond_engine.capture.triggers import TAG
@@ -51,6 +52,30 @@ def is_pending(position: Position) -> str:
         firsts, lasts = map(list, zip(*position.gaps, strict=True))
         in_gap = f"EXISTS (FROM (SELECT unnest({firsts}) a, unnest({lasts}) b) g WHERE {TAG} BETWEEN g.a AND g.b)"
     return f"{TAG} >= {min(position.gaps)[0]} AND ({above} OR {in_gap})"
+
+
+class PendingMemory:
+    """The last reading of each log. It serves the next reader at the same position, until the table is written."""
+
+    def __init__(self) -> None:
+        self._readings: WeakKeyDictionary[Log, tuple[int, Pending]] = WeakKeyDictionary()
+
+    def read(self, unit: Unit, positions: Mapping[Log, Position]) -> list[Pending]:
+        found = {log: self._recall(unit, log, position) for log, position in positions.items()}
+        for pending in read_pending(unit, {log: positions[log] for log in positions if found[log] is None}):
+            found[pending.log] = pending
+            if not unit.footprint.includes(pending.log.table):
+                # The copy keeps the entry from holding its own key alive.
+                self._readings[pending.log] = unit.tick, replace(pending, log=replace(pending.log))
+        return [pending for pending in found.values() if pending]
+
+    def _recall(self, unit: Unit, log: Log, position: Position) -> Pending | None:
+        tick, pending = self._readings.get(log, (0, None))
+        if pending is None or (pending.position.high, pending.position.gaps) != (position.high, position.gaps):
+            return None
+        return (
+            None if unit.has_changed(log.table, min(tick, unit.tick)) else replace(pending, log=log, position=position)
+        )
 
 
 def read_pending(unit: Unit, positions: Mapping[Log, Position]) -> list[Pending]:

@@ -11,6 +11,8 @@ from millpond_engine.incremental.interface import Delta
 from millpond_engine.incremental.sql import Columns, names, select
 from millpond_engine.names import RESERVED_PREFIX, WEIGHT, Name
 
+_ROWS_WORTH_DROPPING = 10_000
+
 
 @dataclass(frozen=True)
 class Changes:
@@ -42,7 +44,7 @@ class Run:
         self.last_count = 0
         self._connection = connection
         self._known: dict[Changing, Changes | None] = {}
-        self._tables: list[str] = []
+        self._sizes: dict[str, int] = {}
 
     def changes(self, operator: Changing) -> Changes | None:
         """None when there are none."""
@@ -67,9 +69,9 @@ class Run:
 
     def hold(self, query: str) -> str | None:
         """The name of a new temporary table of the query's rows, or None if there are none."""
-        table = f"temp.main.{RESERVED_PREFIX}_changes_{len(self._tables)}"
-        self._tables.append(table)
-        return table if self.write(f"CREATE TEMP TABLE {table} AS {query}") else None
+        table = f"temp.main.{RESERVED_PREFIX}_changes_{len(self._sizes)}"
+        self._sizes[table] = self.write(f"CREATE OR REPLACE TEMP TABLE {table} AS {query}")
+        return table if self._sizes[table] else None
 
     def write(self, statement: str) -> int:
         self.last_count = int(self.row(statement)[0])
@@ -79,8 +81,9 @@ class Run:
         return self._connection.execute(query).fetchall()[0]
 
     def drop_tables(self) -> None:
-        if self._tables:
-            self._connection.execute("; ".join(f"DROP TABLE {table}" for table in self._tables))
+        """A small one is left for the session's next run to replace, which saves a statement."""
+        if large := [table for table, rows in self._sizes.items() if rows > _ROWS_WORTH_DROPPING]:
+            self._connection.execute("; ".join(f"DROP TABLE {table}" for table in large))
 
     def _settle(self, changes: Changes, columns: Columns) -> Changes | None:
         plain = select([*names(columns), WEIGHT], changes.relation)

@@ -165,7 +165,7 @@ class Attempt:
             stages=tuple(stage.name for stage in plan.stages) if plan else (),
             stage_fingerprint=plan.fingerprint if plan else None,
             costs=choice.after_full(
-                self.state.costs, self._source_rows(), milliseconds, built_stages=bool(plan and plan.stages)
+                self.state.costs, self._source_rows(), milliseconds, stages=len(plan.stages) if plan else 0
             ),
         )
         self._settle(counts)
@@ -216,6 +216,8 @@ class Attempt:
         tables = [source.name for source in self.view.binding.tables if source.logged is not None]
         if not tables or self.view.definition.policy is not Policy.AUTO:
             return {}
+        if self.state.costs.source_rows and not (self.state.rebuild_reason or self.changes.unknown):
+            return choice.rows_after(self.state.costs, self.changes.deltas)
         [counts] = self.unit.query("SELECT " + ", ".join(f"(SELECT count(*) FROM {table.sql})" for table in tables))
         return dict(zip(map(choice.source_label, tables), counts, strict=True))
 

@@ -16,6 +16,7 @@ _BREAK_EVEN_SHARE = 0.15
 # A sample speaks for changes up to this many times smaller than its own.
 _SIMILAR = 2.5
 _SAMPLES_KEPT = 12
+_MOST_OVERSTATEMENT = 3
 # Each full run makes the samples a little more hopeful, so that one slow run does not settle the matter for ever.
 _FORGETTING = 0.99
 
@@ -37,17 +38,23 @@ def describe_changes(deltas: Mapping[Name, Delta]) -> str:
 
 def after_incremental(costs: Costs, deltas: Mapping[Name, Delta], milliseconds: float) -> Costs:
     sample = Sample(_sources(deltas), _share(costs, deltas), round(milliseconds, 2))
+    return replace(costs, source_rows=rows_after(costs, deltas), samples=(*costs.samples[1 - _SAMPLES_KEPT :], sample))
+
+
+def rows_after(costs: Costs, deltas: Mapping[Name, Delta]) -> dict[str, int]:
     rows = dict(costs.source_rows)
     for name, delta in deltas.items():
         rows[source_label(name)] = rows.get(source_label(name), 0) + delta.added - delta.removed
-    return replace(costs, source_rows=rows, samples=(*costs.samples[1 - _SAMPLES_KEPT :], sample))
+    return rows
 
 
-def after_full(costs: Costs, source_rows: dict[str, int], milliseconds: float, *, built_stages: bool) -> Costs:
-    """A run that also built stages overstates the plain query, so it stands in only until that has been timed."""
+def after_full(costs: Costs, source_rows: dict[str, int], milliseconds: float, *, stages: int) -> Costs:
+    """A run that also built stages overstates the plain query, so a part of it stands in until that is timed."""
     then, now = sum(costs.source_rows.values()), sum(source_rows.values())
-    if built_stages and costs.full_milliseconds and then:
+    if stages and costs.full_milliseconds and then:
         milliseconds = min(milliseconds, costs.full_milliseconds * max(1, now / then))
+    elif stages:
+        milliseconds /= min(stages, _MOST_OVERSTATEMENT)
     samples = tuple(replace(each, milliseconds=each.milliseconds * _FORGETTING) for each in costs.samples)
     return Costs(round(milliseconds, 2), source_rows, samples)
 

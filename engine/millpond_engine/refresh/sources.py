@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from millpond_engine.capture.files import FileChange, FileRead, has_changed, start_reading
 from millpond_engine.capture.logs import provide_logs, unmet
-from millpond_engine.capture.positions import Pending, read_pending, which_have_pending
+from millpond_engine.capture.positions import Pending, which_have_pending
 from millpond_engine.catalog.model import Log, Position, TableSource, View, ViewState
 from millpond_engine.incremental import Delta
 from millpond_engine.names import RESERVED_PREFIX, WEIGHT, Name
@@ -162,7 +162,7 @@ def _install_first(session: Session, needs: dict[Name, tuple[str, ...] | None]) 
 
 def _pending(unit: Unit, view: View, state: ViewState) -> dict[TableSource, Pending]:
     readers = _readers(unit, view, state)
-    return dict(zip(readers, read_pending(unit, dict(readers.values())), strict=True))
+    return dict(zip(readers, unit.engine.pending.read(unit, dict(readers.values())), strict=True))
 
 
 def _readers(unit: Unit, view: View, state: ViewState) -> dict[TableSource, tuple[Log, Position]]:
