@@ -42,7 +42,7 @@ def test_results_and_copy(both, name, kind):
     db, pg = both
     sample = SAMPLES[name]
     usual = usual_values(sample)
-    sparse = [value if index % 4 == 1 else None for index, value in enumerate(usual)]
+    sparse = [value if index % 7 == 1 else None for index, value in enumerate(usual)]
     values = {"usual": usual, "nulls": sparse, "edges": [*sample.edges, None, *usual]}[kind]
     fill(db, sample.ours, values)
     fill(pg, sample.theirs, values)

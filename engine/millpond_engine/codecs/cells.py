@@ -5,7 +5,7 @@ Cells are Arrow binary arrays. The helpers here share buffers wherever they can.
 
 from collections.abc import Callable, Sequence
 from functools import lru_cache
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -18,13 +18,6 @@ Numbers: TypeAlias = NDArray[Any]
 BINARY = pa.binary()
 # Reading from more arrays at once than this thrashes the cache.
 _MOST_PARTS = 32
-
-
-class Picks(NamedTuple):
-    """A column whose rows each take one of a few cells."""
-
-    cells: Array
-    indexes: Numbers
 
 
 def validity(array: Array) -> Any:
@@ -114,35 +107,22 @@ def fixed_width(cells: Array, dtype: DTypeLike) -> Numbers:
     return numbers(cells.cast(pa.binary(width)), dtype)
 
 
-def concatenate(*parts: Array | Picks | bytes) -> Array:
+def concatenate(*parts: Array | bytes) -> Array:
     """Each row's parts end to end. The parts' NULLs add nothing, and the result has none.
 
     One `take` from all the parts, in the order of the output, is three times as fast as Arrow's own join.
     """
-    first = next(part for part in parts if not isinstance(part, bytes))
-    count = len(first.indexes if isinstance(first, Picks) else first)
+    count = next(len(part) for part in parts if not isinstance(part, bytes))
     while len(parts) > _MOST_PARTS:
         parts = tuple(_interleave(parts[at : at + _MOST_PARTS], count) for at in range(0, len(parts), _MOST_PARTS))
     return _interleave(parts, count)
 
 
-def _interleave(parts: Sequence[Array | Picks | bytes], count: int) -> Array:
-    arrays = [_whole_part(part) for part in parts]
+def _interleave(parts: Sequence[Array | bytes], count: int) -> Array:
+    arrays = [pa.array([part], BINARY) if isinstance(part, bytes) else _without_nulls(part) for part in parts]
     order = _row_order(tuple(map(len, arrays)), count)
-    if picked := [(place, part) for place, part in enumerate(parts) if isinstance(part, Picks)]:
-        order = order.copy()
-        for place, part in picked:
-            order[:, place] = part.indexes + sum(map(len, arrays))
-            arrays.append(part.cells)
     taken = pc.take(pa.concat_arrays(arrays), pa.array(order.reshape(-1)), boundscheck=False)
     return from_offsets(content(taken), offsets(taken)[:: len(parts)])
-
-
-def _whole_part(part: Array | Picks | bytes) -> Array:
-    """One cell for each row, or one for all rows. Picks get a stand-in, so that their order can be cached too."""
-    if isinstance(part, Picks | bytes):
-        return pa.array([part if isinstance(part, bytes) else b""], BINARY)
-    return _without_nulls(part)
 
 
 @lru_cache(maxsize=8)

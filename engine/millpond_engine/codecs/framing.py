@@ -6,17 +6,16 @@ A row is made of pieces. Joining costs by the piece, so neighbours of fixed widt
 import struct
 from collections.abc import Callable, Sequence
 from itertools import groupby
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
-import pyarrow as pa
 
 from millpond_engine.codecs.cells import (
     Array,
     Numbers,
-    Picks,
     concatenate,
     content,
+    from_offsets,
     from_rows,
     lengths,
     offsets,
@@ -24,11 +23,21 @@ from millpond_engine.codecs.cells import (
     present,
 )
 
-#: The same bytes in every row, one fixed-width item for each row, or cells.
-Piece: TypeAlias = bytes | Numbers | Picks | Array
+
+class Sparse(NamedTuple):
+    """A column of mostly NULLs: the rows that have a value, and the field of each."""
+
+    rows: Numbers
+    fields: Array
+
+
+#: The same bytes in every row, one fixed-width item for each row, a sparse column, or cells.
+Piece: TypeAlias = bytes | Numbers | Sparse | Array
 
 _LENGTH = struct.Struct(">i").pack
 _NULL = _LENGTH(-1)
+# A sparse column is placed byte by byte, which pays only while it has few bytes for each row.
+_SPARSE_SHARE, _SPARSE_BYTES_PER_ROW = 0.8, 24
 
 
 def field(cell: bytes | None) -> bytes:
@@ -43,13 +52,10 @@ def fields(encode: Callable[[Array], Array], array: Array) -> list[Piece]:
     """`field` of each encoded value. In a column of mostly NULLs, only the values are worked on."""
     if array.null_count == len(array):
         return [_NULL]
-    if array.null_count <= len(array) // 2:
+    if array.null_count < len(array) * _SPARSE_SHARE or array.nbytes > len(array) * _SPARSE_BYTES_PER_ROW:
         return length_prefixed(encode(array))
     rows = np.flatnonzero(present(array))
-    values = join(length_prefixed(encode(array.take(rows))), len(rows))
-    indexes = np.full(len(array), len(rows), np.int32)
-    indexes[rows] = np.arange(len(rows))
-    return [Picks(pa.concat_arrays([values, pa.array([_NULL])]), indexes)]
+    return [Sparse(rows, join(length_prefixed(encode(array.take(rows))), len(rows)))]
 
 
 def length_prefixed(cells: Array) -> list[Piece]:
@@ -78,11 +84,35 @@ def messages(kind: bytes, pieces: Sequence[Piece], count: int) -> Array:
 def join(pieces: Sequence[Piece], count: int) -> Array:
     """Each row's pieces end to end. A NULL cell adds nothing."""
     parts = []
-    for fixed, run in groupby(pieces, lambda piece: isinstance(piece, bytes | np.ndarray)):
-        neighbours = list(run)
+    for kind, run in groupby(pieces, _kind):
+        neighbours: list[Any] = list(run)
         is_constant = len(neighbours) == 1 < len(pieces) and isinstance(neighbours[0], bytes)
-        parts += [_packed(neighbours, count)] if fixed and not is_constant else neighbours
+        if kind is Sparse:
+            parts.append(_scattered(neighbours, count))
+        else:
+            parts += [_packed(neighbours, count)] if kind is bytes and not is_constant else neighbours
     return parts[0] if len(parts) == 1 else concatenate(*parts)
+
+
+def _kind(piece: Piece) -> type:
+    return bytes if isinstance(piece, bytes | np.ndarray) else Sparse if isinstance(piece, Sparse) else object
+
+
+def _scattered(columns: list[Sparse], count: int) -> Array:
+    """A NULL field is all ones, so the values are simply laid over such a background."""
+    bounds = np.zeros(count + 1, np.int32)
+    extra, places = bounds[1:], []
+    for number, (rows, cells) in enumerate(columns):
+        places.append(extra[rows] + number * len(_NULL))
+        extra[rows] += lengths(cells) - len(_NULL)
+    extra += len(columns) * len(_NULL)
+    np.cumsum(bounds, out=bounds)
+    data = np.full(bounds[-1], _NULL[0], np.uint8)
+    for place, (rows, cells) in zip(places, columns, strict=True):
+        starts, values = offsets(cells), content(cells)
+        shifts = (bounds[rows] + place - (starts[:-1] - starts[0])).astype(np.intp)
+        data[np.repeat(shifts, lengths(cells)) + np.arange(len(values))] = values
+    return from_offsets(data, bounds)
 
 
 def _width(piece: Piece) -> int:
