@@ -52,7 +52,7 @@ def _measure(
         target.psql(f"TRUNCATE copied;\n\\copy copied FROM '{server.data / 'orders.tsv'}'")
 
     full, plain = race(publish, copy, rounds=3)
-    yield slowdown(f"Full load of {kind}, against \\copy", full, plain, at_most=None if before else 1.3)
+    yield slowdown(f"Full load of {kind}, against \\copy", full, plain, at_most=1.3)
     yield Figure(f"Memory added by a full load of {kind}", _growth(server, publish) / 2**20, "MB", at_most=200)
     target.psql(f"VACUUM {name}; CHECKPOINT")
     changes, refreshes = [], []

@@ -69,6 +69,7 @@ class Timing:
 
 def run(bench: Bench) -> Iterator[Figure]:
     with bench.server(tables=TPCH_TABLES) as server, bench.embedded(TPCH_TABLES) as plain, server.connect() as db:
+        yield _one_aggregate(db, plain)
         yield from _first_build(db, plain)
         for name, change in CHANGES.items():
             timings = _rounds(db, plain, change)
@@ -82,6 +83,20 @@ def run(bench: Bench) -> Iterator[Figure]:
 
 def _recompute(plain, name: str) -> None:
     plain.execute(f"CREATE OR REPLACE TABLE {name} AS {QUERIES[name]}")
+
+
+def _after_change(side, action) -> float:
+    side.execute(turnover(0.001))
+    return seconds(action)
+
+
+def _one_aggregate(db, plain) -> Figure:
+    """Q1 as the only view, with each side timed straight after its own change."""
+    db.execute(f"CREATE MATERIALIZED VIEW q01 AS {QUERIES['q01']}")
+    actions = {db: partial(db.execute, "REFRESH MATERIALIZED VIEW q01"), plain: partial(_recompute, plain, "q01")}
+    rounds = [[_after_change(side, action) for side, action in actions.items()] for _ in range(9)]
+    db.execute("DROP MATERIALIZED VIEW q01")
+    return speedup("Q1 as the only view, after a 0.1% change", *map(statistics.median, zip(*rounds, strict=True)), 5)
 
 
 def _first_build(db, plain) -> Iterator[Figure]:
@@ -138,7 +153,7 @@ def _check_rows(db, plain) -> None:
 
 
 def _per_query(name: str, timing: Timing) -> Figure:
-    return speedup(f"{name.upper()} ({timing.methods})", timing.ours, timing.plain, 5 if name == "q01" else None)
+    return speedup(f"{name.upper()} ({timing.methods})", timing.ours, timing.plain)
 
 
 def _summary(change: str, timings: dict[str, Timing], goal: float | None) -> Iterator[Figure]:

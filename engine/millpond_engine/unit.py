@@ -10,9 +10,11 @@ import duckdb
 
 from millpond_dialect.errors import SqlError, State
 from millpond_dialect.quoting import fold
+from millpond_engine.catalog.model import Key
 from millpond_engine.catalog.snapshot import Edits, Structure
 from millpond_engine.commits import Footprint
 from millpond_engine.names import TEMP_DATABASE, Name
+from millpond_engine.parsing import run_again
 from millpond_engine.results import Notice
 
 if TYPE_CHECKING:
@@ -63,6 +65,7 @@ class Unit:
         self.notices: list[Notice] = []
         self.scratch: list[Name] = []
         self.links: Links | None = None
+        self.unconfirmed: set[Key] = set()
         self._assumed: set[Name] = set()
 
     @property
@@ -76,7 +79,8 @@ class Unit:
             self.is_begun = True
 
     def query(self, sql: str, *values: object) -> list[tuple[Any, ...]]:
-        return self.connection.execute(sql, list(values) or None).fetchall()
+        """Without values, `sql` may be several statements."""
+        return run_again(self.connection, sql, values) if values else self.connection.execute(sql).fetchall()
 
     def write(self, sql: str, *values: object) -> list[tuple[Any, ...]]:
         self.writes += 1

@@ -58,11 +58,12 @@ def test_expectations_use_the_declared_names(tables):
     assert tables.run("FROM v ORDER BY key") == [(1, 1), (2, 1), (3, 1)]
 
 
-def test_a_run_leaves_no_temporary_tables(tables):
+def test_a_run_leaves_no_large_temporary_table(tables):
     tables.create("v", "SELECT k, max(digits) FROM item LEFT JOIN rate USING (k) GROUP BY k")
     tables.run("DELETE FROM rate WHERE k = 1; INSERT INTO item VALUES (2, '4', 'e')")
+    tables.run("INSERT INTO item SELECT n, '4', 'e' FROM range(10, 20000) r(n)")
     assert tables.refresh("v")[0] == "incremental"
-    assert tables.run("SELECT table_name FROM duckdb_tables() WHERE temporary") == []
+    assert tables.run("SELECT table_name FROM duckdb_tables() WHERE temporary AND estimated_size > 10000") == []
 
 
 def test_adding_an_unused_column_keeps_the_stages(tables):

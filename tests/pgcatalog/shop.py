@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.server import Server
+
 
 def _loaded(server):
     with server.fresh_database() as endpoint:
@@ -13,8 +15,10 @@ def _loaded(server):
 
 
 @pytest.fixture(scope="session")
-def shop(shared_server):
-    yield from _loaded(shared_server)
+def shop(tmp_path_factory):
+    """On a server of its own, since the monitoring functions of other tests would list its views."""
+    with Server(tmp_path_factory.mktemp("shop")) as server:
+        yield from _loaded(server)
 
 
 @pytest.fixture(scope="session")

@@ -42,6 +42,8 @@ def test_edits_made_while_the_server_is_down(server):
         "DROP TRIGGER __millpond_log_delete ON {0}; DELETE FROM {0}": "full",
         "CREATE OR REPLACE TABLE {0} AS SELECT 'new' AS n": "full",
         "UPDATE {0}_view SET n = 0": "full",
+        "DELETE FROM {0}_view": "full",
+        "DELETE FROM {0}_view; INSERT INTO {0}_view VALUES (6)": "full",
         "ALTER TABLE {0}_view ADD COLUMN extra INT": "full",
         "DROP TABLE {0}_view": "full",
     }

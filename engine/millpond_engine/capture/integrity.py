@@ -32,7 +32,7 @@ def restore_capture(unit: Unit, database: Database, fate: str) -> None:
         unit.write(f"DELETE FROM {store.state_table(database.name, 'edited_views')}")
     for view in [view for view in unit.structure.views.values() if view.key[0] == key]:
         is_guarded = intact[view.name].issuperset(EDIT_TRIGGERS)
-        if not is_guarded or view.id in edited or not _has_its_columns(unit, view):
+        if not is_guarded or view.id in edited or not _has_its_shape(unit, view):
             _distrust(unit, view, is_unguarded=database.holds_triggers and view.name in tables and not is_guarded)
 
 
@@ -64,12 +64,13 @@ def _restore_log(unit: Unit, log: Log, tables: set[Name], fate: str) -> None:
         store.save_log(unit, replace(log, ended=fate))
 
 
-def _has_its_columns(unit: Unit, view: View) -> bool:
-    """Adding a column is the one ALTER that a table with triggers allows."""
+def _has_its_shape(unit: Unit, view: View) -> bool:
+    """Deleting rows fires no trigger, and adding a column is the one ALTER that a table with triggers allows."""
     state = unit.catalog.states[view.key]
-    return state.rebuild_reason is not None or len(table_columns(unit.connection, view.name)) == len(
-        view.binding.columns
-    )
+    if state.rebuild_reason:
+        return True
+    [(count,)] = unit.query(f"SELECT count(*) FROM {view.name.sql}")
+    return (count, len(table_columns(unit.connection, view.name))) == (state.row_count, len(view.binding.columns))
 
 
 def _distrust(unit: Unit, view: View, *, is_unguarded: bool) -> None:

@@ -31,8 +31,11 @@ class Pending:
 
     def delta(self, columns: Iterable[str]) -> Delta:
         selected = ", ".join([*map(quote_name, columns), WEIGHT])
-        relation = f"(SELECT {selected} FROM {self.log.storage.sql} WHERE {is_pending(self.position)})"
-        return Delta(relation, self.added, self.removed, self.updated)
+        rows, parameter = f"SELECT {selected} FROM {self.log.storage.sql} WHERE", f"after_{self.log.id}"
+        delta = Delta(f"({rows} {is_pending(self.position)})", self.added, self.removed, self.updated)
+        if self.position.gaps:
+            return delta
+        return replace(delta, template=f"({rows} {TAG} > ${parameter})", values={parameter: self.position.high})
 
     def advanced(self, *, gaps_are_dead: bool) -> Position:
         position = self.position

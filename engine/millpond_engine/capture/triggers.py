@@ -15,7 +15,9 @@ _TRANSITIONS = {"insert": {_NEW: 1}, "delete": {_OLD: -1}, "update": {_OLD: -1, 
 _REFERENCES = {_OLD: f"OLD TABLE AS {_OLD}", _NEW: f"NEW TABLE AS {_NEW}"}
 
 LOG_TRIGGERS = tuple(f"{RESERVED_PREFIX}_log_{event}" for event in _TRANSITIONS)
-EDIT_TRIGGERS = tuple(f"{RESERVED_PREFIX}_edit_{event}" for event in _TRANSITIONS)
+# Every trigger slows a refresh, and a DELETE alone shows in the number of rows.
+_EDITS = ("insert", "update")
+EDIT_TRIGGERS = tuple(f"{RESERVED_PREFIX}_edit_{event}" for event in _EDITS)
 
 
 def next_tag(log: Log) -> str:
@@ -38,7 +40,7 @@ def edit_triggers(view: View) -> str:
     return "".join(
         f"CREATE TRIGGER {name} AFTER {event} ON {view.name.sql} FOR EACH STATEMENT"
         f" INSERT INTO {edited} SELECT {view.id} WHERE system.main.getvariable('{SERVER_VARIABLE}') IS NULL;"
-        for name, event in zip(EDIT_TRIGGERS, _TRANSITIONS, strict=True)
+        for name, event in zip(EDIT_TRIGGERS, _EDITS, strict=True)
     )
 
 

@@ -1,6 +1,8 @@
 """Writing the catalog: each function changes a database's tables and its transaction's catalog together."""
 
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from importlib.resources import files
 
 import duckdb
@@ -62,32 +64,45 @@ def ensure_metadata(unit: Unit, name: Name) -> None:
     unit.change_schema()
 
 
-def claim(unit: Unit, view: View) -> ViewState:
-    """Conflict with any other transaction that changes the view, and prove that the catalog in memory is current."""
+def claim(unit: Unit, view: View, *, lazily: bool = False) -> ViewState:
+    """Conflict with any other transaction that changes the view, and prove that the catalog in memory is current.
+
+    A short run that is unlikely to meet another claims `lazily`, in the statement that saves its state.
+    """
     require_writable(unit, view.name)
+    confirm_claim(unit, view)
     state = unit.catalog.states[view.key]
-    lost = conflict(f"materialized view '{view.name.name}' was refreshed or changed")
-    try:
-        [(count,)] = unit.write(
-            f"UPDATE {state_table(view.name.database, 'view_states')} SET revision = revision + 1"
-            f" WHERE view_id = {view.id} AND revision = {state.revision}"
-        )
-    except duckdb.TransactionException as error:
-        raise lost from error
-    if count != 1:
-        raise lost
     state = replace(state, revision=state.revision + 1)
     unit.edit(Edits(states={view.key: state}))
+    unit.unconfirmed.add(view.key)
+    if lazily:
+        unit.before_commit.append(partial(confirm_claim, unit, view))
+    else:
+        confirm_claim(unit, view)
     return state
+
+
+def confirm_claim(unit: Unit, view: View) -> None:
+    if view.key in unit.unconfirmed:
+        _update_state(unit, view, "")
 
 
 def save_state(unit: Unit, view: View, state: ViewState) -> None:
     """The view must have been claimed."""
-    unit.write(
-        f"UPDATE {state_table(view.name.database, 'view_states')} SET record = $1 WHERE view_id = {view.id}",
-        STATE_RECORD.dump_json(state).decode(),
-    )
+    _update_state(unit, view, ", record = $4", STATE_RECORD.dump_json(state).decode())
     unit.edit(Edits(states={view.key: state}))
+
+
+def _update_state(unit: Unit, view: View, more: str, *values: str) -> None:
+    revision = unit.catalog.states[view.key].revision
+    stored = revision - 1 if view.key in unit.unconfirmed else revision
+    unit.unconfirmed.discard(view.key)
+    table = state_table(view.name.database, "view_states")
+    statement = f"UPDATE {table} SET revision = $1{more} WHERE view_id = $2 AND revision = $3"
+    with suppress(duckdb.TransactionException):
+        if unit.write(statement, revision, view.id, stored, *values) == [(1,)]:
+            return
+    raise conflict(f"materialized view '{view.name.name}' was refreshed or changed")
 
 
 def add_view(unit: Unit, view: View, state: ViewState) -> None:

@@ -1,6 +1,7 @@
 """What the rest of the engine gives the compiler, and what it gets back."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 from millpond_dialect.nodes import Expectation
 from millpond_engine.names import Column, Name
@@ -30,12 +31,15 @@ class Delta:
     """A source's changes: a bracketed query for its logged columns and WEIGHT, in which rows may cancel out.
 
     `updated` is how many of the removed rows an UPDATE replaced, if that is known. It only guides the choice of SQL.
+    `template` is the relation with named parameters for `values`, so that its text is the same from run to run.
     """
 
     relation: str
     added: int
     removed: int
     updated: int | None = None
+    template: str | None = None
+    values: Mapping[str, int] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

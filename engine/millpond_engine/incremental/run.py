@@ -10,6 +10,7 @@ from millpond_engine.incremental.exact import netted
 from millpond_engine.incremental.interface import Delta
 from millpond_engine.incremental.sql import Columns, names, select
 from millpond_engine.names import RESERVED_PREFIX, WEIGHT, Name
+from millpond_engine.parsing import run_again
 
 _ROWS_WORTH_DROPPING = 10_000
 
@@ -39,7 +40,8 @@ class Run:
     """In a `cautious` run, no expression of the user's sees a row that was in neither the old state nor the new."""
 
     def __init__(self, connection: DuckDBPyConnection, deltas: Mapping[Name, Delta], *, cautious: bool) -> None:
-        self.deltas = deltas
+        self.deltas = {name: replace(each, relation=each.template or each.relation) for name, each in deltas.items()}
+        self._values = {name: value for each in deltas.values() for name, value in each.values.items()}
         self.cautious = cautious
         self.last_count = 0
         self._connection = connection
@@ -78,7 +80,7 @@ class Run:
         return self.last_count
 
     def row(self, query: str) -> Sequence[Any]:
-        return self._connection.execute(query).fetchall()[0]
+        return run_again(self._connection, query, self._values)[0]
 
     def drop_tables(self) -> None:
         """A small one is left for the session's next run to replace, which saves a statement."""

@@ -65,7 +65,7 @@ def views(session: Session) -> Rows:
         yield (
             *(view.id, shown(session, view.name), reason is None, reason, health.is_stale(view)),
             *(full_reason is None, full_reason, state.refreshed_at, engine.scheduler.next_refresh(view)),
-            *(state.row_count, engine.running.is_running(view), view.definition.policy, _schedule_text(session, view)),
+            *(state.row_count, engine.running.count(view) > 0, view.definition.policy, _schedule_text(session, view)),
         )
 
 

@@ -8,8 +8,9 @@ from dataclasses import replace
 import duckdb
 
 from millpond_dialect.errors import SqlError, State
-from millpond_dialect.nodes import Policy
+from millpond_dialect.nodes import Action, Policy
 from millpond_engine.capture.files import naming_bad_files
+from millpond_engine.catalog import store
 from millpond_engine.catalog.model import View, ViewState
 from millpond_engine.errors import translate
 from millpond_engine.incremental import Plan, Unsupported, apply_changes, build_stages
@@ -137,6 +138,7 @@ class Attempt:
         )
 
     def _allow_recomputing(self, reason: str, *, is_excused: bool) -> None:
+        store.confirm_claim(self.unit, self.view)
         self.record.method, self.record.reason = Method.FULL, reason
         if self.view.definition.policy is Policy.INCREMENTAL_STRICT and self.state.is_materialized and not is_excused:
             raise SqlError(
@@ -223,6 +225,8 @@ class Attempt:
 
     def _settle(self, counts: Counts) -> None:
         tallies = self.record.tallies = self.bound.checks.tallies(counts.total, counts.kept, counts.failed)
+        if any(tally.failed and tally.action is Action.FAIL_UPDATE for tally in tallies):
+            store.confirm_claim(self.unit, self.view)
         refuse_violations(self.session, self.view, self.bound, tallies)
         listings = sources.listings(self.unit, self.changes, through_placeholder=self._reads_placeholders)
         self.state = replace(self.state, total=counts.total, row_count=counts.kept, tallies=tallies, listings=listings)

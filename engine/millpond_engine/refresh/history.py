@@ -3,11 +3,11 @@
 import time
 from collections.abc import Sequence
 from datetime import datetime, timedelta
+from itertools import chain
 
 import pyarrow
 from duckdb import _seam
 
-from millpond_dialect.quoting import quote_text
 from millpond_engine.catalog.model import Database, View
 from millpond_engine.catalog.store import metadata_table, state_table
 from millpond_engine.names import RESERVED_PREFIX
@@ -106,9 +106,5 @@ def _insert(unit: Unit, table: str, rows: Sequence[Row]) -> None:
         source = _seam.register_source(unit.connection, pyarrow.table(columns), f"{RESERVED_PREFIX}_log_rows")
         unit.write(f"INSERT INTO {table} FROM {source.name}")
     elif rows:
-        listed = ", ".join(f"({', '.join(map(_literal, row))})" for row in rows)
-        unit.write(f"INSERT INTO {table} VALUES {listed}")
-
-
-def _literal(value: str | float | datetime | None) -> str:
-    return str(value) if isinstance(value, int | float) else quote_text(None if value is None else str(value))
+        marks = f"({', '.join('?' * len(rows[0]))})"
+        unit.write(f"INSERT INTO {table} VALUES {', '.join([marks] * len(rows))}", *chain.from_iterable(rows))

@@ -126,7 +126,8 @@ def log_idle_runs(session: Session, views: list[View], request: Request) -> None
 
 def _perform(unit: Unit, record: Record) -> None:
     request, now = record.request, unit.engine.clock.now()
-    claimed = store.claim(unit, record.view)
+    is_alone = unit.session.transaction is None and unit.engine.running.count(record.view) == 1
+    claimed = store.claim(unit, record.view, lazily=is_alone and not record.view.definition.partition_by)
     attempt = PartitionedAttempt if record.view.definition.partition_by else Attempt
     state = attempt(unit, record, claimed).perform()
     record.row_count, record.tallies = state.row_count, state.tallies

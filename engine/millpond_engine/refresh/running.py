@@ -69,8 +69,8 @@ class Running(Daemon):
             for record in records:
                 observer(record)
 
-    def is_running(self, view: View) -> bool:
-        return any(record.view.key == view.key for record in list(self._watches))
+    def count(self, view: View) -> int:
+        return sum(record.view.key == view.key for record in list(self._watches))
 
     def cancel(self, view: View, *, background_only: bool = False) -> bool:
         with self._lock:

@@ -63,7 +63,7 @@ def _load(session: Session, view: View, invalidate: bool | None = False) -> int:
     """Inside a transaction the view is refreshed there, and published at its commit."""
     engine, publisher = session.engine, session.engine.targets.publisher
     job, order = publisher.jobs.get(view.key), Order(full=True, invalidate=bool(invalidate), is_told=True)
-    if engine.running.is_running(view) or (job and job.is_busy):
+    if engine.running.count(view) or (job and job.is_busy):
         return BUSY
     if job and session.transaction is None and session.is_client:
         ticket = publisher.ask(job, order | Order(refresh=True), unless_busy=True)
