@@ -36,7 +36,8 @@ def usage(server):
 
 @pytest.mark.timeout(SECONDS + 300)
 def test_nothing_goes_wrong_and_nothing_grows(start_server):
-    server = start_server()
+    # The file grows in steps, at checkpoints, so it takes many of them to see whether it levels off.
+    server = start_server(config='[duckdb]\ncheckpoint_threshold = "2MB"')
     writers = [Writer(owner, owner) for owner in range(WRITERS)]
     readers = [partial(read_a_view, chance=random.Random(seed), views=VIEWS) for seed in range(READERS)]
     with server.connect() as db:
