@@ -62,11 +62,13 @@ def test_visibility_follows_the_search_path(db):
     assert names(db, query) == ["public.t", "t"]
 
 
-def test_only_the_current_database_is_described(db, shop):
-    assert names(db) == []
-    assert {db.info.dbname, shop.dbname} <= set(names(db, "SELECT datname FROM pg_database"))
-    db.execute(f"USE {shop.dbname}.public")
-    assert "orders" in names(db)
+def test_only_the_current_database_is_described(db, shared_server):
+    with shared_server.fresh_database() as other:
+        other.psql("CREATE TABLE orders (id int)")
+        assert names(db) == []
+        assert {db.info.dbname, other.dbname} <= set(names(db, "SELECT datname FROM pg_database"))
+        db.execute(f"USE {other.dbname}.public")
+        assert "orders" in names(db)
 
 
 def test_a_materialized_view_shows_as_one(db):
