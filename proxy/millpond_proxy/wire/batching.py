@@ -1,5 +1,6 @@
 """Spotting a pipelined batch of one INSERT, and answering each of its messages as if it had run alone."""
 
+from contextlib import suppress
 from typing import NamedTuple
 
 from buenavista.postgres import ClientCommand
@@ -63,6 +64,9 @@ class Batcher:
         self._unnamed, size = self._client.prepared.get(""), 0
         while row is not None and (execution := self._read_execute(row, messages)):
             executions.append(execution)
+            repeats = self._read_repeats(execution, _MAX_ROWS - len(executions))
+            executions += repeats
+            size += sum(len(each.messages[0][1]) for each in repeats)
             messages = []
             if len(executions) == _MAX_ROWS or size > _MAX_BYTES:
                 break
@@ -70,6 +74,27 @@ class Batcher:
             size += len(messages[-1][1])
         self._channel.unread(messages)
         return executions
+
+    def _read_repeats(self, last: _Execution, most: int) -> list[_Execution]:
+        """A short cut for the rows that differ from the last in nothing but their values."""
+        followers = [each for each in last.messages if each[0] not in (ClientCommand.PARSE, ClientCommand.BIND)]
+        prepared, formats, answer = (
+            last.row.prepared,
+            last.row.formats,
+            last.replies.removeprefix(replies.PARSE_COMPLETE),
+        )
+        groups = [
+            [(ClientCommand.BIND, body), *followers]
+            for body in self._channel.read_repeats(ClientCommand.BIND, followers, most)
+        ]
+        repeats = []
+        with suppress(SqlError):
+            for messages in groups:
+                if not (values := frontend.read_values_like(self._last_bind, messages[0][1])):
+                    break
+                repeats.append(_Execution(Row(prepared, formats, values), messages, answer))
+        self._channel.unread([message for messages in groups[len(repeats) :] for message in messages])
+        return repeats
 
     def _read_row(self, previous: Row, messages: list[Message]) -> Row | None:
         code, body = message = self._channel.read()

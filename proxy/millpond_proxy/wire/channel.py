@@ -76,6 +76,28 @@ class Channel:
         self.reading_since = None
         return header[:1], body
 
+    def read_repeats(self, code: bytes, followers: list[Message], most: int) -> list[bytes]:
+        """The bodies of such messages as have already arrived, for as long as each is followed by exactly these."""
+        if self._unread or self.ending:
+            return []
+        self.reading_since = time.monotonic()
+        try:
+            data = self._input.peek()
+        except OSError:
+            return []
+        self.reading_since = None
+        after = b"".join(kind + (len(body) + 4).to_bytes(4) + body for kind, body in followers)
+        bodies: list[bytes] = []
+        start = 0
+        while len(bodies) < most and data.startswith(code, start):
+            end = start + 1 + int.from_bytes(data[start + 1 : start + 5])
+            if not (5 <= end - start <= self.max_message_bytes and data.startswith(after, end)):
+                break
+            bodies.append(data[start + 5 : end])
+            start = end + len(after)
+        self._input.read(start)
+        return bodies
+
     def read_untyped(self) -> bytes:
         """The first messages of a connection have no type code."""
         return self._read_body(self._read_exactly(4))
