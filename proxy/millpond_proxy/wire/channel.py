@@ -1,5 +1,6 @@
 """One client's socket, as whole messages in and buffered bytes out."""
 
+import io
 import select
 import socket
 import ssl
@@ -29,6 +30,10 @@ def connection_lost() -> Fatal:
     return Fatal(State.CONNECTION_FAILURE, "connection to client lost")
 
 
+def _buffered(connection: socket.socket) -> io.BufferedReader:
+    return io.BufferedReader(connection.makefile("rb", 0), _BUFFER_BYTES)
+
+
 class Channel:
     """Nothing is sent until `flush`, or until the buffer is full, so a small response takes one system call."""
 
@@ -40,7 +45,7 @@ class Channel:
         self.sending_since: float | None = None
         self.reading_since: float | None = None
         self._socket = connection
-        self._input = connection.makefile("rb", _BUFFER_BYTES)
+        self._input = _buffered(connection)
         self._unread: list[Message] = []
         self._output = bytearray()
         self._output_lock = threading.RLock()  # the engine sends progress notices from its own threads
@@ -60,7 +65,7 @@ class Channel:
         self._input.close()
         try:
             self._socket = context.wrap_socket(self._socket, server_side=True, do_handshake_on_connect=False)
-            self._input = self._socket.makefile("rb", _BUFFER_BYTES)
+            self._input = _buffered(self._socket)
             self._socket.do_handshake()
         except OSError:
             raise connection_lost() from None
