@@ -74,6 +74,23 @@ def test_metrics_of_views(web):
     assert samples(web, "millpond_runs_total", view="labels", outcome="failure") == [1]
 
 
+def test_metrics_show_a_target_that_rejects_its_rows(web, side):
+    name = f"{side.info.dbname}.public.v"
+    side.execute("ATTACH ':memory:' AS outlet; CREATE TABLE outlet.main.shown (id INTEGER CHECK (id < 10))")
+    side.execute("CREATE TABLE t AS SELECT 1 AS id")
+    side.execute("CREATE VIEW v OPTIONS (MATERIALIZED 'TRUE', MATERIALIZED_TABLE 'outlet.main.shown') AS FROM t")
+    side.execute("REFRESH MATERIALIZED VIEW v")
+    assert samples(web, "millpond_target_failing", view=name) == [0]
+    assert samples(web, "millpond_target_last_load_timestamp_seconds", view=name)[0] > 0
+    side.execute("INSERT INTO t VALUES (10)")
+    with pytest.raises(psycopg.errors.CheckViolation):
+        side.execute("REFRESH MATERIALIZED VIEW v")
+    assert samples(web, "millpond_target_failing", view=name) == [1]
+    side.execute("DROP MATERIALIZED VIEW v")
+    side.execute("DETACH outlet")
+    assert samples(web, "millpond_target_failing", view=name) == []
+
+
 def test_metrics_follow_connections_and_dropped_views(web, side):
     name = f'{side.info.dbname}.public.a"\\\nb'
     side.execute('CREATE MATERIALIZED VIEW "a""\\\nb" AS SELECT 1')

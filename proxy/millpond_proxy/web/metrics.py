@@ -40,6 +40,14 @@ _EXPECTATION_GAUGES = {
     "violations": "Rows that failed the expectation, as of the view's last successful run.",
     "rows": "Rows that the expectation was counted over.",
 }
+_TARGETS = """
+    SELECT view_name AS view, error IS NOT NULL AS failing, epoch(loaded_at) AS last_load_timestamp_seconds
+    FROM pipeline_targets()
+"""
+_TARGET_GAUGES = {
+    "failing": "1 if the last attempt to publish the view failed.",
+    "last_load_timestamp_seconds": "When the view was last published.",
+}
 
 
 def create_registry(reader: Reader, connection_limit: int) -> CollectorRegistry:
@@ -70,10 +78,11 @@ class _Pipeline(Collector):
     def collect(self) -> Iterator[Metric]:
         with self._reader.session() as session:
             views, expectations = select(session, _VIEWS), select(session, _EXPECTATIONS)
-            runs = self._run_counts(session)
+            targets, runs = select(session, _TARGETS), self._run_counts(session)
         yield _view_states(views)
         yield from _gauges("view", _VIEW_GAUGES, ["view"], views)
         yield from _gauges("expectation", _EXPECTATION_GAUGES, ["view", "expectation", "action"], expectations)
+        yield from _gauges("target", _TARGET_GAUGES, ["view"], targets)
         yield runs
         yield from self._durations.collect()
         yield from self._connections()
