@@ -9,6 +9,7 @@ import time
 from contextlib import suppress
 
 from millpond_dialect.errors import SqlError, State
+from millpond_proxy.wire.replies import frame
 
 Message = tuple[bytes, bytes]
 """The type code and the body."""
@@ -91,7 +92,7 @@ class Channel:
         except OSError:
             return []
         self.reading_since = None
-        after = b"".join(kind + (len(body) + 4).to_bytes(4) + body for kind, body in followers)
+        after = b"".join(frame(*message) for message in followers)
         bodies: list[bytes] = []
         start = 0
         while len(bodies) < most and data.startswith(code, start):

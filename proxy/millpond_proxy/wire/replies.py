@@ -13,7 +13,7 @@ from millpond_engine.results import Notice
 _FIELD = struct.Struct("!IhIhih")
 
 
-def _message(code: bytes, body: bytes = b"") -> bytes:
+def frame(code: bytes, body: bytes = b"") -> bytes:
     return code + (len(body) + 4).to_bytes(4) + body
 
 
@@ -22,41 +22,41 @@ def _text(value: str) -> bytes:
     return value.replace("\0", "\\0").encode(errors="replace") + b"\0"
 
 
-PARSE_COMPLETE = _message(ServerResponse.PARSE_COMPLETE)
-BIND_COMPLETE = _message(ServerResponse.BIND_COMPLETE)
-CLOSE_COMPLETE = _message(ServerResponse.CLOSE_COMPLETE)
-NO_DATA = _message(ServerResponse.NO_DATA)
-PORTAL_SUSPENDED = _message(ServerResponse.PORTAL_SUSPENDED)
-EMPTY_QUERY = _message(ServerResponse.EMPTY_QUERY_RESPONSE)
-COPY_DONE = _message(b"c")
+PARSE_COMPLETE = frame(ServerResponse.PARSE_COMPLETE)
+BIND_COMPLETE = frame(ServerResponse.BIND_COMPLETE)
+CLOSE_COMPLETE = frame(ServerResponse.CLOSE_COMPLETE)
+NO_DATA = frame(ServerResponse.NO_DATA)
+PORTAL_SUSPENDED = frame(ServerResponse.PORTAL_SUSPENDED)
+EMPTY_QUERY = frame(ServerResponse.EMPTY_QUERY_RESPONSE)
+COPY_DONE = frame(b"c")
 
 
 def authentication(step: int, data: bytes = b"") -> bytes:
-    return _message(ServerResponse.AUTHENTICATION_REQUEST, step.to_bytes(4) + data)
+    return frame(ServerResponse.AUTHENTICATION_REQUEST, step.to_bytes(4) + data)
 
 
 def negotiate_protocol(version: int, unknown_options: Sequence[str]) -> bytes:
-    return _message(b"v", struct.pack("!ii", version, len(unknown_options)) + b"".join(map(_text, unknown_options)))
+    return frame(b"v", struct.pack("!ii", version, len(unknown_options)) + b"".join(map(_text, unknown_options)))
 
 
 def backend_key(key: bytes) -> bytes:
-    return _message(ServerResponse.BACKEND_KEY_DATA, key)
+    return frame(ServerResponse.BACKEND_KEY_DATA, key)
 
 
 def parameter_status(name: str, value: str) -> bytes:
-    return _message(ServerResponse.PARAMETER_STATUS, _text(name) + _text(value))
+    return frame(ServerResponse.PARAMETER_STATUS, _text(name) + _text(value))
 
 
 def ready_for_query(status: bytes) -> bytes:
-    return _message(ServerResponse.READY_FOR_QUERY, status)
+    return frame(ServerResponse.READY_FOR_QUERY, status)
 
 
 def command_complete(tag: str) -> bytes:
-    return _message(ServerResponse.COMMAND_COMPLETE, _text(tag)) if tag else EMPTY_QUERY
+    return frame(ServerResponse.COMMAND_COMPLETE, _text(tag)) if tag else EMPTY_QUERY
 
 
 def parameter_description(oids: Sequence[int]) -> bytes:
-    return _message(ServerResponse.PARAMETER_DESCRIPTION, struct.pack(f"!H{len(oids)}I", len(oids), *oids))
+    return frame(ServerResponse.PARAMETER_DESCRIPTION, struct.pack(f"!H{len(oids)}I", len(oids), *oids))
 
 
 def row_description(
@@ -77,11 +77,11 @@ def _row_description(columns: Sequence[Column], formats: Sequence[int], origins:
         _text(column.name) + _FIELD.pack(*origin, column.oid, column.length, column.modifier, format_code)
         for column, origin, format_code in zip(columns, origins, formats, strict=True)
     ]
-    return _message(ServerResponse.ROW_DESCRIPTION, count.to_bytes(2) + b"".join(fields))
+    return frame(ServerResponse.ROW_DESCRIPTION, count.to_bytes(2) + b"".join(fields))
 
 
 def copy_response(inward: bool, binary: bool, width: int) -> bytes:
-    return _message(b"G" if inward else b"H", struct.pack(f"!bH{width}h", binary, width, *[binary] * width))
+    return frame(b"G" if inward else b"H", struct.pack(f"!bH{width}h", binary, width, *[binary] * width))
 
 
 def error(problem: SqlError, severity: str = "ERROR") -> bytes:
@@ -97,6 +97,4 @@ def notice(note: Notice) -> bytes:
 
 def _report(code: bytes, severity: str, state: str, message: str, **optional: object) -> bytes:
     fields = {"S": severity, "V": severity, "C": state, "M": message, **optional}
-    return _message(
-        code, b"".join(_text(f"{key}{value}") for key, value in fields.items() if value is not None) + b"\0"
-    )
+    return frame(code, b"".join(_text(f"{key}{value}") for key, value in fields.items() if value is not None) + b"\0")
