@@ -15,7 +15,7 @@ from duckdb import DuckDBPyConnection, Value
 from duckdb.sqltypes import DuckDBPyType
 
 from millpond_dialect.errors import SqlError, State
-from millpond_engine.codecs.cells import BINARY, Array, each, flags, patch
+from millpond_engine.codecs.bulk.cells import BINARY, Array, each, flags, patch
 from millpond_engine.codecs.pgtypes import BY_NAME
 
 BLANKS = " \t\n\r\v\f"

@@ -9,11 +9,11 @@ from duckdb import DuckDBPyConnection, DuckDBPyRelation, _seam
 from duckdb.sqltypes import DuckDBPyType
 
 from millpond_dialect.errors import SqlError, State
-from millpond_engine.codecs.arrays import List
 from millpond_engine.codecs.base import Codec
 from millpond_engine.codecs.pgtypes import BY_OID
-from millpond_engine.codecs.strings import Printed, Text
 from millpond_engine.codecs.table import codec_for, codec_for_oid
+from millpond_engine.codecs.types.arrays import List
+from millpond_engine.codecs.types.strings import Printed, Text
 from millpond_engine.results import PendingQuery
 
 BATCH_ROWS = 16_384

@@ -8,14 +8,14 @@ from duckdb import DuckDBPyConnection, _seam
 from duckdb.sqltypes import VARCHAR, DuckDBPyType
 
 from millpond_dialect.errors import SqlError, State
-from millpond_engine.codecs.arrays import List, NestedList
 from millpond_engine.codecs.base import Codec, decode, decode_column
-from millpond_engine.codecs.binaries import Bytes
-from millpond_engine.codecs.cells import BINARY, Array
-from millpond_engine.codecs.numerics import FixedPoint
+from millpond_engine.codecs.bulk.cells import BINARY, Array
 from millpond_engine.codecs.pgtypes import BY_NAME, BY_OID
-from millpond_engine.codecs.strings import Text
 from millpond_engine.codecs.table import codec_for, codec_for_oid
+from millpond_engine.codecs.types.arrays import List, NestedList
+from millpond_engine.codecs.types.binaries import Bytes
+from millpond_engine.codecs.types.numerics import FixedPoint
+from millpond_engine.codecs.types.strings import Text
 
 _UNDECLARED = (0, BY_NAME["unknown"].oid)
 

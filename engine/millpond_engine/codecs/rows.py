@@ -15,10 +15,10 @@ from duckdb.sqltypes import VARCHAR, DuckDBPyType
 from millpond_dialect.errors import SqlError, State
 from millpond_engine.codecs.base import Codec
 from millpond_engine.codecs.batches import Batches, open_batches
-from millpond_engine.codecs.cells import content
-from millpond_engine.codecs.framing import Piece, field, fields, message, messages
+from millpond_engine.codecs.bulk.cells import content
+from millpond_engine.codecs.bulk.framing import Piece, field, fields, message, messages
+from millpond_engine.codecs.bulk.workers import in_order
 from millpond_engine.codecs.table import codec_for, wire_type
-from millpond_engine.codecs.workers import in_order
 from millpond_engine.results import PendingQuery
 
 Chunk = bytes | memoryview

@@ -7,18 +7,18 @@ from typing import Any, NamedTuple
 import duckdb
 from duckdb.sqltypes import BIGINT, VARCHAR, DuckDBPyType
 
-from millpond_engine.codecs.arrays import List, NestedList, Vector
 from millpond_engine.codecs.base import Codec
-from millpond_engine.codecs.binaries import Bits, Bytes, Uuid
-from millpond_engine.codecs.calendar import MICROS
-from millpond_engine.codecs.dates import Date, Timestamp, ZonedTimestamp
-from millpond_engine.codecs.floats import Float
-from millpond_engine.codecs.integers import Boolean, Integer
-from millpond_engine.codecs.intervals import Interval
-from millpond_engine.codecs.numerics import BigNumber, FixedPoint, Numeric, Unsigned64
 from millpond_engine.codecs.pgtypes import BY_OID
-from millpond_engine.codecs.strings import Json, Jsonb, Label, Nested, ObjectName, Printed, SingleByte, Text
-from millpond_engine.codecs.times import Time, ZonedTime
+from millpond_engine.codecs.types.arrays import List, NestedList, Vector
+from millpond_engine.codecs.types.binaries import Bits, Bytes, Uuid
+from millpond_engine.codecs.types.calendar import MICROS
+from millpond_engine.codecs.types.dates import Date, Timestamp, ZonedTimestamp
+from millpond_engine.codecs.types.floats import Float
+from millpond_engine.codecs.types.integers import Boolean, Integer
+from millpond_engine.codecs.types.intervals import Interval
+from millpond_engine.codecs.types.numerics import BigNumber, FixedPoint, Numeric, Unsigned64
+from millpond_engine.codecs.types.strings import Json, Jsonb, Label, Nested, ObjectName, Printed, SingleByte, Text
+from millpond_engine.codecs.types.times import Time, ZonedTime
 
 _NANOS = 10**9
 

@@ -17,8 +17,8 @@ from millpond_dialect.quoting import quote_name
 from millpond_engine.codecs.base import Codec, shown
 from millpond_engine.codecs.copy.format import BadRow
 from millpond_engine.codecs.copy.reading import CopyReader, Loaded
-from millpond_engine.codecs.dates import Patterned
 from millpond_engine.codecs.table import codec_for
+from millpond_engine.codecs.types.dates import Patterned
 from millpond_engine.names import RESERVED_PREFIX
 from millpond_engine.results import Notice
 from millpond_engine.session import Session

@@ -7,11 +7,11 @@ from millpond_dialect.classify import classify
 from millpond_dialect.errors import SqlError, State
 from millpond_dialect.quoting import quote_name
 from millpond_engine.codecs.batches import open_batches
-from millpond_engine.codecs.cells import content, each
+from millpond_engine.codecs.bulk.cells import content, each
+from millpond_engine.codecs.bulk.framing import join, message, messages
+from millpond_engine.codecs.bulk.workers import in_order
 from millpond_engine.codecs.copy.writing import BINARY_HEADER, BINARY_TRAILER, copy_pieces, header_line
-from millpond_engine.codecs.framing import join, message, messages
 from millpond_engine.codecs.rows import BATCHES_AHEAD, Chunk, bounded
-from millpond_engine.codecs.workers import in_order
 from millpond_engine.session import Session
 from millpond_proxy.copy.columns import name_list, table_columns
 from millpond_proxy.copy.syntax import Copy

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from millpond_engine.codecs.cells import Array, Numbers, from_rows, from_spans, overlapping
+from millpond_engine.codecs.bulk.cells import Array, Numbers, from_rows, from_spans, overlapping
 from millpond_engine.codecs.copy.blocks import Chunker
 from millpond_engine.codecs.copy.format import SIGNATURE, BadRow
 

@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 from pyarrow import csv
 
 from millpond_dialect.errors import SqlError, State
-from millpond_engine.codecs.cells import BINARY, Array, content, each, holding, patch
+from millpond_engine.codecs.bulk.cells import BINARY, Array, content, each, holding, patch
 from millpond_engine.codecs.copy.blocks import Chunker
 from millpond_engine.codecs.copy.format import ESCAPES, BadRow, Block, CopyFormat
 

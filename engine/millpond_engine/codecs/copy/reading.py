@@ -9,12 +9,12 @@ import pyarrow.compute as pc
 
 from millpond_dialect.errors import SqlError
 from millpond_engine.codecs.base import Codec, decode_column
-from millpond_engine.codecs.binaries import Bytes
-from millpond_engine.codecs.cells import Array
+from millpond_engine.codecs.bulk.cells import Array
+from millpond_engine.codecs.bulk.workers import in_order
 from millpond_engine.codecs.copy.binary import BinaryReader
 from millpond_engine.codecs.copy.delimited import DelimitedReader
 from millpond_engine.codecs.copy.format import BadRow, CopyFormat
-from millpond_engine.codecs.workers import in_order
+from millpond_engine.codecs.types.binaries import Bytes
 
 _BLOCKS_AHEAD = 8
 

@@ -9,9 +9,19 @@ import pyarrow.compute as pc
 
 from millpond_engine.codecs.base import Codec
 from millpond_engine.codecs.batches import Batches
-from millpond_engine.codecs.cells import BINARY, Array, concatenate, content, flags, holding, lengths, patch, with_nulls
+from millpond_engine.codecs.bulk.cells import (
+    BINARY,
+    Array,
+    concatenate,
+    content,
+    flags,
+    holding,
+    lengths,
+    patch,
+    with_nulls,
+)
+from millpond_engine.codecs.bulk.framing import Piece, cell_piece, join
 from millpond_engine.codecs.copy.format import ESCAPES, SIGNATURE, CopyFormat
-from millpond_engine.codecs.framing import Piece, cell_piece, join
 from millpond_engine.codecs.rows import bounded, row_pieces
 
 BINARY_HEADER = SIGNATURE + bytes(8)

@@ -16,7 +16,7 @@ from duckdb.sqltypes import DOUBLE, DuckDBPyType
 
 from millpond_dialect.errors import SqlError, State
 from millpond_engine.codecs.base import BLANKS, Codec, shown
-from millpond_engine.codecs.cells import (
+from millpond_engine.codecs.bulk.cells import (
     Array,
     Numbers,
     by_range,
@@ -30,7 +30,7 @@ from millpond_engine.codecs.cells import (
     overlapping,
     printed,
 )
-from millpond_engine.codecs.floats import DECIMAL_NUMBER, NOT_FINITE
+from millpond_engine.codecs.types.floats import DECIMAL_NUMBER, NOT_FINITE
 
 _BASE = 10_000
 _HEADER = struct.Struct(">HhHH")

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from millpond_engine.codecs.cells import (
+from millpond_engine.codecs.bulk.cells import (
     Array,
     Numbers,
     concatenate,

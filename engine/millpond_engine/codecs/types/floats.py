@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from duckdb.sqltypes import DuckDBPyType
 
 from millpond_engine.codecs.base import BLANKS, Codec
-from millpond_engine.codecs.cells import (
+from millpond_engine.codecs.bulk.cells import (
     Array,
     Numbers,
     content,

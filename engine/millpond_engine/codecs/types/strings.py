@@ -10,7 +10,7 @@ from duckdb import DuckDBPyConnection, Value
 from duckdb.sqltypes import DuckDBPyType
 
 from millpond_engine.codecs.base import Codec, decode, decode_column
-from millpond_engine.codecs.cells import BINARY, Array, holding, patch
+from millpond_engine.codecs.bulk.cells import BINARY, Array, holding, patch
 
 _STRING_OR_NOT_FINITE = re.compile(rb'("(?:[^"\\]|\\.)*")|-?Infinity|NaN')
 _JSON = DuckDBPyType("JSON")

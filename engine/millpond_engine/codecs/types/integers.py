@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from duckdb.sqltypes import DuckDBPyType
 
 from millpond_engine.codecs.base import BLANKS, Codec
-from millpond_engine.codecs.cells import Array, content, fixed_width, from_numbers, from_rows, numbers, printed
+from millpond_engine.codecs.bulk.cells import Array, content, fixed_width, from_numbers, from_rows, numbers, printed
 
 _WHOLE_NUMBER = re.compile(r"([-+]?[0-9]+)(?:\.0+)?")  # dataframes write 1.0 where a column has NULLs
 _TRUTHS = {

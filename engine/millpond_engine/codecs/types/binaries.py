@@ -11,7 +11,7 @@ from duckdb.sqltypes import DuckDBPyType
 
 from millpond_dialect.errors import SqlError, State
 from millpond_engine.codecs.base import BLANKS, Codec
-from millpond_engine.codecs.cells import (
+from millpond_engine.codecs.bulk.cells import (
     BINARY,
     Array,
     concatenate,

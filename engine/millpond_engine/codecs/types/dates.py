@@ -12,10 +12,8 @@ from duckdb import DuckDBPyConnection, Value, _seam
 from duckdb.sqltypes import TIMESTAMP, TIMESTAMP_TZ, DuckDBPyType
 
 from millpond_dialect.errors import SqlError, State
-from millpond_engine.codecs import calendar
 from millpond_engine.codecs.base import BLANKS, Codec
-from millpond_engine.codecs.calendar import DAY_SECONDS, EPOCH_DAYS, MICROS
-from millpond_engine.codecs.cells import (
+from millpond_engine.codecs.bulk.cells import (
     BINARY,
     Array,
     Numbers,
@@ -30,8 +28,10 @@ from millpond_engine.codecs.cells import (
     printed,
     with_nulls,
 )
-from millpond_engine.codecs.spellings import Moment, read_moment
-from millpond_engine.codecs.strings import Text
+from millpond_engine.codecs.types import calendar
+from millpond_engine.codecs.types.calendar import DAY_SECONDS, EPOCH_DAYS, MICROS
+from millpond_engine.codecs.types.spellings import Moment, read_moment
+from millpond_engine.codecs.types.strings import Text
 
 _INFINITIES = {"infinity": "infinity", "+infinity": "infinity", "-infinity": "-infinity"}
 _UNITS = {1: "s", 10**3: "ms", MICROS: "us", 10**9: "ns"}

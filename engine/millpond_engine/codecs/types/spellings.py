@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo, available_timezones
 
 from millpond_dialect.errors import SqlError, State
 from millpond_engine.codecs.base import shown
-from millpond_engine.codecs.calendar import DAY_SECONDS, MAX_OFFSET, days_of
+from millpond_engine.codecs.types.calendar import DAY_SECONDS, MAX_OFFSET, days_of
 
 #: Longer text is refused unread, since the patterns take quadratic time on runs of blanks.
 LONGEST_SPELLING = 256

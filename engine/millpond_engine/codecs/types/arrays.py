@@ -16,9 +16,8 @@ import pyarrow.compute as pc
 from duckdb import DuckDBPyConnection
 from duckdb.sqltypes import DuckDBPyType
 
-from millpond_engine.codecs.array_literals import SPECIAL, malformed, read_array, write_array
 from millpond_engine.codecs.base import Codec
-from millpond_engine.codecs.cells import (
+from millpond_engine.codecs.bulk.cells import (
     BINARY,
     Array,
     concatenate,
@@ -33,9 +32,10 @@ from millpond_engine.codecs.cells import (
     present,
     with_nulls,
 )
-from millpond_engine.codecs.framing import field, join, length_prefixed
+from millpond_engine.codecs.bulk.framing import field, join, length_prefixed
 from millpond_engine.codecs.pgtypes import BY_OID
-from millpond_engine.codecs.strings import Nested
+from millpond_engine.codecs.types.array_literals import SPECIAL, malformed, read_array, write_array
+from millpond_engine.codecs.types.strings import Nested
 
 _HEADER = struct.Struct(">iiI")
 _MAX_DIMENSIONS = 6

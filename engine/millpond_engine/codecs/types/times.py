@@ -10,12 +10,12 @@ from duckdb import DuckDBPyConnection, Value
 from duckdb.sqltypes import DuckDBPyType
 
 from millpond_dialect.errors import State
-from millpond_engine.codecs import calendar
 from millpond_engine.codecs.base import Codec
-from millpond_engine.codecs.calendar import DAY_SECONDS, MAX_OFFSET, MICROS
-from millpond_engine.codecs.cells import Array, fixed_width, from_numbers, from_rows, numbers, patch, with_nulls
-from millpond_engine.codecs.dates import without_trailing_zeros, zone_name
-from millpond_engine.codecs.spellings import read_moment
+from millpond_engine.codecs.bulk.cells import Array, fixed_width, from_numbers, from_rows, numbers, patch, with_nulls
+from millpond_engine.codecs.types import calendar
+from millpond_engine.codecs.types.calendar import DAY_SECONDS, MAX_OFFSET, MICROS
+from millpond_engine.codecs.types.dates import without_trailing_zeros, zone_name
+from millpond_engine.codecs.types.spellings import read_moment
 
 _CLOCK = r"([01][0-9]|2[0-3]):[0-5][0-9]:[0-5][0-9](\.[0-9]{1,6})?"
 

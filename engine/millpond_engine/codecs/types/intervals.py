@@ -13,8 +13,7 @@ from duckdb.sqltypes import DuckDBPyType
 
 from millpond_dialect.errors import State
 from millpond_engine.codecs.base import Codec
-from millpond_engine.codecs.calendar import DAY_SECONDS, MICROS, clock_text
-from millpond_engine.codecs.cells import (
+from millpond_engine.codecs.bulk.cells import (
     BINARY,
     Array,
     Numbers,
@@ -26,8 +25,9 @@ from millpond_engine.codecs.cells import (
     present,
     with_nulls,
 )
-from millpond_engine.codecs.dates import without_trailing_zeros
-from millpond_engine.codecs.spellings import LONGEST_SPELLING
+from millpond_engine.codecs.types.calendar import DAY_SECONDS, MICROS, clock_text
+from millpond_engine.codecs.types.dates import without_trailing_zeros
+from millpond_engine.codecs.types.spellings import LONGEST_SPELLING
 
 _PACKING = struct.Struct(">qii")
 _DAY = DAY_SECONDS * MICROS
