@@ -4,7 +4,6 @@ import duckdb
 from duckdb import DuckDBPyConnection, _seam
 
 from millpond_dialect.errors import SqlError, State
-from millpond_engine.analysis import tree
 from millpond_engine.analysis.csv_casts import ambiguous_cast
 from millpond_engine.analysis.expansion import Expander, Scope
 from millpond_engine.analysis.findings import Findings, refusal
@@ -14,10 +13,11 @@ from millpond_engine.analysis.plans import Plan
 from millpond_engine.analysis.resolution import columns_of, search_path, table_columns
 from millpond_engine.analysis.scans import with_hidden_columns
 from millpond_engine.analysis.stars import see_through_stars
-from millpond_engine.analysis.tree import Node
 from millpond_engine.analysis.usage import SOURCE, mark_usage
 from millpond_engine.names import Column, Name
 from millpond_engine.slices import quote_slice_boundaries
+from millpond_engine.syntax import make, parser, tree
+from millpond_engine.syntax.tree import Node
 
 
 def analyze(connection: DuckDBPyConnection, query: str, *, skip_temporary: bool = False) -> Analysis:
@@ -29,7 +29,7 @@ def analyze(connection: DuckDBPyConnection, query: str, *, skip_temporary: bool 
     query = quote_slice_boundaries(query)
     expander = Expander(connection, skip_temporary)
     found = expander.found
-    root = tree.parse(connection, query) or _stand_in(connection, query, found)
+    root = parser.parse(connection, query) or _stand_in(connection, query, found)
     expander.visit(root, Scope(search_path(connection)))
     if found.has_parameters:
         raise refusal("parameters")
@@ -61,7 +61,7 @@ def analyze(connection: DuckDBPyConnection, query: str, *, skip_temporary: bool 
 def _stand_in(connection: DuckDBPyConnection, query: str, found: Findings) -> Node:
     """The tree of a query with the same sources, for one that has no tree of its own."""
     statements = connection.extract_statements(query)
-    root = tree.parse(connection, with_fixed_columns(query)) if len(statements) == 1 else None
+    root = parser.parse(connection, with_fixed_columns(query)) if len(statements) == 1 else None
     if root is None:
         raise SqlError(State.FEATURE_NOT_SUPPORTED, "A materialized view must be defined by one query")
     found.obstacles.append("PIVOT without an IN list takes its columns from the data")
@@ -70,8 +70,8 @@ def _stand_in(connection: DuckDBPyConnection, query: str, found: Findings) -> No
 
 def _expanded(connection: DuckDBPyConnection, root: Node, found: Findings) -> str | None:
     try:
-        return None if found.obstacles else tree.render(connection, root)
-    except tree.TooDeep as error:
+        return None if found.obstacles else parser.render(connection, root)
+    except parser.TooDeep as error:
         found.obstacles.append(error.message)
         return None
 
@@ -130,10 +130,10 @@ def _replace_scans(
             found.obstacles.append("it numbers the rows of files")
         elif scan != visible and node[SOURCE].whole:
             found.obstacles.append("it reads both * and a hidden column of files; pass filename = true to the reader")
-        reference = tree.table(scan.placeholder.key, tree.alias_of(node))
+        reference = make.table(scan.placeholder.key, tree.alias_of(node))
         tree.become(node, reference | {key: node[key] for key in ("column_name_alias", "sample")})
     if cast := ambiguous_cast(connection, root, files.values()):
         found.obstacles.append(cast)
     if found.obstacles:
         return tuple(files.values()), None
-    return tuple(files.values()), tree.render(connection, root) if files else expanded
+    return tuple(files.values()), parser.render(connection, root) if files else expanded

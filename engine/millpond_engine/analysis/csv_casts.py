@@ -10,9 +10,9 @@ from collections.abc import Iterable
 from duckdb import DuckDBPyConnection, _seam
 
 from millpond_dialect.quoting import fold
-from millpond_engine.analysis import tree
 from millpond_engine.analysis.model import FileScan
-from millpond_engine.analysis.tree import Node
+from millpond_engine.syntax import make, parser, tree
+from millpond_engine.syntax.tree import Node
 
 _NUMBER = re.compile(r"U?(TINY|SMALL|BIG|HUGE)INT|U?INTEGER|DOUBLE|DECIMAL.*")
 _NUMBER_OPTIONS = ("decimal_separator", "thousands")
@@ -33,7 +33,7 @@ def ambiguous_cast(connection: DuckDBPyConnection, root: Node, scans: Iterable[F
             continue
         name = fold(node["child"]["column_names"][-1])
         sources = set(detected.values()) if is_renamed or name in aliases else {detected.get(name)} - {None}
-        cast = tree.render_expression(connection, node | {"child": tree.constant("0"), "alias": ""})
+        cast = parser.render_expression(connection, node | {"child": make.constant("0"), "alias": ""})
         target = str(_seam.bind(connection, f"SELECT {cast}").types[0])
         if any(
             source != target and (has_number_options or not _is_same_either_way(source, target)) for source in sources

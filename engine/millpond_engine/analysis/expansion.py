@@ -15,17 +15,18 @@ from dataclasses import dataclass, replace
 from duckdb import DuckDBPyConnection
 
 from millpond_dialect.quoting import fold, quote_name
-from millpond_engine.analysis import macros, scans, tree
-from millpond_engine.analysis.builtins import CLOCK_WORDS, PURE_TABLE_FUNCTIONS
+from millpond_engine.analysis import macros, scans
 from millpond_engine.analysis.findings import Findings, refusal
 from millpond_engine.analysis.lookup import Lookup
 from millpond_engine.analysis.model import Routine
 from millpond_engine.analysis.qualifiers import RESOLVED, qualify_references, shorten_references
 from millpond_engine.analysis.resolution import SYSTEM, SearchPath, relation_kind, split_names, table_columns
-from millpond_engine.analysis.tree import Node
 from millpond_engine.analysis.usage import SOURCE, Usage
 from millpond_engine.analysis.views import read_view
 from millpond_engine.names import Name
+from millpond_engine.syntax import make, parser, tree
+from millpond_engine.syntax.functions import CLOCK_WORDS, PURE_TABLE_FUNCTIONS
+from millpond_engine.syntax.tree import Node
 
 _MAX_DEPTH = 48
 _READING_QUERIES = ("SELECT_NODE", "SET_OPERATION_NODE", "RECURSIVE_CTE_NODE")
@@ -90,8 +91,8 @@ class Expander:
         typed, edits = tree.copy(expression), self.edits
         self.visit(expression, scope)
         if self.edits != edits and not _expands(typed):
-            with suppress(tree.TooDeep):  # and then so is the whole query
-                expression["alias"] = tree.render_expression(self.connection, typed)
+            with suppress(parser.TooDeep):  # and then so is the whole query
+                expression["alias"] = parser.render_expression(self.connection, typed)
         return None
 
     def _column(self, node: Node, scope: Scope) -> None:
@@ -173,7 +174,7 @@ class Expander:
             return self.found.opaque.append(str(name))
         self.found.routines[view.name] = Routine("view", view.definition)
         inner = Scope(scope.path.inside(name), depth=scope.depth)
-        if query := self._nested(tree.parse(self.connection, view.query), inner, str(name)):
+        if query := self._nested(parser.parse(self.connection, view.query), inner, str(name)):
             node["column_name_alias"] += view.column_names[len(node["column_name_alias"]) :]
             tree.become_subquery(node, query, tree.alias_of(node))
         return None
@@ -214,13 +215,13 @@ class Expander:
             self.found.opaque.append(f"{_function_name(node['function'])}() of remote or computed paths")
 
     def _query_of(self, function: str, call: Node) -> Node | None:
-        first, *others = [argument["expression"] for argument in call["arguments"]] or [tree.call("error")]
+        first, *others = [argument["expression"] for argument in call["arguments"]] or [make.call("error")]
         texts = scans.constant_texts(self.connection, first)
         if not texts or function == "query":
-            return tree.parse(self.connection, texts[0]) if texts else None
+            return parser.parse(self.connection, texts[0]) if texts else None
         by_name = any(other.get("literal", {}).get("text") == "true" for other in others)
         selects = [f"FROM {quote_name(*parts)}" for text in texts for parts in split_names(text)]
-        return tree.parse(self.connection, (" UNION ALL BY NAME " if by_name else " UNION ALL ").join(selects))
+        return parser.parse(self.connection, (" UNION ALL BY NAME " if by_name else " UNION ALL ").join(selects))
 
 
 _HANDLERS = {

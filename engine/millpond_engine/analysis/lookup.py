@@ -6,13 +6,14 @@ from functools import cached_property
 from duckdb import DuckDBPyConnection
 
 from millpond_dialect.quoting import fold
-from millpond_engine.analysis import macros, tree
-from millpond_engine.analysis.builtins import builtin
+from millpond_engine.analysis import macros
 from millpond_engine.analysis.findings import Findings, refusal
 from millpond_engine.analysis.resolution import MAIN, SYSTEM, SearchPath, is_temporary, relation_kind
-from millpond_engine.analysis.tree import Node
 from millpond_engine.names import Name
 from millpond_engine.slices import SLICE_MACROS
+from millpond_engine.syntax import make, tree
+from millpond_engine.syntax.functions import builtin
+from millpond_engine.syntax.tree import Node
 
 
 class Lookup:
@@ -59,7 +60,7 @@ class Lookup:
         if name is None and qualifiers and not is_table and fold(qualifiers[0]) not in (SYSTEM, "pg_catalog"):
             name = self._first([function], path, "macro", is_macro)
             if name is not None:
-                call["arguments"].insert(0, {"name": "", "expression": tree.column(*qualifiers)})
+                call["arguments"].insert(0, {"name": "", "expression": make.column(*qualifiers)})
         if name is None and self._skipped != skipped:
             tree.set_path(call, (SYSTEM, MAIN, function))
         return None if name is None else (name, self._read(name, is_table))

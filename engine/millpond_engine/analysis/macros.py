@@ -7,9 +7,9 @@ import duckdb
 from duckdb import DuckDBPyConnection, _seam
 
 from millpond_dialect.quoting import fold, quote_name
-from millpond_engine.analysis import tree
-from millpond_engine.analysis.tree import Node
 from millpond_engine.names import RESERVED_PREFIX, Name
+from millpond_engine.syntax import make, parser
+from millpond_engine.syntax.tree import Node
 
 Listed = tuple[str, str, str, bool, list[str], list[str | None], str]
 
@@ -50,14 +50,14 @@ class Overload:
         given = self._given(call)
         arguments = {}
         for each in self.parameters:
-            value = given.get(fold(each.name)) or tree.parse_expression(connection, each.default or "NULL")
-            cast = each.type and tree.parse_expression(connection, f"CAST(NULL AS {each.type})")
+            value = given.get(fold(each.name)) or parser.parse_expression(connection, each.default or "NULL")
+            cast = each.type and parser.parse_expression(connection, f"CAST(NULL AS {each.type})")
             if value is None:
                 return None
             value = value | {"alias": ""}
             arguments[fold(each.name)] = cast | {"child": value} if cast else value
-        body = tree.parse(connection, self.body) if is_table else tree.parse_expression(connection, self.body)
-        return body and tree.substitute(body, arguments)
+        body = parser.parse(connection, self.body) if is_table else parser.parse_expression(connection, self.body)
+        return body and make.substituted(body, arguments)
 
 
 def exists(connection: DuckDBPyConnection, kind: str, name: Name) -> bool:

@@ -5,9 +5,9 @@ import json
 from duckdb import DuckDBPyConnection
 
 from millpond_dialect.quoting import quote_text
-from millpond_engine.analysis import tree
-from millpond_engine.analysis.tree import Node
 from millpond_engine.names import Name
+from millpond_engine.syntax import parser
+from millpond_engine.syntax.tree import Node
 
 _SPELLING = frozenset(
     {"alias", "query_location", "query_location_length", "table_index", "cte_index", "mark_index", "window_index"}
@@ -23,7 +23,9 @@ class Plan:
 
     def __init__(self, connection: DuckDBPyConnection, query: str, *, optimize: bool = False) -> None:
         self.tables: dict[Name, Name] = {}
-        text = tree.scalar(connection, f"system.main.json_serialize_plan({quote_text(query)}, optimize := {optimize})")
+        text = parser.scalar(
+            connection, f"system.main.json_serialize_plan({quote_text(query)}, optimize := {optimize})"
+        )
         try:
             self.root = json.loads(text, object_hook=self._essence).get("plans")
         except json.JSONDecodeError:  # what DuckDB writes for a NaN or a bit string is not JSON

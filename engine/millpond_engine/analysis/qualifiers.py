@@ -1,10 +1,10 @@
 """Keeping column references right while the FROM items around them are replaced."""
 
 from millpond_dialect.quoting import fold
-from millpond_engine.analysis import tree
-from millpond_engine.analysis.tree import Node
 from millpond_engine.analysis.usage import SOURCE
 from millpond_engine.names import Name
+from millpond_engine.syntax import tree
+from millpond_engine.syntax.tree import Node
 
 RESOLVED = "resolved_name"
 """The key under which a table or view that was typed without an alias carries its `Name`."""

@@ -8,11 +8,11 @@ import duckdb
 from duckdb import DuckDBPyConnection, _seam
 
 from millpond_dialect.quoting import fold, quote_name, quote_text
-from millpond_engine.analysis import tree
 from millpond_engine.analysis.model import FileScan
 from millpond_engine.analysis.resolution import MAIN, TEMP, columns_of
-from millpond_engine.analysis.tree import Node
 from millpond_engine.names import RESERVED_PREFIX, Column, Name
+from millpond_engine.syntax import parser, tree
+from millpond_engine.syntax.tree import Node
 
 FILE_READERS = re.compile(r"parquet_scan|read_(parquet|text|blob|csv(_auto)?|(nd)?json(_objects)?(_auto)?)")
 HIDDEN_COLUMNS = ("filename", "file_index", "file_row_number")
@@ -29,7 +29,7 @@ def reader_call(connection: DuckDBPyConnection, path: str) -> Node | None:
     for suffix, function in _READER_BY_SUFFIX.items():
         if suffix.search(path.lower()):
             alias = path if re.search(r"[*?\[]", path) else PurePosixPath(path).name.lstrip(".").split(".")[0]
-            query = tree.parse(connection, f"FROM {function}({quote_text(path)})")
+            query = parser.parse(connection, f"FROM {function}({quote_text(path)})")
             return query and query["from_table"] | {"alias": alias}
     return None
 
@@ -45,7 +45,7 @@ def describe_scan(connection: DuckDBPyConnection, call: Node) -> FileScan | None
         return None
     first, *others = call["arguments"]
     try:
-        columns = columns_of(_seam.bind(connection, f"FROM {tree.render_expression(connection, call)}"))
+        columns = columns_of(_seam.bind(connection, f"FROM {parser.render_expression(connection, call)}"))
     except duckdb.BinderException:
         return None
     paths = constant_texts(connection, first["expression"])
@@ -78,9 +78,9 @@ def constant_texts(connection: DuckDBPyConnection, argument: Node) -> list[str] 
         return [text for texts in members if texts for text in texts] if all(members) else None
     if tree.contains(argument, "COLUMN_REF", "SUBQUERY", "PARAMETER"):
         return None
-    expression = tree.render_expression(connection, argument)
+    expression = parser.render_expression(connection, argument)
     try:
-        value = tree.scalar(connection, f"TRY({expression})")
+        value = parser.scalar(connection, f"TRY({expression})")
     except duckdb.BinderException:
         return None  # TRY refuses volatile functions
     values = value if isinstance(value, list) else [value]
@@ -91,7 +91,7 @@ def _option(connection: DuckDBPyConnection, argument: Node) -> tuple[str, str]:
     name, value = argument["name"], argument["expression"]
     if not name:
         name, value = value["left"]["column_names"][0], value["right"]
-    return fold(name), tree.render_expression(connection, value)
+    return fold(name), parser.render_expression(connection, value)
 
 
 def _scan(

@@ -8,9 +8,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from millpond_dialect.quoting import fold
-from millpond_engine.analysis import tree
-from millpond_engine.analysis.tree import Node
 from millpond_engine.analysis.usage import SOURCE
+from millpond_engine.syntax import tree
+from millpond_engine.syntax.tree import Node
 
 _ITEMS = ("BASE_TABLE", "SUBQUERY", "TABLE_FUNCTION", "PIVOT", "JOIN")
 _WHOLESALE = ("STAR", "POSITIONAL_REFERENCE")

@@ -4,9 +4,9 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 
 from millpond_dialect.quoting import fold
-from millpond_engine.analysis import tree
-from millpond_engine.analysis.tree import Node
 from millpond_engine.names import Column
+from millpond_engine.syntax import tree
+from millpond_engine.syntax.tree import Node
 
 SOURCE = "source_usage"
 """The key under which a FROM item whose columns are known carries its `Usage`."""

@@ -5,22 +5,22 @@ import re
 from duckdb import DuckDBPyConnection
 
 from millpond_dialect.quoting import fold
-from millpond_engine.analysis import tree
 from millpond_engine.incremental.interface import Target, Unsupported
 from millpond_engine.incremental.operators.base import Operator, bottom_up
 from millpond_engine.incremental.operators.linear import Scan
 from millpond_engine.incremental.operators.staged import Staged
+from millpond_engine.syntax import parser, tree
 
 _MOST_OPERATORS = 5000
 
 
 def check_target(connection: DuckDBPyConnection, target: Target) -> None:
-    if tree.scalar(connection, "current_setting('default_collation')"):  # which no column's type would show
+    if parser.scalar(connection, "current_setting('default_collation')"):  # which no column's type would show
         raise Unsupported("the setting default_collation")
     if any(fold(column.name) == "rowid" for column in target.columns):
         raise Unsupported("a column named rowid")
     for expectation in target.expectations:
-        parsed = tree.parse(connection, f"SELECT ({expectation.expression})")
+        parsed = parser.parse(connection, f"SELECT ({expectation.expression})")
         if parsed is None or tree.contains(parsed, "SUBQUERY"):
             raise Unsupported("an expectation with a subquery")
 

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 import duckdb
 from duckdb import DuckDBPyConnection
 
-from millpond_engine.analysis import tree
 from millpond_engine.errors import translate
 from millpond_engine.incremental import algebra, limits
 from millpond_engine.incremental.binding.context import Relation
@@ -20,6 +19,7 @@ from millpond_engine.incremental.run import Run
 from millpond_engine.incremental.sink import Sink
 from millpond_engine.incremental.sql import names
 from millpond_engine.names import Name
+from millpond_engine.syntax import parser
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ def compile_plan(connection: DuckDBPyConnection, query: str, target: Target) -> 
         sink = _sink(bind(connection, query), target)
     except (duckdb.ProgrammingError, duckdb.NotSupportedError, duckdb.DataError) as error:
         raise Unsupported(f"a query that cannot be taken apart ({translate(error).message.splitlines()[0]})") from error
-    except (tree.TooDeep, RecursionError) as error:
+    except (parser.TooDeep, RecursionError) as error:
         raise Unsupported("a query that is nested too deeply") from error
     operators = bottom_up(sink.root)
     staged = [each for each in operators if isinstance(each, Staged) and each.tables and not each.outer]

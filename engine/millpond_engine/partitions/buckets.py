@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from duckdb import DuckDBPyConnection
 
 from millpond_dialect.quoting import fold, quote_text
-from millpond_engine.analysis import tree
-from millpond_engine.analysis.tree import Node
 from millpond_engine.slices import SLICE_MACROS
+from millpond_engine.syntax import parser, tree
+from millpond_engine.syntax.tree import Node
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ def split_bucket(connection: DuckDBPyConnection, expression: Node) -> tuple[Buck
 
 def _truncation(connection: DuckDBPyConnection, unit: str | None) -> Bucket | None:
     width = f"TRY_CAST({quote_text(f'1 {unit}')} AS INTERVAL)"
-    is_long = tree.scalar(connection, f"{width} > INTERVAL 1 YEAR")
+    is_long = parser.scalar(connection, f"{width} > INTERVAL 1 YEAR")
     if is_long is None:
         return None
     # DuckDB rounds the decades and centuries before the year 1 upwards.
@@ -65,6 +65,6 @@ def _slice(connection: DuckDBPyConnection, function: str, width: Node, boundary:
     side = fold(tree.text_of(boundary) or "") if boundary else "floor"
     if side not in ("floor", "ceil") or tree.contains(width, "COLUMN_REF", "SUBQUERY"):
         return None
-    interval = f"CAST({tree.render_expression(connection, width)} AS INTERVAL)"
+    interval = f"CAST({parser.render_expression(connection, width)} AS INTERVAL)"
     slack = CLOCK_CHANGE if function == "date_slice" else Bucket.slack
     return Bucket(f"{function}(", f", {interval}, '{side}')", interval, side == "ceil", slack)

@@ -10,11 +10,11 @@ from dataclasses import dataclass
 from duckdb import DuckDBPyConnection
 
 from millpond_dialect.quoting import fold
-from millpond_engine.analysis import tree
-from millpond_engine.analysis.tree import Node
 from millpond_engine.names import RESERVED_PREFIX, Column
 from millpond_engine.partitions import syntax
 from millpond_engine.partitions.buckets import Bucket, split_bucket
+from millpond_engine.syntax import make, parser
+from millpond_engine.syntax.tree import Node
 
 _MARKER = f"{RESERVED_PREFIX}_bounds"
 
@@ -45,8 +45,8 @@ class Descent:
         marked = self._marked(query, _output(query, fold(name), [], is_unique=is_unique))
         if marked is None or self._time is None:
             return None
-        before, _, after = tree.render(self._connection, marked).partition(_MARKER)
-        return Narrowing(before, after, tree.render_expression(self._connection, self._time))
+        before, _, after = parser.render(self._connection, marked).partition(_MARKER)
+        return Narrowing(before, after, parser.render_expression(self._connection, self._time))
 
     def _marked(self, query: Node, output: Node | None) -> Node | None:
         if output is None:
@@ -68,7 +68,7 @@ class Descent:
             return None
         del self.buckets[depth:]
         self._time = time
-        conditions = [tree.column(_MARKER), *filter(None, [query["where_clause"]])]
+        conditions = [make.column(_MARKER), *filter(None, [query["where_clause"]])]
         both = {"class": "CONJUNCTION", "type": "CONJUNCTION_AND", "alias": "", "children": conditions}
         return query | {"where_clause": both if query["where_clause"] else conditions[0]}
 
@@ -93,7 +93,7 @@ def _output(query: Node, name: str, renames: list[str], *, is_unique: bool = Fal
     names = [*renames, *map(syntax.given_name, outputs[len(renames) :])]
     first = next((index for index, each in enumerate(names) if fold(each) == name), None)
     if first is None:
-        return tree.column(name) if len(outputs) == 1 and stars and query["from_table"]["type"] != "JOIN" else None
+        return make.column(name) if len(outputs) == 1 and stars and query["from_table"]["type"] != "JOIN" else None
     return outputs[first] if is_unique or not syntax.of_class(outputs[:first], "STAR") else None
 
 

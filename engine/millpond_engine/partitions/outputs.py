@@ -7,12 +7,12 @@ from duckdb import DuckDBPyConnection
 
 from millpond_dialect.errors import SqlError, State
 from millpond_dialect.quoting import fold, quote_name
-from millpond_engine.analysis import tree
-from millpond_engine.analysis.tree import Node
 from millpond_engine.names import Column
 from millpond_engine.partitions import syntax
 from millpond_engine.partitions.buckets import Bucket, split_bucket
 from millpond_engine.slices import quote_slice_boundaries
+from millpond_engine.syntax import parser
+from millpond_engine.syntax.tree import Node
 
 _DIRECTIONS = {"ASCENDING": " ASC", "DESCENDING": " DESC"}
 
@@ -28,7 +28,7 @@ class Outputs:
 
     def partition_key(self, text: str) -> tuple[int, Bucket | None]:
         """The position of the column that PARTITION BY takes, and the bucket that it puts it in."""
-        expression = tree.parse_expression(self.connection, quote_slice_boundaries(text))
+        expression = parser.parse_expression(self.connection, quote_slice_boundaries(text))
         if expression and (position := self._find(expression)) is not None:
             return position, None
         if expression and (position := self._selected(expression, through_casts=True)) is not None:

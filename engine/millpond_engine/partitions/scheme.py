@@ -8,9 +8,8 @@ from duckdb import DuckDBPyConnection, _seam
 from millpond_dialect.errors import SqlError, State
 from millpond_dialect.nodes import Definition, Policy
 from millpond_dialect.quoting import quote_name
-from millpond_engine.analysis import Analysis, tree
+from millpond_engine.analysis import Analysis
 from millpond_engine.analysis.resolution import columns_of
-from millpond_engine.analysis.tree import Node
 from millpond_engine.catalog.model import Binding
 from millpond_engine.names import Column
 from millpond_engine.partitions import syntax
@@ -19,6 +18,8 @@ from millpond_engine.partitions.narrowing import Descent, Narrowing
 from millpond_engine.partitions.outputs import Outputs
 from millpond_engine.partitions.tracing import Tracing
 from millpond_engine.slices import quote_slice_boundaries
+from millpond_engine.syntax import parser
+from millpond_engine.syntax.tree import Node
 
 _TIME = re.compile(r"DATE|TIMESTAMP[\w ]*")
 
@@ -63,13 +64,13 @@ def partitioned(
 ) -> Scheme | None:
     if definition.partition_by is None:
         return None
-    typed = tree.parse(connection, quote_slice_boundaries(definition.query))
+    typed = parser.parse(connection, quote_slice_boundaries(definition.query))
     outputs = Outputs(connection, typed, analysis.columns, binding.columns)
     position, bucket = outputs.partition_key(definition.partition_by)
     column, given = binding.columns[position], analysis.columns[position]
     expression = bucket.of(quote_name(column.name)) if bucket else quote_name(column.name)
     value = _value_of(connection, column, expression) if bucket else column
-    parsed = analysis.incremental_form and tree.parse(connection, analysis.incremental_form)
+    parsed = analysis.incremental_form and parser.parse(connection, analysis.incremental_form)
     query: Node | None = syntax.without_ctes(parsed) if parsed else None
     descent, narrowing = Descent(connection), None
     if query and column.type == given.type and _TIME.fullmatch(column.type):

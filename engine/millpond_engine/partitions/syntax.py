@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from millpond_dialect.quoting import fold
-from millpond_engine.analysis import tree
-from millpond_engine.analysis.tree import Node
+from millpond_engine.syntax import make, tree
+from millpond_engine.syntax.tree import Node
 
 _SPELLING = ("alias", "query_location", "query_location_length", "function_name", "type_name")
 
@@ -86,5 +86,5 @@ def _definition(cte: Node, earlier: Mapping[str, Node]) -> Node:
         return inlined
     others = {name: each for name, each in earlier.items() if name != fold(cte["key"])}
     star = {"class": "STAR", "type": "STAR", "alias": "", "columns": True}
-    query = tree.select([star], tree.table([cte["key"]])) | {"cte_map": {"map": [without_ctes(cte, others)]}}
+    query = make.select([star], make.table([cte["key"]])) | {"cte_map": {"map": [without_ctes(cte, others)]}}
     return {"aliases": [], "query_node": query}

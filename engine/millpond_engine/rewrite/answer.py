@@ -14,14 +14,14 @@ from dataclasses import replace
 
 from duckdb import DuckDBPyConnection
 
-from millpond_engine.analysis import tree
-from millpond_engine.analysis.tree import Node
 from millpond_engine.names import Column
 from millpond_engine.rewrite import rollup
 from millpond_engine.rewrite.block import AGGREGATE, Block, Mismatch, conjunction, reads_columns
 from millpond_engine.rewrite.rows import Pairing, pair_rows, pair_sources
 from millpond_engine.rewrite.shapes import is_exact
 from millpond_engine.rewrite.stored import Stored, reference
+from millpond_engine.syntax import make, tree
+from millpond_engine.syntax.tree import Node
 
 
 def answer(connection: DuckDBPyConnection, query: Block, view: Block, columns: tuple[Column, ...]) -> Node:
@@ -128,7 +128,7 @@ def _regrouped(stored: Stored, filters: list[Node], aggregate: Callable[[Node], 
 
 def _select(query: Block, filters: list[Node], rebuild: Callable[[Node], Node]) -> Node:
     outputs = [rebuild(output) | {"alias": name} for output, name in zip(query.outputs, query.names, strict=True)]
-    return tree.select(outputs) | {
+    return make.select(outputs) | {
         "where_clause": conjunction(filters),
         "qualify": query.qualify and rebuild(query.qualify),
         "modifiers": tree.transform(query.modifiers, rebuild),

@@ -5,9 +5,9 @@ import re
 from duckdb import DuckDBPyConnection
 
 from millpond_dialect.quoting import quote_text
-from millpond_engine.analysis import tree
 from millpond_engine.analysis.plans import Plan
-from millpond_engine.analysis.tree import Node
+from millpond_engine.syntax import tree
+from millpond_engine.syntax.tree import Node
 
 AVERAGES = ("avg", "mean")
 _CALL = re.compile(r"\b(avg|mean)\b", re.IGNORECASE)

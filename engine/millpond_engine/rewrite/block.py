@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass, field
 
-from millpond_engine.analysis import tree
-from millpond_engine.analysis.tree import Node
 from millpond_engine.names import Column
+from millpond_engine.syntax import make, tree
+from millpond_engine.syntax.tree import Node
 
 AGGREGATE = "is_aggregate"
 """The key that marks a call of an aggregate function."""
@@ -79,7 +79,7 @@ def slot_alias(slot: int) -> str:
 
 
 def source_column(slot: int, column: Column) -> Node:
-    return tree.column(slot_alias(slot), column.name) | {"slot": slot, "column": column}
+    return make.column(slot_alias(slot), column.name) | {"slot": slot, "column": column}
 
 
 def reads_columns(expression: Node) -> bool:

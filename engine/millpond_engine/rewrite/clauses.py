@@ -3,8 +3,6 @@
 from dataclasses import replace
 
 from millpond_dialect.quoting import fold
-from millpond_engine.analysis import tree
-from millpond_engine.analysis.tree import Node
 from millpond_engine.rewrite.block import (
     AGGREGATE,
     Block,
@@ -17,6 +15,8 @@ from millpond_engine.rewrite.block import (
 )
 from millpond_engine.rewrite.scope import Scope
 from millpond_engine.rewrite.shapes import shape
+from millpond_engine.syntax import make, parser, tree
+from millpond_engine.syntax.tree import Node
 
 
 def read_clauses(query: Node, scope: Scope, sources: list[Source], rows: InnerJoin) -> Block:
@@ -72,7 +72,7 @@ def _outputs(select_list: list[Node], scope: Scope) -> tuple[list[str], list[Nod
 
 def _default_name(typed: Node, resolved: Node, scope: Scope) -> str:
     if typed["class"] != "COLUMN_REF":
-        return tree.render_expression(scope.connection, typed)
+        return parser.render_expression(scope.connection, typed)
     name = str(typed["column_names"][-1])
     same = [each.name for each in scope.fields if fold(each.name) == fold(name) and _same(each.value, resolved)]
     return same[0] if same else name
@@ -100,7 +100,7 @@ def _keys(query: Node, scope: Scope, outputs: list[Node]) -> list[Node]:
 
 
 def _without_aggregate(node: Node) -> Node | None:
-    return tree.constant(0) if AGGREGATE in node else None
+    return make.constant(0) if AGGREGATE in node else None
 
 
 def _modifier(modifier: Node, scope: Scope, names: list[str], outputs: list[Node]) -> Node:
@@ -115,7 +115,7 @@ def _modifier(modifier: Node, scope: Scope, names: list[str], outputs: list[Node
             return scope.resolve(typed)
         if len(positions) > 1 or not (bare in scope.aliases or _same(scope.resolve(typed), outputs[positions[0]])):
             raise Mismatch(f"the name {bare} has several meanings")
-        return tree.constant(positions[0] + 1)
+        return make.constant(positions[0] + 1)
 
     is_limit = modifier["type"] not in ("ORDER_MODIFIER", "DISTINCT_MODIFIER")
     resolved: Node = tree.transform(modifier, scope.resolve if is_limit else target)

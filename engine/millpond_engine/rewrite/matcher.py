@@ -10,12 +10,11 @@ from duckdb import DuckDBPyConnection, _seam
 
 from millpond_dialect.errors import SqlError
 from millpond_dialect.quoting import fold
-from millpond_engine.analysis import Analysis, table_columns, tree
+from millpond_engine.analysis import Analysis, table_columns
 from millpond_engine.analysis.expansion import Expander, Scope
 from millpond_engine.analysis.findings import Findings
 from millpond_engine.analysis.plans import Plan
 from millpond_engine.analysis.resolution import search_path
-from millpond_engine.analysis.tree import Node
 from millpond_engine.analysis.usage import SOURCE
 from millpond_engine.names import Column, Name
 from millpond_engine.results import Values
@@ -25,6 +24,8 @@ from millpond_engine.rewrite.block import Block, Mismatch, OtherTables
 from millpond_engine.rewrite.reading import read_block
 from millpond_engine.rewrite.shapes import shape
 from millpond_engine.rewrite.stored import VIEW_ALIAS, reference
+from millpond_engine.syntax import make, parser, tree
+from millpond_engine.syntax.tree import Node
 
 _ONE_VALUE_PER_QUERY = frozenset(
     {"now()", "today()", "current_date()", "get_current_timestamp()", "transaction_timestamp()", "ago()", "age()"}
@@ -64,7 +65,7 @@ def describe_view(connection: DuckDBPyConnection, table: Name, analysis: Analysi
     columns = table_columns(connection, table)
     if [(each.type, each.collation) for each in columns] != [(each.type, each.collation) for each in analysis.columns]:
         raise Mismatch("the view's columns are declared with other types than its query's")
-    if tree.scalar(connection, "system.main.current_setting('default_collation')"):
+    if parser.scalar(connection, "system.main.current_setting('default_collation')"):
         raise Mismatch("the server has a default collation")
     root = _with_ctes_inlined(_expand(connection, analysis.expanded, skip_temporary=True)[0])
     plan = Plan(connection, analysis.expanded).root
@@ -104,7 +105,7 @@ class Query:
 
     @cached_property
     def _expanded_text(self) -> str:
-        return tree.render(self.connection, self._expanded)
+        return parser.render(self.connection, self._expanded)
 
     @cached_property
     def _divides_sums(self) -> bool | None:
@@ -124,7 +125,7 @@ class Query:
             raise next((each for each in mismatches if not isinstance(each, OtherTables)), OtherTables())
         if not self._is_faithful:
             raise Mismatch("the query's views and macros cannot be inlined")
-        sql = tree.render(self.connection, root)
+        sql = parser.render(self.connection, root)
         try:
             is_same = _outline(_seam.bind(self.connection, sql, values=self.values)) == _outline(self.signature)
         except duckdb.ProgrammingError:
@@ -143,7 +144,7 @@ class Query:
                 if _reads_tables(node):
                     mismatches.append(mismatch)
             else:
-                tree.become(node, select | {"from_table": tree.table(view.table.key, VIEW_ALIAS)})
+                tree.become(node, select | {"from_table": make.table(view.table.key, VIEW_ALIAS)})
                 for child in tree.children(node):
                     self._replace_within(child, view, [])
                 return True
@@ -151,8 +152,8 @@ class Query:
 
     def _answer(self, query: Node, view: Candidate, names: list[str] | None) -> Node:
         if shape(query) == view.shape:
-            names = names or _seam.bind(self.connection, tree.render(self.connection, query)).names
-            return tree.select(
+            names = names or _seam.bind(self.connection, parser.render(self.connection, query)).names
+            return make.select(
                 [reference(each) | {"alias": name} for each, name in zip(view.columns, names, strict=True)]
             )
         if view.block is None:
@@ -177,7 +178,7 @@ def _outline(signature: _seam.Signature) -> object:
 
 
 def _expand(connection: DuckDBPyConnection, text: str, *, skip_temporary: bool = False) -> tuple[Node, Findings]:
-    root = tree.parse(connection, text)
+    root = parser.parse(connection, text)
     if root is None:
         raise Mismatch("the query has a PIVOT without an IN list")
     expander = Expander(connection, skip_temporary)

@@ -10,11 +10,11 @@ from weakref import WeakKeyDictionary
 
 from millpond_dialect.quoting import fold
 from millpond_engine.analysis import Analysis
-from millpond_engine.analysis.tree import TooDeep
 from millpond_engine.catalog.model import View
 from millpond_engine.refresh.binding import bind, in_context
 from millpond_engine.rewrite.block import Mismatch
 from millpond_engine.rewrite.matcher import Candidate, Query, Rewrite, describe_view
+from millpond_engine.syntax.parser import TooDeep
 
 if TYPE_CHECKING:
     from millpond_engine.engine import Engine

@@ -6,14 +6,14 @@ import duckdb
 from duckdb import DuckDBPyConnection, _seam
 
 from millpond_dialect.quoting import fold
-from millpond_engine.analysis import tree
 from millpond_engine.analysis.resolution import columns_of
-from millpond_engine.analysis.tree import Node
 from millpond_engine.analysis.usage import SOURCE
 from millpond_engine.rewrite.block import Block, InnerJoin, Mismatch, OtherJoin, Source, conjuncts, source_column
 from millpond_engine.rewrite.clauses import read_clauses
 from millpond_engine.rewrite.scope import Field, Scope
 from millpond_engine.rewrite.shapes import shape
+from millpond_engine.syntax import make, parser, tree
+from millpond_engine.syntax.tree import Node
 
 _KEEP_LEFT_ROWS = ("LEFT", "SEMI", "ANTI")
 Joined = tuple[InnerJoin, list[Field]]
@@ -65,7 +65,7 @@ class _Reader:
         elif item["type"] == "SUBQUERY":
             try:
                 columns = columns_of(
-                    _seam.bind(self.connection, tree.render(self.connection, item["subquery"]["node"]))
+                    _seam.bind(self.connection, parser.render(self.connection, item["subquery"]["node"]))
                 )
             except duckdb.ProgrammingError:
                 raise Mismatch("a subquery in FROM refers to something outside it") from None
@@ -106,7 +106,7 @@ class _Reader:
         sides = {"left": Scope(self.connection, left), "right": Scope(self.connection, right)}
         equal = {"class": "COMPARISON", "type": "COMPARE_EQUAL", "alias": ""}
         conditions = [
-            equal | {side: scope.resolve(tree.column(name)) for side, scope in sides.items()} for name in shared
+            equal | {side: scope.resolve(make.column(name)) for side, scope in sides.items()} for name in shared
         ]
         return conditions, [replace(each, needs_table=True) if fold(each.name) in shared else each for each in right]
 

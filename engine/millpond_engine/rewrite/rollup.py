@@ -2,12 +2,12 @@
 
 import re
 
-from millpond_engine.analysis import tree
-from millpond_engine.analysis.tree import Node
 from millpond_engine.rewrite.averages import AVERAGES, average_sql
 from millpond_engine.rewrite.block import Mismatch
 from millpond_engine.rewrite.shapes import is_exact
 from millpond_engine.rewrite.stored import Stored, reference
+from millpond_engine.syntax import make, parser, tree
+from millpond_engine.syntax.tree import Node
 
 _COUNTS = ("count", "count_star")
 _IDEMPOTENT = frozenset({"min", "max", "bool_and", "bool_or", "bit_and", "bit_or"})
@@ -34,7 +34,7 @@ def over_groups(stored: Stored, call: Node, *, one_group: bool) -> Node:
     """For a view that aggregates. With `one_group`, at most one of its rows passes the query's filter."""
     name, column = _name(call), stored.column(call)
     if one_group and column and (name in _COUNTS or name in _NULL_WITHOUT_ROWS):
-        value = tree.call("any_value", reference(column))
+        value = make.call("any_value", reference(column))
         return _from_template(stored, "coalesce(n, 0)", n=value) if name in _COUNTS else value
     if stored.keys and (name in _IDEMPOTENT or call["distinct"]):
         try:
@@ -58,7 +58,7 @@ def _merged(stored: Stored, call: Node) -> Node:
         _require_exact_sum(stored, call)
     elif not is_exact(column) and column.type not in ("FLOAT", "DOUBLE"):
         raise Mismatch(f"{stored.describe(call)} may choose among equal values")
-    merged = tree.call(_MERGED_BY[name], reference(column)) | {"filter": condition and stored.of_rows(condition)}
+    merged = make.call(_MERGED_BY[name], reference(column)) | {"filter": condition and stored.of_rows(condition)}
     return _from_template(stored, "coalesce(n, 0)::BIGINT", n=merged) if name in _COUNTS else merged
 
 
@@ -66,7 +66,7 @@ def _average(stored: Stored, call: Node) -> Node:
     argument_type = _require_exact_sum(stored, call)
     if stored.query.divides_sums is None and argument_type.startswith("DECIMAL"):
         raise Mismatch(f"{stored.describe(call)} might round differently")
-    total, n = (_merged(stored, tree.renamed(call, name)) for name in ("sum", "count"))
+    total, n = (_merged(stored, make.renamed(call, name)) for name in ("sum", "count"))
     template = average_sql(argument_type, divided=bool(stored.query.divides_sums))
     return _from_template(stored, template, total=total, n=n)
 
@@ -79,7 +79,7 @@ def _require_exact_sum(stored: Stored, call: Node) -> str:
 
 
 def _from_template(stored: Stored, template: str, **arguments: Node) -> Node:
-    return tree.substitute(tree.parse_expression(stored.connection, template) or {}, arguments)
+    return make.substituted(parser.parse_expression(stored.connection, template) or {}, arguments)
 
 
 def _name(call: Node) -> str:

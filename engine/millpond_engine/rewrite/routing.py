@@ -12,7 +12,6 @@ from millpond_dialect.classify import classify
 from millpond_dialect.quoting import quote_text
 from millpond_dialect.statement import Statement
 from millpond_dialect.tokens import bracket_partners, tokenize
-from millpond_engine.analysis.builtins import any_aggregate
 from millpond_engine.catalog.model import View
 from millpond_engine.refresh.health import Health
 from millpond_engine.results import PendingQuery, Result, Values
@@ -20,6 +19,7 @@ from millpond_engine.rewrite.block import Mismatch
 from millpond_engine.rewrite.eligibility import require_fresh, require_whole
 from millpond_engine.rewrite.matcher import Query, Rewrite
 from millpond_engine.rewrite.memory import matches_of, plain_view_names
+from millpond_engine.syntax.functions import any_aggregate
 
 if TYPE_CHECKING:
     from millpond_engine.session import Session

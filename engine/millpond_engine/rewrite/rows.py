@@ -7,9 +7,9 @@ from itertools import islice, permutations, product
 from networkx.utils import UnionFind
 
 from millpond_dialect.quoting import fold
-from millpond_engine.analysis.tree import Node
 from millpond_engine.rewrite.block import Block, InnerJoin, Mismatch, OtherJoin, OtherTables
 from millpond_engine.rewrite.shapes import is_exact, shape
+from millpond_engine.syntax.tree import Node
 
 _MAX_PAIRINGS = 24
 

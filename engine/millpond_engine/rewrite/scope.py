@@ -6,13 +6,13 @@ from dataclasses import dataclass, field, replace
 from duckdb import DuckDBPyConnection
 
 from millpond_dialect.quoting import fold
-from millpond_engine.analysis import tree
-from millpond_engine.analysis.builtins import CLOCK_WORDS, Builtin, builtin
-from millpond_engine.analysis.tree import Node
 from millpond_engine.analysis.usage import outer_references
 from millpond_engine.rewrite.block import AGGREGATE, Mismatch
 from millpond_engine.rewrite.shapes import Sealed
 from millpond_engine.slices import SLICE_MACROS
+from millpond_engine.syntax import make, tree
+from millpond_engine.syntax.functions import CLOCK_WORDS, Builtin, builtin
+from millpond_engine.syntax.tree import Node
 
 _NAMED_AFTER_ARGUMENTS = frozenset({"struct_pack", "struct_insert", "struct_update", "union_value", "alias"})
 _PLAIN_STAR = frozenset({"class", "type", "query_location", "query_location_length", "relation_name", "exclude_list"})
@@ -48,7 +48,7 @@ class Scope:
     def find(self, parts: Sequence[str]) -> Node | None:
         first, second = fold(parts[0]), fold(parts[1]) if len(parts) > 1 else None
         if qualified := [each.value for each in self.fields if (each.table, fold(each.name)) == (first, second)]:
-            return tree.extract(_only(qualified, parts), parts[2:])
+            return make.extract(_only(qualified, parts), parts[2:])
         found: list[Node | None] = [
             each.value for each in self.fields if fold(each.name) == first and not each.needs_table
         ]
@@ -56,7 +56,7 @@ class Scope:
             found = [self.overriding[first]]
         elif not found and first in self.aliases and all(each.table != first for each in self.fields):
             found = [self.aliases[first]]
-        return tree.extract(_only(found, parts), parts[1:]) if found else None
+        return make.extract(_only(found, parts), parts[1:]) if found else None
 
     def star(self, node: Node) -> list[Field]:
         if any(value and key not in _PLAIN_STAR for key, value in node.items()):
@@ -102,7 +102,7 @@ class Scope:
         call: Node = {key: tree.transform(value, scope._replace) for key, value in node.items()}
         tree.set_path(call, [name])
         if name == "count" and not call["distinct"] and _counts_rows(call):
-            call = tree.renamed(call, "count_star") | {"arguments": []}
+            call = make.renamed(call, "count_star") | {"arguments": []}
         return call | {AGGREGATE: True} if traits.aggregate else call
 
     def _subquery(self, node: Node) -> Node:

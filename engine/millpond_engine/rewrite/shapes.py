@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from millpond_dialect.quoting import fold
-from millpond_engine.analysis import tree
 from millpond_engine.analysis.qualifiers import RESOLVED
-from millpond_engine.analysis.tree import Node
 from millpond_engine.analysis.usage import SOURCE
 from millpond_engine.names import Column
+from millpond_engine.syntax import tree
+from millpond_engine.syntax.tree import Node
 
 _IGNORED = frozenset(
     {"query_location", "query_location_length", "named_param_map", "is_implicit", "is_operator", SOURCE, RESOLVED}

@@ -4,14 +4,14 @@ from collections.abc import Callable
 
 from duckdb import DuckDBPyConnection, _seam
 
-from millpond_engine.analysis import tree
 from millpond_engine.analysis.resolution import columns_of
-from millpond_engine.analysis.tree import Node
 from millpond_engine.names import RESERVED_PREFIX, Column
 from millpond_engine.rewrite.averages import AVERAGES
 from millpond_engine.rewrite.block import AGGREGATE, Block, Mismatch, has_aggregate, reads_columns, slot_alias
 from millpond_engine.rewrite.rows import Pairing
 from millpond_engine.rewrite.shapes import is_exact
+from millpond_engine.syntax import make, parser, tree
+from millpond_engine.syntax.tree import Node
 
 VIEW_ALIAS = f"{RESERVED_PREFIX}_view"
 _TESTS = ("COMPARISON", "BETWEEN", "COMPARE_IN", "COMPARE_NOT_IN", "OPERATOR_IS_NULL", "OPERATOR_IS_NOT_NULL")
@@ -75,17 +75,17 @@ class Stored:
             source = {"type": "JOIN", "left": source, "right": item, "join_type": "INNER", "ref_type": "CROSS"}
         if tree.contains(expression, "SUBQUERY"):
             raise Mismatch("an aggregate has a subquery in it")
-        return columns_of(_seam.bind(self.connection, tree.render(self.connection, tree.select([expression], source))))[
-            0
-        ]
+        return columns_of(
+            _seam.bind(self.connection, parser.render(self.connection, make.select([expression], source)))
+        )[0]
 
     def describe(self, expression: Node) -> str:
         def unqualified(node: Node) -> Node | None:
             if node["class"] == "SUBQUERY":
-                return tree.column("subquery")
-            return tree.column(node["column"].name) if "slot" in node else None
+                return make.column("subquery")
+            return make.column(node["column"].name) if "slot" in node else None
 
-        return tree.render_expression(self.connection, tree.transform(expression, unqualified))
+        return parser.render_expression(self.connection, tree.transform(expression, unqualified))
 
     def _may_round_differently(self, expression: Node) -> bool:
         if self.query.divides_sums is not None and self.query.divides_sums == self.view.divides_sums:
@@ -110,4 +110,4 @@ class Stored:
 
 
 def reference(column: Column) -> Node:
-    return tree.column(VIEW_ALIAS, column.name)
+    return make.column(VIEW_ALIAS, column.name)

@@ -3,14 +3,14 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
-from millpond_engine.analysis import tree
-from millpond_engine.analysis.tree import Node
 from millpond_engine.incremental import algebra
 from millpond_engine.incremental.binding import subqueries, syntax
 from millpond_engine.incremental.binding.context import Context
 from millpond_engine.incremental.operators.base import Operator
 from millpond_engine.incremental.sql import Expression
 from millpond_engine.names import Column
+from millpond_engine.syntax import make, tree
+from millpond_engine.syntax.tree import Node
 
 Known = list[tuple[Node, Column]]
 """Expressions whose values are already in columns."""
@@ -64,7 +64,7 @@ class Builder:
             resolved = syntax.inside(node, self._attached)
             self.operator, column = subqueries.attach(self.context, self.operator, resolved)
             self._subqueries.insert(0, (node, column))
-        return tree.column(column.name)
+        return make.column(column.name)
 
 
 def _is_test(node: Node) -> bool:
@@ -80,7 +80,7 @@ def lookup(known: Known, node: Node) -> Column | None:
 def substitute(node: Node, known: Known) -> Node:
     def stored(part: Node) -> Node | None:
         column = lookup(known, part)
-        return tree.column(column.name) if column else None
+        return make.column(column.name) if column else None
 
     result: Node = tree.transform(node, stored)
     return result

@@ -4,13 +4,13 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from millpond_engine.analysis import tree
-from millpond_engine.analysis.tree import Node
 from millpond_engine.incremental.binding import syntax
 from millpond_engine.incremental.binding.context import Context
 from millpond_engine.incremental.operators.accumulators import Call
 from millpond_engine.incremental.sql import Expression
 from millpond_engine.names import Column
+from millpond_engine.syntax import make
+from millpond_engine.syntax.tree import Node
 
 _SYNONYMS = {"mean": "avg", "countif": "count_if", "count_star": "count"}
 _ANY_TYPE = ("count", "min", "max", "bool_and", "bool_or")
@@ -44,7 +44,7 @@ def _described(context: Context, node: Node, whole: Expression, column: Column) 
     call = replace(call, argument=argument, condition=node["filter"] and context.expression(node["filter"]))
     if call.function != "avg":
         return call
-    [total] = context.results([context.expression(tree.call("sum", *syntax.arguments_of(node)))], aggregates=True)
+    [total] = context.results([context.expression(make.call("sum", *syntax.arguments_of(node)))], aggregates=True)
     return replace(call, sum_type=total.type) if _SUM_TYPE.fullmatch(total.type) else Call("avg", whole, column)
 
 

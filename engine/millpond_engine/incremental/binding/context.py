@@ -6,9 +6,7 @@ from itertools import count
 
 from duckdb import DuckDBPyConnection, _seam
 
-from millpond_engine.analysis import tree
 from millpond_engine.analysis.resolution import columns_of as table_of
-from millpond_engine.analysis.tree import Node
 from millpond_engine.incremental.binding import hazards, syntax
 from millpond_engine.incremental.binding.scope import Field, Scope
 from millpond_engine.incremental.exact import is_loose, twin_key
@@ -16,6 +14,8 @@ from millpond_engine.incremental.interface import Unsupported
 from millpond_engine.incremental.operators.base import Operator
 from millpond_engine.incremental.sql import Columns, Expression, cast, columns_of, expression, select
 from millpond_engine.names import Column
+from millpond_engine.syntax import parser, tree
+from millpond_engine.syntax.tree import Node
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,7 @@ class Context:
         used = self.used(node)
         if (name := syntax.name_of(node)) is not None:
             return Expression(name, used, harmless=True)
-        text = tree.render_expression(self.connection, node)
+        text = parser.render_expression(self.connection, node)
         return Expression(f"({text})", used, hazards.equated(node, self.columns), hazards.harmless(node, self.columns))
 
     def used(self, node: Node) -> frozenset[str]:

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 
-from millpond_engine.analysis.tree import Node
 from millpond_engine.incremental.binding import syntax
 from millpond_engine.incremental.interface import Unsupported
+from millpond_engine.syntax.tree import Node
 
 _NEEDS_ORDER = frozenset(
     {"first", "last", "arbitrary", "any_value", "list", "array_agg", "string_agg", "group_concat", "listagg"}

@@ -2,8 +2,6 @@
 
 from collections.abc import Sequence
 
-from millpond_engine.analysis import tree
-from millpond_engine.analysis.tree import Node
 from millpond_engine.incremental import algebra
 from millpond_engine.incremental.binding import syntax
 from millpond_engine.incremental.binding.builder import Builder, Known, lookup, outermost
@@ -17,6 +15,8 @@ from millpond_engine.incremental.operators.linear import Union, Unnest
 from millpond_engine.incremental.operators.staged import Staged
 from millpond_engine.incremental.sql import Columns, expression
 from millpond_engine.names import Column
+from millpond_engine.syntax import make
+from millpond_engine.syntax.tree import Node
 
 _MOST_SETS = 64
 
@@ -74,10 +74,10 @@ def _with_distinct_arguments(builder: Builder, nodes: list[Node]) -> list[Node]:
         if node["distinct"] and node["arguments"] and builder.context.used(node) <= set(builder.operator.names):
             [value] = syntax.arguments_of(node)
             if node["filter"]:
-                value = tree.call("if", node["filter"], value, syntax.constant("NULL_LITERAL"))
+                value = make.call("if", node["filter"], value, syntax.constant("NULL_LITERAL"))
             [column] = builder.compute([value])
             if function_of(node) == "count" or not is_loose(column):
-                node = tree.call(function_of(node), tree.column(column.name)) | {"distinct": True, "of": column.name}
+                node = make.call(function_of(node), make.column(column.name)) | {"distinct": True, "of": column.name}
         result.append(node)
     return result
 
@@ -117,8 +117,8 @@ def _beside_distinct(
 
     def rewritten(node: Node) -> Node:
         if "of" in node:
-            return tree.call(function_of(node), tree.column(copies[node["of"]].name))
-        conditions = [tree.column(original.name), *filter(None, [node["filter"]])]
-        return node | {"filter": tree.call("if", conditions[0], conditions[-1], syntax.constant("NULL_LITERAL"))}
+            return make.call(function_of(node), make.column(copies[node["of"]].name))
+        conditions = [make.column(original.name), *filter(None, [node["filter"]])]
+        return node | {"filter": make.call("if", conditions[0], conditions[-1], syntax.constant("NULL_LITERAL"))}
 
     return union, list(map(rewritten, nodes))

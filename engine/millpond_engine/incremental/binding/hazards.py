@@ -3,10 +3,10 @@
 import re
 from collections.abc import Mapping
 
-from millpond_engine.analysis.tree import Node
 from millpond_engine.incremental.binding import syntax
 from millpond_engine.incremental.sql import alike
 from millpond_engine.names import Column
+from millpond_engine.syntax.tree import Node
 
 _INTEGER = re.compile(r"U?(TINYINT|SMALLINT|INTEGER|BIGINT)")
 _OPERANDS = {"COMPARISON": ("left", "right"), "BETWEEN": ("input", "lower", "upper")}

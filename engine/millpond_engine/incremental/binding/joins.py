@@ -3,8 +3,6 @@
 from dataclasses import dataclass, replace
 
 from millpond_dialect.quoting import fold
-from millpond_engine.analysis import tree
-from millpond_engine.analysis.tree import Node
 from millpond_engine.incremental import algebra
 from millpond_engine.incremental.binding import domains, subqueries, syntax
 from millpond_engine.incremental.binding.builder import Builder
@@ -16,6 +14,8 @@ from millpond_engine.incremental.interface import Unsupported
 from millpond_engine.incremental.operators.base import Operator
 from millpond_engine.incremental.operators.plain import Lateral
 from millpond_engine.incremental.sql import Conditions, columns_of, expression
+from millpond_engine.syntax import tree
+from millpond_engine.syntax.tree import Node
 
 _STYLES = ("REGULAR", "NATURAL", "CROSS", "ASOF")
 

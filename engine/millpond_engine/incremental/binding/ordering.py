@@ -4,13 +4,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from millpond_dialect.quoting import fold
-from millpond_engine.analysis.tree import Node
 from millpond_engine.incremental.binding import syntax
 from millpond_engine.incremental.interface import Unsupported
 from millpond_engine.incremental.operators.base import Operator
 from millpond_engine.incremental.operators.top import Top
 from millpond_engine.incremental.sql import Expression, names
 from millpond_engine.names import Column
+from millpond_engine.syntax.tree import Node
 
 UNNESTED_STRUCT = "unnest() of a struct beside GROUP BY, ORDER BY or DISTINCT ON"
 """Its fields become select items only after those clauses are resolved."""

@@ -5,8 +5,6 @@ from dataclasses import replace
 from functools import cache
 
 from millpond_dialect.quoting import fold, quote_name
-from millpond_engine.analysis import tree
-from millpond_engine.analysis.tree import Node
 from millpond_engine.incremental import algebra
 from millpond_engine.incremental.binding import ordering
 from millpond_engine.incremental.binding.builder import Builder
@@ -20,6 +18,8 @@ from millpond_engine.incremental.operators.plain import SetOperation
 from millpond_engine.incremental.operators.recompute import Recompute
 from millpond_engine.incremental.sql import names, select
 from millpond_engine.names import Column
+from millpond_engine.syntax import tree
+from millpond_engine.syntax.tree import Node
 
 _KINDS = {"RECURSIVE_CTE_NODE": "a recursive CTE"}
 

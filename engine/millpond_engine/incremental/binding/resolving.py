@@ -4,13 +4,13 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from millpond_dialect.quoting import fold
-from millpond_engine.analysis import tree
-from millpond_engine.analysis.builtins import builtin
-from millpond_engine.analysis.tree import Node
 from millpond_engine.incremental.binding import determinism, syntax
 from millpond_engine.incremental.binding.context import Context, Definitions
 from millpond_engine.incremental.binding.scope import Scope
 from millpond_engine.incremental.interface import Unsupported
+from millpond_engine.syntax import make, tree
+from millpond_engine.syntax.functions import builtin
+from millpond_engine.syntax.tree import Node
 
 _NAMES_ITS_ARGUMENTS = ("struct_pack", "union_value")
 _TEXT = ("varchar", "text", "string", "char", "bpchar", "nvarchar")
@@ -58,7 +58,7 @@ class Resolver:
 
     def _lookup(self, path: list[str], parameters: Parameters) -> Node | None:
         if fold(path[0]) in parameters:
-            return syntax.extract(tree.column(parameters[fold(path[0])]), path[1:])
+            return syntax.extract(make.column(parameters[fold(path[0])]), path[1:])
         return self.scope.resolve(path)
 
     def _column(self, node: Node, parameters: Parameters) -> Node:
@@ -76,8 +76,8 @@ class Resolver:
         resolved = self._inside(node, parameters)
         column = self.context.columns.get(syntax.name_of(resolved["child"]) or "")
         if column and column.type in ("FLOAT", "DOUBLE") and fold(tree.path_of(node["type_expr"])[-1]) in _TEXT:
-            boxed = tree.call("list_value", resolved["child"])  # which hides its statistics
-            resolved["child"] = tree.call("list_extract", boxed, syntax.constant("INTEGER", "1"))
+            boxed = make.call("list_value", resolved["child"])  # which hides its statistics
+            resolved["child"] = make.call("list_extract", boxed, syntax.constant("INTEGER", "1"))
         return resolved
 
     def _lambda(self, node: Node, parameters: Parameters) -> Node:
@@ -95,7 +95,7 @@ class Resolver:
             for argument, original in zip(resolved["arguments"], syntax.arguments_of(node), strict=True):
                 argument["name"] = argument["name"] or original["alias"] or original.get("column_names", [""])[-1]
         if prefix and fold(prefix[0]) not in _SYSTEM_SCHEMAS:  # `x.lower()` is `lower(x)`
-            receiver = {"name": "", "expression": self._column(tree.column(*prefix), parameters)}
+            receiver = {"name": "", "expression": self._column(make.column(*prefix), parameters)}
             resolved |= {"arguments": [receiver, *resolved["arguments"]], "schema": "", "catalog": ""}
             tree.set_path(resolved, [name])
         if self.is_aggregate(node):

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from millpond_dialect.quoting import fold
-from millpond_engine.analysis import tree
-from millpond_engine.analysis.tree import Node
 from millpond_engine.incremental.binding import syntax
 from millpond_engine.incremental.interface import Unsupported
 from millpond_engine.names import Column
+from millpond_engine.syntax import make
+from millpond_engine.syntax.tree import Node
 
 _WITH_FIELDS = ("STRUCT", "MAP", "UNION", "JSON", "VARIANT", "GEOMETRY")
 
@@ -23,7 +23,7 @@ class Field:
 
     @property
     def value(self) -> Node:
-        return tree.column(self.column.name)
+        return make.column(self.column.name)
 
 
 @dataclass

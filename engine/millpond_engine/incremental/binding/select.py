@@ -3,8 +3,6 @@
 from collections.abc import Iterator
 
 from millpond_dialect.quoting import fold
-from millpond_engine.analysis import tree
-from millpond_engine.analysis.tree import Node
 from millpond_engine.incremental import algebra
 from millpond_engine.incremental.binding import ordering, stars, syntax, windows
 from millpond_engine.incremental.binding.builder import Builder, Known, substitute
@@ -17,6 +15,8 @@ from millpond_engine.incremental.binding.scope import Field, Scope
 from millpond_engine.incremental.binding.unnesting import add_unnests
 from millpond_engine.incremental.interface import Unsupported
 from millpond_engine.incremental.sql import Expression
+from millpond_engine.syntax import parser, tree
+from millpond_engine.syntax.tree import Node
 
 
 def bind_select(context: Context, node: Node, outer: Scope | None, definitions: Definitions) -> Relation:
@@ -81,7 +81,7 @@ class _Select:
             return str(node["column_names"][-1])
         if node["class"] == "POSITIONAL_REFERENCE":
             return self.scope.fields[int(node["index"]) - 1].name
-        return tree.render_expression(self.context.connection, node)
+        return parser.render_expression(self.context.connection, node)
 
     def _expanded(self, node: Node) -> list[Node]:
         return stars.expand(self.context, self.scope, node)

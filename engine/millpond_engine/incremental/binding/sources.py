@@ -5,10 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from millpond_dialect.quoting import fold
-from millpond_engine.analysis import tree
-from millpond_engine.analysis.builtins import PURE_TABLE_FUNCTIONS
 from millpond_engine.analysis.resolution import numbered
-from millpond_engine.analysis.tree import Node
 from millpond_engine.incremental.binding import syntax
 from millpond_engine.incremental.binding.context import Context, Definitions, Relation
 from millpond_engine.incremental.binding.resolving import Resolver
@@ -17,6 +14,9 @@ from millpond_engine.incremental.interface import Unsupported
 from millpond_engine.incremental.operators.linear import Generated, Scan, one_row
 from millpond_engine.incremental.sql import Expression, names, select
 from millpond_engine.names import Name
+from millpond_engine.syntax import make, parser, tree
+from millpond_engine.syntax.functions import PURE_TABLE_FUNCTIONS
+from millpond_engine.syntax.tree import Node
 
 _STAR = {"class": "STAR", "type": "STAR", "alias": ""}
 
@@ -75,7 +75,7 @@ def _generated(context: Context, node: Node, resolve: Resolver) -> Relation:
     if tree.contains(resolved, "SUBQUERY"):
         raise Unsupported("a subquery in VALUES or in a table function's arguments")
     used = context.used(resolved)
-    text = f"({tree.render(context.connection, tree.select([_STAR], resolved))})"
+    text = f"({parser.render(context.connection, make.select([_STAR], resolved))})"
     described = context.describe(select(["made.*"], f"{context.stand_in(used)}, {text} AS made"))
     fields = [Field(each.name, context.add(each)) for each in described]
     columns = tuple(each.column for each in fields)

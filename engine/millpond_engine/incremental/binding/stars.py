@@ -5,13 +5,13 @@ from collections.abc import Callable, Sequence
 from duckdb import _seam
 
 from millpond_dialect.quoting import fold, quote_name
-from millpond_engine.analysis import tree
-from millpond_engine.analysis.tree import Node
 from millpond_engine.incremental.binding import syntax
 from millpond_engine.incremental.binding.context import Context
 from millpond_engine.incremental.binding.scope import Scope, named
 from millpond_engine.incremental.interface import Unsupported
 from millpond_engine.incremental.sql import cast, select
+from millpond_engine.syntax import make, parser, tree
+from millpond_engine.syntax.tree import Node
 
 
 def expand(context: Context, scope: Scope, item: Node) -> list[Node]:
@@ -110,4 +110,6 @@ def _names(context: Context, scope: Scope, item: Node) -> list[str]:
     if len({fold(each.name) for each in scope.visible}) < len(scope.visible):
         raise Unsupported("COLUMNS over tables that share a column name")
     source = select([f"{cast('NULL', each.column)} AS {quote_name(each.name)}" for each in scope.visible], "range(0)")
-    return _seam.bind(context.connection, f"{tree.render(context.connection, tree.select([item]))} FROM {source}").names
+    return _seam.bind(
+        context.connection, f"{parser.render(context.connection, make.select([item]))} FROM {source}"
+    ).names

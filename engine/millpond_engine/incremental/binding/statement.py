@@ -2,17 +2,17 @@
 
 from duckdb import DuckDBPyConnection
 
-from millpond_engine.analysis import tree
 from millpond_engine.incremental import limits
 from millpond_engine.incremental.binding import syntax
 from millpond_engine.incremental.binding.context import Context, Relation
 from millpond_engine.incremental.binding.queries import bind_query
 from millpond_engine.incremental.interface import Unsupported
 from millpond_engine.incremental.sql import alike, names, select
+from millpond_engine.syntax import parser
 
 
 def bind(connection: DuckDBPyConnection, query: str) -> Relation:
-    root = tree.parse(connection, query)
+    root = parser.parse(connection, query)
     if root is None:
         raise Unsupported("a statement other than SELECT")
     syntax.without_positions(root)

@@ -3,7 +3,6 @@
 import re
 from dataclasses import replace
 
-from millpond_engine.analysis.tree import Node
 from millpond_engine.incremental import algebra
 from millpond_engine.incremental.binding import domains, syntax
 from millpond_engine.incremental.binding.context import Context, Relation
@@ -14,6 +13,7 @@ from millpond_engine.incremental.operators.linear import Project
 from millpond_engine.incremental.operators.plain import Subquery
 from millpond_engine.incremental.sql import Columns, Expression, equality, expression
 from millpond_engine.names import Column
+from millpond_engine.syntax.tree import Node
 
 Attached = tuple[Operator, Column]
 

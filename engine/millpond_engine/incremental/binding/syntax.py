@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import reduce
 
 from millpond_dialect.quoting import fold
-from millpond_engine.analysis import tree
-from millpond_engine.analysis.tree import Node
+from millpond_engine.syntax import make, tree
+from millpond_engine.syntax.tree import Node
 
 AGGREGATE = "is_aggregate"
 """A key that resolution sets on the calls of aggregates."""
@@ -45,7 +45,7 @@ def extract(value: Node, fields: Sequence[str]) -> Node:
 
 def struct(values: Mapping[str, Node]) -> Node:
     arguments = [{"name": name, "expression": value} for name, value in values.items()]
-    return tree.call("struct_pack") | {"arguments": arguments}
+    return make.call("struct_pack") | {"arguments": arguments}
 
 
 def function_of(node: Node) -> str:

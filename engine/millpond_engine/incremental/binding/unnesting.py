@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
-from millpond_engine.analysis.tree import Node
 from millpond_engine.incremental.binding import syntax
 from millpond_engine.incremental.binding.builder import Builder, outermost
 from millpond_engine.incremental.binding.scope import Field
 from millpond_engine.incremental.operators.linear import Unnest
 from millpond_engine.incremental.sql import select
+from millpond_engine.syntax.tree import Node
 
 _OWN_NAME = "unnested value"
 

@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 
-from millpond_engine.analysis.tree import Node
 from millpond_engine.incremental import algebra
 from millpond_engine.incremental.binding.builder import Builder, Known, outermost
 from millpond_engine.incremental.operators.plain import Window
 from millpond_engine.incremental.operators.recompute import Recompute
 from millpond_engine.incremental.sql import Columns, Expression, expression, names
 from millpond_engine.names import Column
+from millpond_engine.syntax.tree import Node
 
 
 def add_windows(builder: Builder, users: Sequence[Node]) -> Known:

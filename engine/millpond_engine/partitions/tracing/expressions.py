@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from duckdb import DuckDBPyConnection
 
 from millpond_dialect.quoting import fold
-from millpond_engine.analysis import tree
-from millpond_engine.analysis.builtins import Builtin, builtin
-from millpond_engine.analysis.tree import Node
 from millpond_engine.partitions import syntax
 from millpond_engine.partitions.tracing.model import Scope, Untraceable
 from millpond_engine.slices import SLICE_MACROS
+from millpond_engine.syntax import parser, tree
+from millpond_engine.syntax.functions import Builtin, builtin
+from millpond_engine.syntax.tree import Node
 
 _NEED_OTHER_ROWS = ("WINDOW", "SUBQUERY")
 _NEVER_RAISE = ("COLUMN_REF", "CONSTANT", "COMPARISON", "CONJUNCTION", "BETWEEN")
@@ -44,7 +44,7 @@ class Expressions:
         return any(each.unnests for each in self._traits(value))
 
     def text(self, expression: Node) -> str:
-        return tree.render_expression(self._connection, expression)
+        return parser.render_expression(self._connection, expression)
 
     def guarded(self, expression: Node) -> str:
         """NULL where it would raise: the query cannot have returned a row that it raises on."""

@@ -7,9 +7,9 @@ are no longer known, and in `sales LEFT JOIN shops` a changed shop reaches the s
 from dataclasses import replace
 
 from millpond_dialect.quoting import fold, quote_name
-from millpond_engine.analysis.tree import Node
 from millpond_engine.partitions.tracing.expressions import Expressions
 from millpond_engine.partitions.tracing.model import Envelope, Field, Scope, Untraceable
+from millpond_engine.syntax.tree import Node
 
 # Whether the left and the right side keep their rows that match nothing.
 _PRESERVED = {"INNER": (False, False), "LEFT": (True, False), "RIGHT": (False, True), "FULL": (True, True)}

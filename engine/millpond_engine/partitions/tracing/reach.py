@@ -9,13 +9,13 @@ import duckdb
 from duckdb import DuckDBPyConnection, _seam
 
 from millpond_dialect.quoting import quote_name
-from millpond_engine.analysis import tree
-from millpond_engine.analysis.tree import Node
 from millpond_engine.incremental import Delta
 from millpond_engine.incremental.exact import quoted, totals
 from millpond_engine.names import RESERVED_PREFIX, Column, Name
 from millpond_engine.partitions.tracing.model import Scope, Untraceable, union
 from millpond_engine.partitions.tracing.tracer import Tracer
+from millpond_engine.syntax import tree
+from millpond_engine.syntax.tree import Node
 
 _MOST_PAIRS = 50_000_000
 _MOST_REMEMBERED = 64

@@ -11,12 +11,12 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from millpond_dialect.quoting import fold, quote_name
-from millpond_engine.analysis import tree
-from millpond_engine.analysis.tree import Node
 from millpond_engine.names import RESERVED_PREFIX
 from millpond_engine.partitions import syntax
 from millpond_engine.partitions.tracing.expressions import Expressions
 from millpond_engine.partitions.tracing.model import Envelope, Field, Scope, Untraceable, listed, union
+from millpond_engine.syntax import make, tree
+from millpond_engine.syntax.tree import Node
 
 _FANCY_STAR = ("columns", "expr", "rename_list", "qualified_exclude_list")
 _CLAUSES = ("select_list", "where_clause", "group_expressions", "having", "qualify", "modifiers")
@@ -169,4 +169,4 @@ def _expanded(output: Node, fields: tuple[Field, ...]) -> list[Node]:
     if any(output.get(key) for key in _FANCY_STAR) or (table and not meant):
         raise Untraceable("COLUMNS, RENAME or the * of a struct")
     replaced = {fold(each["key"]): each["value"] | {"alias": each["key"]} for each in output["replace_list"]}
-    return [replaced.get(fold(f.name)) or tree.column(*f.parts) for f in meant if fold(f.name) not in excluded]
+    return [replaced.get(fold(f.name)) or make.column(*f.parts) for f in meant if fold(f.name) not in excluded]

@@ -7,15 +7,15 @@ import duckdb
 from duckdb import DuckDBPyConnection, _seam
 
 from millpond_dialect.quoting import fold, quote_name
-from millpond_engine.analysis import tree
 from millpond_engine.analysis.resolution import columns_of
-from millpond_engine.analysis.tree import Node
 from millpond_engine.names import RESERVED_PREFIX, WEIGHT, Column, Name
 from millpond_engine.partitions import syntax
 from millpond_engine.partitions.tracing.expressions import Expressions, references
 from millpond_engine.partitions.tracing.joins import Join
 from millpond_engine.partitions.tracing.model import Envelope, Field, Scope, Untraceable, listed, union
 from millpond_engine.partitions.tracing.selects import Select
+from millpond_engine.syntax import make, parser, tree
+from millpond_engine.syntax.tree import Node
 
 # Each level of nesting repeats the text of those beneath it.
 _LONGEST_SQL = 500_000
@@ -109,7 +109,7 @@ class Tracer:
 
     def _exact(self, item: Node, outer: Scope) -> Envelope:
         """An item that did not change is kept as it is. It may be lateral, and so take columns from `outer`."""
-        text = tree.render(self._connection, tree.select([tree.constant(1)], item)).removeprefix("SELECT 1 FROM ")
+        text = parser.render(self._connection, make.select([make.constant(1)], item)).removeprefix("SELECT 1 FROM ")
         try:
             columns = self._bind(f"FROM {text}")
         except duckdb.BinderException:
