@@ -13,6 +13,8 @@ from millpond_engine.settings import Attachment, EngineSettings
 IN_MEMORY = ":memory:"
 DEFAULT_SCHEMA = "public"
 
+# Otherwise a statement that follows a large write can stall for tens of milliseconds, giving that write's memory back.
+_DEFAULTS = {"allocator_background_threads": True}
 _REQUIRED: dict[str, str | bool] = {
     "errors_as_json": True,
     "arrow_lossless_conversion": True,
@@ -69,7 +71,7 @@ def _configure(connection: duckdb.DuckDBPyConnection, settings: EngineSettings) 
     for extension in settings.extensions:
         connection.install_extension(extension)
         connection.load_extension(extension)
-    for name, value in {**settings.duckdb, **_REQUIRED}.items():
+    for name, value in {**_DEFAULTS, **settings.duckdb, **_REQUIRED}.items():
         if name not in _SERVER_SETTINGS:
             connection.execute(f"SET GLOBAL {quote_name(name)} = {_literal(value)}")
     for name, fields in settings.secrets.items():
