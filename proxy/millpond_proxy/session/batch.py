@@ -19,7 +19,7 @@ from millpond_dialect.tokens import TokenKind, tokenize
 from millpond_engine.codecs.parameters import decode_parameter_rows
 from millpond_engine.errors import translate
 from millpond_engine.names import RESERVED_PREFIX
-from millpond_proxy.session.batch_rows import Row, common_types
+from millpond_proxy.session.batch_rows import Rows, by_row
 from millpond_proxy.session.request import Request
 
 if TYPE_CHECKING:
@@ -80,9 +80,9 @@ def _batch_item(item: str) -> str | None:
     return item if is_literal or _SAME_FOR_ANY_ROW.fullmatch(item) else None
 
 
-def insert_batch(client: "Client", rows: list[Row]) -> bool:
+def insert_batch(client: "Client", rows: Rows) -> bool:
     """In an open transaction. Returns False, having done nothing, if the rows must be taken one at a time."""
-    prepared = rows[0].prepared
+    prepared = rows.prepared
     statement = batch_form(prepared.request)
     client.runner.translate(prepared.request)
     if (
@@ -93,8 +93,8 @@ def insert_batch(client: "Client", rows: list[Row]) -> bool:
         return False
     inferred = [each.inferred for each in client.parameters(prepared)]
     try:
-        oids, formats, values = common_types(rows)
-        table = decode_parameter_rows(oids, formats, values, inferred, client.session.connection)
+        oids, formats, columns = rows.common_types()
+        table = decode_parameter_rows(oids, formats, by_row(columns), inferred, client.session.connection)
     except SqlError:
         return False
     try:
@@ -117,7 +117,7 @@ def _insert(client: "Client", statement: Statement, table: pa.Table) -> None:
     client.session.execute(replace(statement, text=f"{statement.text} FROM {quote_name(source.name)}"))
 
 
-def _find_culprit(client: "Client", rows: list[Row], error: SqlError) -> BatchError:
+def _find_culprit(client: "Client", rows: Rows, error: SqlError) -> BatchError:
     """The transaction is lost already, so it is run again to meet the row at fault, and then left failed."""
     session, writes = client.session, client.transactions.journal.writes
     transaction, done = session.transaction, None
@@ -129,13 +129,13 @@ def _find_culprit(client: "Client", rows: list[Row], error: SqlError) -> BatchEr
             for write in writes:
                 client.interruption.check()
                 write()
-            for done, row in enumerate(rows):  # noqa: B007
+            for done, (binding, values) in enumerate(rows.singly()):  # noqa: B007
                 client.interruption.check()
-                session.execute(row.prepared.request.statement, client.decode(*row))
+                session.execute(binding.prepared.request.statement, client.decode(*binding, values))
         except Exception as exception:
             if done is not None:
                 return BatchError(done, translate(exception))
         finally:
             session.fail()
-    error.context = f"one of {len(rows)} rows of a batch, which were inserted together"
+    error.context = f"one of {len(rows.kinds)} rows of a batch, which were inserted together"
     return BatchError(0, error)

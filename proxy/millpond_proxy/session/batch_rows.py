@@ -3,52 +3,70 @@
 Drivers declare a parameter's type by its value, so one column may come as int2, as int4, and untyped where it is NULL.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from millpond_dialect.errors import SqlError, State
+from millpond_engine.codecs.bulk.cells import Array, Numbers, content, from_rows, lengths, offsets, overlapping, present
 from millpond_engine.codecs.pgtypes import BY_NAME
 from millpond_proxy.session.portals import Prepared
 
-Cells = Sequence[bytes | None]
-Kind = tuple[int, int]
+Form = tuple[int, int]
 """A declared OID and a format."""
 
-_INT8 = BY_NAME["int8"]
+_INT8 = BY_NAME["int8"].oid, 1
 _BINARY_INTEGERS = {(BY_NAME[name].oid, 1): BY_NAME[name].length for name in ("int2", "int4", "int8")}
 
 
-class Row(NamedTuple):
+class Binding(NamedTuple):
     prepared: Prepared
     formats: tuple[int, ...]
-    values: Cells
+
+    def form(self, index: int) -> Form:
+        declared = self.prepared.declared
+        return declared[index] if index < len(declared) else 0, self.formats[index]
 
 
-def common_types(rows: Sequence[Row]) -> tuple[Sequence[int], Sequence[int], Sequence[Cells]]:
-    """The OIDs, the formats and each row's values. Raises SqlError if a column mixes types that differ in meaning."""
-    keys = [(row.prepared.declared, row.formats) for row in rows]
-    kinds = {key: _kinds(*key) for key in set(keys)}
-    values: Sequence[Cells] = [row.values for row in rows]
-    common: Sequence[Kind] = kinds[keys[0]]
-    if len(kinds) > 1:
-        columns = map(_common_column, zip(*map(kinds.get, keys), strict=True), zip(*values, strict=True))
-        common, cells = zip(*columns, strict=True)
-        values = list(zip(*cells, strict=True))
-    return [oid for oid, _ in common], [binary for _, binary in common], values
+class Rows(NamedTuple):
+    """`kinds` has each row's index into `bindings`, and `columns` has each parameter's cells."""
+
+    bindings: Sequence[Binding]
+    kinds: Numbers
+    columns: Sequence[Array]
+
+    @property
+    def prepared(self) -> Prepared:
+        return self.bindings[0].prepared
+
+    def singly(self) -> Iterator[tuple[Binding, Sequence[bytes | None]]]:
+        return zip((self.bindings[kind] for kind in self.kinds), by_row(self.columns), strict=True)
+
+    def common_types(self) -> tuple[Sequence[int], Sequence[int], Sequence[Array]]:
+        """The OIDs, the formats and the columns. Raises SqlError if a column mixes types that differ in meaning."""
+        forms, columns = zip(*(self._in_one_form(*each) for each in enumerate(self.columns)), strict=True)
+        return [oid for oid, _ in forms], [binary for _, binary in forms], columns
+
+    def _in_one_form(self, index: int, cells: Array) -> tuple[Form, Array]:
+        forms = [binding.form(index) for binding in self.bindings]
+        used = set(forms)
+        if len(used) > 1:
+            used = {forms[kind] for kind in np.unique(self.kinds[present(cells)])}
+        if len(used) <= 1:
+            return used.pop() if used else forms[0], cells
+        widths = np.array([_BINARY_INTEGERS.get(form, -1) for form in forms])[self.kinds] * present(cells)
+        if (widths != lengths(cells)).any():
+            raise SqlError(State.DATATYPE_MISMATCH, "the rows of the batch differ in type")
+        return _INT8, _widened(cells, widths)
 
 
-def _kinds(declared: tuple[int, ...], formats: tuple[int, ...]) -> list[Kind]:
-    return [(declared[index] if index < len(declared) else 0, binary) for index, binary in enumerate(formats)]
+def by_row(columns: Sequence[Array]) -> list[Sequence[bytes | None]]:
+    return list(zip(*(cells.to_pylist() for cells in columns), strict=True))
 
 
-def _common_column(kinds: Sequence[Kind], cells: Cells) -> tuple[Kind, Cells]:
-    used = {
-        (kind, len(cell) if kind in _BINARY_INTEGERS else 0)
-        for kind, cell in zip(kinds, cells, strict=True)
-        if cell is not None
-    }
-    if len(used) <= 1:
-        return used.pop()[0] if used else kinds[0], cells
-    if not used <= _BINARY_INTEGERS.items():
-        raise SqlError(State.DATATYPE_MISMATCH, "the rows of the batch differ in type")
-    return (_INT8.oid, 1), [cell and cell.rjust(_INT8.length, b"\xff" if cell[0] & 0x80 else b"\0") for cell in cells]
+def _widened(cells: Array, widths: Numbers) -> Array:
+    values, starts = np.zeros(len(cells), ">i8"), offsets(cells)[:-1] - offsets(cells)[0]
+    for width in _BINARY_INTEGERS.values():
+        values[widths == width] = overlapping(content(cells), f">i{width}")[starts[widths == width]]
+    return from_rows(values, like=cells)

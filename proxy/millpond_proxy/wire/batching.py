@@ -1,33 +1,142 @@
 """Spotting a pipelined batch of one INSERT, and answering each of its messages as if it had run alone."""
 
-from contextlib import suppress
 from typing import NamedTuple
 
+import numpy as np
 from buenavista.postgres import ClientCommand
 
 from millpond_dialect.errors import SqlError
 from millpond_proxy.session.batch import BatchError, batch_form, insert_batch
-from millpond_proxy.session.batch_rows import Row
+from millpond_proxy.session.batch_rows import Binding, Rows
 from millpond_proxy.session.client import Client
 from millpond_proxy.session.portals import Prepared
 from millpond_proxy.wire import frontend, replies
-from millpond_proxy.wire.channel import Channel, Message
-from millpond_proxy.wire.frontend import Bind, Parse
+from millpond_proxy.wire.channel import Channel
+from millpond_proxy.wire.frontend import Bind
 
 _MIN_ROWS = 8
 _MAX_ROWS = 2048
 _MAX_BYTES = 16 << 20
+_HEADER_BYTES = 5
 _DESCRIBE_UNNAMED = (ClientCommand.DESCRIBE, b"P\0")
-_PARSED_AND_BOUND = replies.PARSE_COMPLETE + replies.BIND_COMPLETE
 _INSERTED = replies.command_complete("INSERT 0 1")
 
 
-class _Execution(NamedTuple):
-    """One row, the messages that carried it, and their replies short of the command tag."""
+class _Layout(NamedTuple):
+    """What surrounds a row: `opening`, the Bind's length, `head_size` bytes up to its values, and then `closing`.
 
-    row: Row
-    messages: list[Message]
-    replies: bytes
+    `opening` is any Parse and the Bind's code. `closing` is the Bind's last `tail_size` bytes, any Describe and
+    the Execute.
+    """
+
+    opening: bytes
+    head_size: int
+    tail_size: int
+    closing: bytes
+
+
+class _Run:
+    """Executions of one statement, found by looking ahead of the Bind that was read last. Nothing is consumed.
+
+    The rows that are bound and answered alike are of one kind, which is an index into `bindings` and `answers`.
+    """
+
+    def __init__(self, channel: Channel, client: Client, prepared: Prepared, width: int) -> None:
+        self._channel, self._named = channel, client.prepared
+        self._request, self._width = prepared.request, width
+        self._layout: _Layout | None = None
+        self._kind_by_head: dict[bytes, int] = {}
+        self._starts: list[int] = []
+        self._stops: list[int] = []
+        self._unnamed = client.prepared.get("")
+        self.bindings: list[Binding] = []
+        self.answers: list[bytes] = []
+        self.kinds: list[int] = []
+        self.end = 0
+
+    def gather(self) -> None:
+        while len(self.kinds) < _MAX_ROWS and self.end < _MAX_BYTES and self._learn_next():
+            self._take_known()
+
+    def rows(self) -> Rows:
+        data = bytes(self._channel.received[: self.end])
+        columns = frontend.read_value_columns(data, np.array(self._starts), np.array(self._stops), self._width)
+        return Rows(self.bindings, np.array(self.kinds), columns)
+
+    def _take_known(self) -> None:
+        """Takes the rows that have arrived and are of a known kind. Every row passes through this loop."""
+        assert self._layout is not None
+        opening, head_size, tail_size, closing = self._layout
+        data, longest, kind_of = self._channel.received, self._channel.max_message_bytes + 4, self._kind_by_head.get
+        at, to_length, past_stop = self.end, len(opening), len(closing)
+        for _ in range(_MAX_ROWS - len(self.kinds)):
+            length_at = at + to_length
+            length = int.from_bytes(data[length_at : length_at + 4])
+            start, stop = length_at + 4 + head_size, length_at + length - tail_size
+            if length > longest or not (data.startswith(closing, stop) and data.startswith(opening, at)):
+                break
+            if (kind := kind_of(bytes(data[length_at + 4 : start]))) is None or stop < start:
+                break
+            self.kinds.append(kind)
+            self._starts.append(start)
+            self._stops.append(stop)
+            at = stop + past_stop
+        self.end = at
+
+    def _learn_next(self) -> bool:
+        """Waits for the next messages, and makes their kind known if they run the same statement."""
+        channel, unnamed, bind_at, answer = self._channel, self._unnamed, self.end, replies.BIND_COMPLETE
+        (code, body), end = channel.message_at(bind_at)
+        if is_parsed := code == ClientCommand.PARSE:  # some drivers parse the unnamed statement again for every row
+            if (unnamed := self._parsed_again(body)) is None:
+                return False
+            bind_at, answer = end, replies.PARSE_COMPLETE + answer
+            (code, body), end = channel.message_at(bind_at)
+        bind = _readable_bind(body) if code == ClientCommand.BIND else None
+        if bind is None or (is_parsed and bind.statement):
+            return False
+        prepared = self._named.get(bind.statement) if bind.statement else unnamed
+        if prepared is None or not self._fits(prepared, bind):
+            return False
+        following, end = channel.message_at(end)
+        if following == _DESCRIBE_UNNAMED:
+            answer += replies.NO_DATA
+            following, end = channel.message_at(end)
+        if following[0] != ClientCommand.EXECUTE or following[1][:-4] != b"\0":
+            return False
+        opening = channel.received[self.end : bind_at + 1]
+        closing = channel.received[bind_at + _HEADER_BYTES + bind.stop : end]
+        layout = _Layout(bytes(opening), bind.start, len(body) - bind.stop, bytes(closing))
+        self._know(layout, body[: bind.start], Binding(prepared, bind.formats), answer)
+        self._unnamed = unnamed
+        return True
+
+    def _know(self, layout: _Layout, head: bytes, binding: Binding, answer: bytes) -> None:
+        if layout != self._layout:
+            self._layout, self._kind_by_head = layout, {}
+        if head not in self._kind_by_head:
+            self._kind_by_head[head] = len(self.bindings)
+            self.bindings.append(binding)
+            self.answers.append(answer)
+
+    def _parsed_again(self, body: bytes) -> Prepared | None:
+        try:
+            name, text, types = frontend.read_parse(body)
+        except SqlError:
+            return None
+        return Prepared(self._request, types) if not name and text == self._request.text else None
+
+    def _fits(self, prepared: Prepared, bind: Bind) -> bool:
+        is_same = not bind.portal and prepared.request.text == self._request.text
+        return is_same and len(prepared.declared) <= len(bind.values) == self._width
+
+
+def _readable_bind(body: bytes) -> Bind | None:
+    """One that is not gets its error when its turn comes."""
+    try:
+        return frontend.read_bind(body)
+    except SqlError:
+        return None
 
 
 class Batcher:
@@ -35,8 +144,6 @@ class Batcher:
 
     def __init__(self, channel: Channel, client: Client) -> None:
         self._channel, self._client = channel, client
-        self._unnamed: Prepared | None = None
-        self._last_bind: Bind
         self.declined = 0
 
     def take(self, prepared: Prepared, bind: Bind) -> bool:
@@ -49,109 +156,36 @@ class Batcher:
             return False
         if len(bind.values) != len(self._client.parameters(prepared)):
             return False
-        self._last_bind = bind
-        executions = self._gather(Row(prepared, bind.formats, bind.values))
-        if len(executions) >= _MIN_ROWS and self._insert(executions):
+        run = _Run(self._channel, self._client, prepared, len(bind.values))
+        run.gather()
+        if len(run.kinds) >= _MIN_ROWS and self._insert(run):
             return True
-        self._channel.unread([message for execution in executions for message in execution.messages])
-        self.declined = max(len(executions) - 1, 0)
+        self.declined = max(len(run.kinds) - 1, 0)
         return False
 
-    def _gather(self, first: Row) -> list[_Execution]:
-        executions: list[_Execution] = []
-        messages: list[Message] = []
-        row: Row | None = first
-        self._unnamed, size = self._client.prepared.get(""), 0
-        while row is not None and (execution := self._read_execute(row, messages)):
-            executions.append(execution)
-            repeats = self._read_repeats(execution, _MAX_ROWS - len(executions))
-            executions += repeats
-            size += sum(len(each.messages[0][1]) for each in repeats)
-            messages = []
-            if len(executions) == _MAX_ROWS or size > _MAX_BYTES:
-                break
-            row = self._read_row(row, messages)
-            size += len(messages[-1][1])
-        self._channel.unread(messages)
-        return executions
-
-    def _read_repeats(self, last: _Execution, most: int) -> list[_Execution]:
-        """A short cut for the rows that differ from the last in nothing but their values."""
-        followers = [each for each in last.messages if each[0] not in (ClientCommand.PARSE, ClientCommand.BIND)]
-        prepared, formats, answer = (
-            last.row.prepared,
-            last.row.formats,
-            last.replies.removeprefix(replies.PARSE_COMPLETE),
-        )
-        groups = [
-            [(ClientCommand.BIND, body), *followers]
-            for body in self._channel.read_repeats(ClientCommand.BIND, followers, most)
-        ]
-        repeats = []
-        with suppress(SqlError):
-            for messages in groups:
-                if not (values := frontend.read_values_like(self._last_bind, messages[0][1])):
-                    break
-                repeats.append(_Execution(Row(prepared, formats, values), messages, answer))
-        self._channel.unread([message for messages in groups[len(repeats) :] for message in messages])
-        return repeats
-
-    def _read_row(self, previous: Row, messages: list[Message]) -> Row | None:
-        code, body = message = self._channel.read()
-        messages.append(message)
+    def _insert(self, run: _Run) -> bool:
+        client, channel = self._client, self._channel
         try:
-            if code == ClientCommand.BIND and (values := frontend.read_values_like(self._last_bind, body)):
-                return Row(previous.prepared, previous.formats, values)
-            if code == ClientCommand.PARSE and self._parses_again(previous, frontend.read_parse(body)):
-                code, body = message = self._channel.read()
-                messages.append(message)
-            if code != ClientCommand.BIND:
-                return None
-            self._last_bind = frontend.read_bind(body)
+            rows = run.rows()
         except SqlError:
-            return None
-        return None if self._last_bind.statement and len(messages) > 1 else self._same_insert(previous, self._last_bind)
-
-    def _parses_again(self, previous: Row, parse: Parse) -> bool:
-        """Some drivers parse the unnamed statement again for every row."""
-        request = previous.prepared.request
-        if is_same := not parse.name and parse.text == request.text:
-            self._unnamed = Prepared(request, parse.types)
-        return is_same
-
-    def _same_insert(self, previous: Row, bind: Bind) -> Row | None:
-        prepared = self._client.prepared.get(bind.statement) if bind.statement else self._unnamed
-        if bind.portal or prepared is None or prepared.request.text != previous.prepared.request.text:
-            return None
-        fits = len(prepared.declared) <= len(bind.values) == len(previous.values)
-        return Row(prepared, bind.formats, bind.values) if fits else None
-
-    def _read_execute(self, row: Row, messages: list[Message]) -> _Execution | None:
-        answer = _PARSED_AND_BOUND if len(messages) == 2 else replies.BIND_COMPLETE
-        messages.append(self._channel.read())
-        if messages[-1] == _DESCRIBE_UNNAMED:
-            answer += replies.NO_DATA
-            messages.append(self._channel.read())
-        code, body = messages[-1]
-        is_execute = code == ClientCommand.EXECUTE and len(body) == 5 and body[0] == 0
-        return _Execution(row, messages, answer) if is_execute else None
-
-    def _insert(self, executions: list[_Execution]) -> bool:
-        client, rows = self._client, [execution.row for execution in executions]
-        with client.running(rows[0].prepared.request):
+            return False
+        with client.running(rows.prepared.request):
             client.transactions.open()
             client.portals.close("")
             try:
                 if not insert_batch(client, rows):
                     return False
             except BatchError as failure:
-                self._answer(executions[: failure.done])
-                self._channel.write(executions[failure.done].replies)
+                self._answer(run, failure.done)
+                channel.write(run.answers[run.kinds[failure.done]])
                 raise failure.error from None
-        self._answer(executions)
+        self._answer(run, len(run.kinds))
         return True
 
-    def _answer(self, executions: list[_Execution]) -> None:
-        self._channel.write(b"".join(execution.replies + _INSERTED for execution in executions))
-        if parsed := [each.row.prepared for each in executions if each.replies.startswith(_PARSED_AND_BOUND)]:
-            self._client.prepared[""] = parsed[-1]
+    def _answer(self, run: _Run, count: int) -> None:
+        """For the first `count` rows. The rest are dropped, as everything is between an error and Sync."""
+        kinds, completed = run.kinds[:count], [answer + _INSERTED for answer in run.answers]
+        self._channel.write(b"".join(map(completed.__getitem__, kinds)))
+        self._channel.taken = run.end
+        if parsed := [kind for kind in set(kinds) if run.answers[kind].startswith(replies.PARSE_COMPLETE)]:
+            self._client.prepared[""] = run.bindings[max(parsed)].prepared

@@ -1,21 +1,21 @@
 """One client's socket, as whole messages in and buffered bytes out."""
 
-import io
 import select
 import socket
 import ssl
+import struct
 import threading
 import time
 from contextlib import suppress
 
 from millpond_dialect.errors import SqlError, State
-from millpond_proxy.wire.replies import frame
 
 Message = tuple[bytes, bytes]
 """The type code and the body."""
 
 LOGIN_MESSAGE_BYTES = 10_000
 
+_LENGTH = struct.Struct("!i")
 _BUFFER_BYTES = 1 << 16
 _SEND_BYTES = 1 << 20
 _DRAIN_SECONDS, _DRAIN_GAP_SECONDS = 5, 0.25
@@ -31,12 +31,11 @@ def connection_lost() -> Fatal:
     return Fatal(State.CONNECTION_FAILURE, "connection to client lost")
 
 
-def _buffered(connection: socket.socket) -> io.BufferedReader:
-    return io.BufferedReader(connection.makefile("rb", 0), _BUFFER_BYTES)
-
-
 class Channel:
-    """Nothing is sent until `flush`, or until the buffer is full, so a small response takes one system call."""
+    """Nothing is sent until `flush`, or until the buffer is full, so a small response takes one system call.
+
+    `received` starts with the message that was read last, and the next read goes on from `taken`.
+    """
 
     def __init__(self, connection: socket.socket) -> None:
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
@@ -45,9 +44,9 @@ class Channel:
         self.ending: Fatal | None = None
         self.sending_since: float | None = None
         self.reading_since: float | None = None
+        self.received = bytearray()
+        self.taken = 0
         self._socket = connection
-        self._input = _buffered(connection)
-        self._unread: list[Message] = []
         self._output = bytearray()
         self._output_lock = threading.RLock()  # the engine sends progress notices from its own threads
 
@@ -62,80 +61,69 @@ class Channel:
             raise connection_lost() from None
 
     def start_tls(self, context: ssl.SSLContext) -> None:
-        """Whatever arrived before the handshake is dropped with the old buffer, since anyone could have sent it."""
-        self._input.close()
+        """Whatever arrived before the handshake is dropped, since anyone could have sent it."""
+        self.received.clear()
         try:
             self._socket = context.wrap_socket(self._socket, server_side=True, do_handshake_on_connect=False)
-            self._input = _buffered(self._socket)
             self._socket.do_handshake()
         except OSError:
             raise connection_lost() from None
 
     def read(self) -> Message:
-        if self.ending:
-            raise self.ending
-        if self._unread:
-            return self._unread.pop()
-        self.reading_since = time.monotonic()
-        header = self._read_exactly(5)
-        body = self._read_body(header[1:])
-        self.reading_since = None
-        return header[:1], body
-
-    def read_repeats(self, code: bytes, followers: list[Message], most: int) -> list[bytes]:
-        """The bodies of such messages as have already arrived, for as long as each is followed by exactly these."""
-        if self._unread or self.ending:
-            return []
-        self.reading_since = time.monotonic()
-        try:
-            data = self._input.peek()
-        except OSError:
-            return []
-        self.reading_since = None
-        after = b"".join(frame(*message) for message in followers)
-        bodies: list[bytes] = []
-        start = 0
-        while len(bodies) < most and data.startswith(code, start):
-            end = start + 1 + int.from_bytes(data[start + 1 : start + 5])
-            if not (5 <= end - start <= self.max_message_bytes and data.startswith(after, end)):
-                break
-            bodies.append(data[start + 5 : end])
-            start = end + len(after)
-        self._input.read(start)
-        return bodies
+        del self.received[: self.taken]
+        self.taken = 0
+        message, self.taken = self.message_at(0)
+        return message
 
     def read_untyped(self) -> bytes:
         """The first messages of a connection have no type code."""
-        return self._read_body(self._read_exactly(4))
+        end = self._await_body(0)
+        body = bytes(self.received[4:end])
+        del self.received[:end]
+        return body
 
     def peek(self) -> Message:
         """Waits for the next message. A client is owed no reply until it has sent Sync or Flush, so one will come."""
-        message = self.read()
-        self._unread.append(message)
-        return message
+        return self.message_at(self.taken)[0]
 
-    def unread(self, messages: list[Message]) -> None:
-        self._unread += reversed(messages)
+    def message_at(self, start: int) -> tuple[Message, int]:
+        """Waits for the message that starts there in `received`. Also returns where it ends."""
+        if self.ending:
+            raise self.ending
+        end = self._await_body(start + 1)
+        with memoryview(self.received) as view:
+            return (view[start : start + 1].tobytes(), view[start + 5 : end].tobytes()), end
 
-    def _read_body(self, length: bytes) -> bytes:
-        size = int.from_bytes(length, signed=True) - 4
+    def _await_body(self, length_at: int) -> int:
+        if len(self.received) < length_at + 4:
+            self._receive(length_at + 4)
+        size = _LENGTH.unpack_from(self.received, length_at)[0] - 4
         if size < 0:
             raise self.end(State.PROTOCOL_VIOLATION, "invalid message length")
         if size > self.max_message_bytes:
             limit = "" if self.max_message_bytes == LOGIN_MESSAGE_BYTES else " (limits.message_size)"
             message = f"a message of {size} bytes is over the limit of {self.max_message_bytes}{limit}"
             raise self.end(State.PROGRAM_LIMIT_EXCEEDED, message)
-        return self._read_exactly(size) if size else b""
+        end: int = length_at + 4 + size
+        if len(self.received) < end:
+            self._receive(end)
+        return end
 
-    def _read_exactly(self, size: int) -> bytes:
-        try:
-            data = self._input.read(size)
-        except OSError:
-            data = b""
-        if len(data) < size:
-            self.ending = self.ending or connection_lost()
-            raise self.ending
-        return data
+    def _receive(self, size: int) -> None:
+        self.reading_since = time.monotonic()
+        while len(self.received) < size:
+            try:
+                data = self._socket.recv(_BUFFER_BYTES)
+            except OSError:
+                data = b""
+            if not data:
+                raise self._lost()
+            self.received += data
+        self.reading_since = None
+
+    def _lost(self) -> Fatal:
+        self.ending = self.ending or connection_lost()
+        return self.ending
 
     def write(self, data: bytes | memoryview) -> None:
         with self._output_lock:
@@ -161,8 +149,7 @@ class Channel:
                 self.sending_since = time.monotonic()
                 self._socket.sendall(view[start : start + _SEND_BYTES])
         except OSError:
-            self.ending = self.ending or connection_lost()
-            raise self.ending from None
+            raise self._lost() from None
         finally:
             self.sending_since = None
 
@@ -191,5 +178,4 @@ class Channel:
                 pass
 
     def close(self) -> None:
-        self._input.close()
         self._socket.close()

@@ -3,7 +3,10 @@
 import struct
 from typing import NamedTuple
 
+import numpy as np
+
 from millpond_dialect.errors import SqlError, State
+from millpond_engine.codecs.bulk.cells import Array, Numbers, from_spans, overlapping
 
 _COUNT = struct.Struct("!H")
 _INT32 = struct.Struct("!i")
@@ -16,23 +19,17 @@ def malformed(what: str = "invalid message format") -> SqlError:
 class Body:
     """Reads a message's fields in order."""
 
-    __slots__ = ("_at", "_data")
+    __slots__ = ("_data", "at")
 
-    def __init__(self, data: bytes, at: int = 0) -> None:
+    def __init__(self, data: bytes) -> None:
         self._data = data
-        self._at = at
-
-    def taken(self) -> bytes:
-        return self._data[: self._at]
-
-    def left(self) -> bytes:
-        return self._data[self._at :]
+        self.at = 0
 
     def text(self) -> str:
-        end = self._data.find(0, self._at)
+        end = self._data.find(0, self.at)
         if end < 0:
             raise malformed("invalid string in message")
-        raw, self._at = self._data[self._at : end], end + 1
+        raw, self.at = self._data[self.at : end], end + 1
         try:
             return raw.decode()
         except UnicodeDecodeError as error:
@@ -40,10 +37,10 @@ class Body:
             raise SqlError(State.CHARACTER_NOT_IN_REPERTOIRE, message) from None
 
     def take(self, size: int) -> bytes:
-        start, self._at = self._at, self._at + size
-        if size < 0 or self._at > len(self._data):
+        start, self.at = self.at, self.at + size
+        if size < 0 or self.at > len(self._data):
             raise malformed("insufficient data left in message")
-        return self._data[start : self._at]
+        return self._data[start : self.at]
 
     def int32(self) -> int:
         return int.from_bytes(self.take(4), signed=True)
@@ -54,11 +51,11 @@ class Body:
         return struct.unpack(f"!{count}{code}", self.take(count * struct.calcsize(code))) if count else ()
 
     def values(self) -> list[bytes | None]:
-        """A count, then that many values with their lengths. Every row of a batch passes through this loop."""
-        data, at = self._data, self._at + 2
+        """A count, then that many values with their lengths."""
+        data, at = self._data, self.at + 2
         values: list[bytes | None] = []
         try:
-            for _ in range(_COUNT.unpack_from(data, self._at)[0]):
+            for _ in range(_COUNT.unpack_from(data, self.at)[0]):
                 (size,) = _INT32.unpack_from(data, at)
                 at += 4
                 if size >= 0:
@@ -70,11 +67,11 @@ class Body:
                     raise malformed()
         except struct.error:
             raise malformed("insufficient data left in message") from None
-        self._at = at
+        self.at = at
         return values
 
     def end(self) -> None:
-        if self._at != len(self._data):
+        if self.at != len(self._data):
             raise malformed()
 
 
@@ -87,7 +84,7 @@ class Parse(NamedTuple):
 class Bind(NamedTuple):
     """`formats` has one entry for each value: 0 for text and 1 for binary.
 
-    `head` and `tail` are the message's bytes before and after the values.
+    The values, without their count, lie in the message's body from `start` to `stop`.
     """
 
     portal: str
@@ -95,8 +92,8 @@ class Bind(NamedTuple):
     formats: tuple[int, ...]
     values: list[bytes | None]
     result_formats: tuple[int, ...]
-    head: bytes
-    tail: bytes
+    start: int
+    stop: int
 
 
 def read_text(data: bytes) -> str:
@@ -116,7 +113,7 @@ def read_parse(data: bytes) -> Parse:
 def read_bind(data: bytes) -> Bind:
     body = Body(data)
     portal, statement, formats = body.text(), body.text(), body.integers("h")
-    head, values, tail, result_formats = body.taken(), body.values(), body.left(), body.integers("h")
+    start, values, stop, result_formats = body.at + _COUNT.size, body.values(), body.at, body.integers("h")
     body.end()
     if unknown := {*formats, *result_formats} - {0, 1}:
         raise SqlError(State.INVALID_PARAMETER_VALUE, f"unsupported format code: {unknown.pop()}")
@@ -124,16 +121,22 @@ def read_bind(data: bytes) -> Bind:
         formats = (formats or (0,)) * len(values)
     elif len(formats) != len(values):
         raise malformed(f"bind message has {len(formats)} parameter formats but {len(values)} parameters")
-    return Bind(portal, statement, formats, values, result_formats, head, tail)
+    return Bind(portal, statement, formats, values, result_formats, start, stop)
 
 
-def read_values_like(bind: Bind, data: bytes) -> list[bytes | None] | None:
-    """The values of a Bind that differs from `bind` in nothing else, which is quicker than reading all of it."""
-    if not data.startswith(bind.head):
-        return None
-    body = Body(data, len(bind.head))
-    values = body.values()
-    return values if len(values) == len(bind.values) and body.left() == bind.tail else None
+def read_value_columns(data: bytes, starts: Numbers, stops: Numbers, count: int) -> list[Array]:
+    """The values of many Binds as columns of cells. Each Bind has `count`, which lie between its start and its stop."""
+    sizes_at, position, spans = overlapping(data, ">i4"), starts, []
+    for _ in range(count):
+        start = position + 4
+        if (start > stops).any() or (sizes := sizes_at[position]).min() < -1:
+            raise malformed()
+        position = start + np.maximum(sizes, 0)
+        spans.append((start, position, sizes < 0))
+    if (position != stops).any():
+        raise malformed()
+    characters = np.frombuffer(data, np.uint8)
+    return [from_spans(characters, start, stop, nulls if nulls.any() else None) for start, stop, nulls in spans]
 
 
 def read_target(data: bytes) -> tuple[bool, str]:
