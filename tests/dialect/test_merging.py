@@ -4,10 +4,10 @@ import duckdb
 import pytest
 
 from millpond_dialect.classify import classify
-from millpond_engine.capture.merging import describe_exactly, run_exactly
+from millpond_engine.capture.merging import describe_exactly
 from millpond_engine.errors import translate
 from millpond_engine.names import Name
-from tests.dialect.watched import TABLE, NotExact, Pair
+from tests.dialect.watched import NotExact, Pair
 
 SIMPLE = """
 CREATE TABLE t (id INT PRIMARY KEY, v INT CHECK (v < 100), d DATE);
@@ -38,6 +38,7 @@ SHAPES = [
     f"MERGE INTO t USING (SELECT nextval('n') AS id, 1 AS v FROM range(5)) s ON t.id = s.id {BOTH}",
     f"MERGE INTO t USING (VALUES (1, 7), (1, 7)) s(id, v) USING (id) {BOTH} RETURNING merge_action, id",
     f"MERGE INTO t USING (VALUES {MANY}) s(id, v, d) USING (id) WHEN NOT MATCHED THEN INSERT",
+    f"MERGE INTO t USING (VALUES {MANY.replace(', NULL', '')}) s(id, v) ON t.id = s.id {BOTH}",
     f"MERGE INTO t x USING main.feed s ON CASE WHEN x.id = s.id THEN true END {BOTH}",
     f"MERGE INTO t USING feed s ON t.id = s.id AND t.v IN (SELECT max(v) FROM t) {BOTH.split(' WHEN NOT')[0]}",
     f"MERGE INTO t USING (SELECT *, NULL AS d FROM feed) s USING (id) {BOTH.replace('v = s.v', 'd = s.d')}",
@@ -45,8 +46,32 @@ SHAPES = [
     "MERGE INTO t USING feed USING (id) WHEN NOT MATCHED BY SOURCE THEN DELETE RETURNING *",
     "MERGE INTO t USING feed USING (id) WHEN NOT MATCHED BY SOURCE AND t.v > 10 THEN UPDATE SET v = 0",
     "MERGE INTO t USING (SELECT 1 AS id, 2 AS v, NULL AS d) USING (id) WHEN MATCHED THEN UPDATE",
+    *(
+        f"MERGE INTO t USING {source} ON {join} {actions}"
+        for key in (1, 8)
+        for source, join, actions in [
+            (f"(VALUES ({key}, '7')) s(id, v)", "t.id = s.id", BOTH),
+            (f"(SELECT {key} AS id, 1.5 AS v) s", "t.id >= s.id", BOTH.replace("v = s.v", "v = DEFAULT")),
+            (f"(SELECT {key} AS id, 1 AS v WHERE false) s", "t.id = s.id", BOTH),
+            (f"(SELECT unnest([{key}, 9]) AS id, 1 AS v) s", "t.id = s.id", BOTH),
+            (f"(SELECT {key} AS id, 1 AS v UNION ALL SELECT 9, 2) s", "t.id = s.id", BOTH),
+            (f"(SELECT nextval('n') * {key} AS id, 1 AS v) s", "t.id = s.id", BOTH),
+            (f"(VALUES ({key}, 7)) s(id, v)", "t.id = s.id", BOTH.replace("s.id, s.v", "s.id, DEFAULT")),
+            (f"(VALUES ({key}, 7, NULL)) s(id, v, d)", "t.id = s.id", BOTH.split(" (id, v)")[0]),
+            (
+                f"(VALUES ({key}, 7)) s(id, v)",
+                "t.id = s.id",
+                BOTH.replace("MATCHED THEN U", "MATCHED AND false THEN U"),
+            ),
+        ]
+    ),
 ]
 FAULTS = [
+    f"MERGE INTO t USING (VALUES (1, 100)) s(id, v) ON t.id = s.id {BOTH}",
+    f"MERGE INTO t USING (VALUES (8, 'x')) s(id, v) ON t.id = s.id {BOTH}",
+    f"MERGE INTO t USING (VALUES (1, 1)) s(id, v) ON t.id = s.id {BOTH.replace('s.id, s.v', 's.id')}",
+    f"MERGE INTO t USING (VALUES (1, 1)) s(id, v) ON t.id = s.nothing {BOTH}",
+    f"MERGE INTO t USING (VALUES (1, 1)) s(id, v) ON t.id = s.id AND false {BOTH}",
     f"INSERT INTO t (id, v) VALUES (1, 95), (2, 0) {ADD}",
     f"INSERT INTO t (id, v) VALUES (1, 95) {ADD}",
     f"INSERT INTO t (id, v) VALUES (NULL, 1), (2, 0) {ADD}",
@@ -76,7 +101,7 @@ def test_error_is_duckdbs_own(sql):
         pair.plain.execute(sql)
     pair.watched.execute("BEGIN")
     with pytest.raises(duckdb.Error) as actual:
-        run_exactly(pair.watched, classify(sql), None, TABLE)
+        pair.run_exactly(sql)
     assert translate(actual.value).message == translate(expected.value).message
 
 
@@ -85,6 +110,12 @@ def test_error_is_duckdbs_own(sql):
 def test_parameters(rows, marks):
     sql = f"INSERT INTO t (id, v) VALUES {rows} {ADD} WHERE v > {{}} RETURNING v".format(*marks)
     assert "(15,)" in Pair(SIMPLE).check(sql, [1, "5", 3])[3]
+
+
+@pytest.mark.parametrize("key", [1, 8])
+@pytest.mark.parametrize("source", ["(VALUES ($1, $2)) s(id, v)", "(SELECT ? AS id, ? AS v) s"])
+def test_parameters_of_a_merge(source, key):
+    assert Pair(SIMPLE).check(f"MERGE INTO t USING {source} ON t.id = s.id {BOTH}", [key, "5"]) == 1
 
 
 def test_only_rows_that_change_are_logged():
@@ -118,7 +149,7 @@ def test_a_parent_is_exact_until_a_referenced_row_is_reached():
     assert pair.check(f"INSERT INTO t (id, v) VALUES (3, 1), (4, 1) {ADD}") == 2
     before = pair.log_size()
     pair.watched.execute("BEGIN")
-    assert run_exactly(pair.watched, classify(f"INSERT INTO t (id, v) VALUES (1, 1) {ADD}"), None, TABLE) is None
+    assert pair.run_exactly(f"INSERT INTO t (id, v) VALUES (1, 1) {ADD}") is None
     assert pair.log_size() == before
     pair.check_log()
 
@@ -132,7 +163,7 @@ def test_earlier_writes_of_the_transaction_are_seen():
     pair = Pair(SIMPLE)
     pair.watched.execute("BEGIN; INSERT INTO t (id, v) VALUES (7, 1); DELETE FROM t WHERE id < 3")
     for _ in range(2):
-        run_exactly(pair.watched, classify(f"INSERT INTO t (id, v) VALUES (7, 1), (1, 1) {ADD}"), None, TABLE)
+        pair.run_exactly(f"INSERT INTO t (id, v) VALUES (7, 1), (1, 1) {ADD}")
     pair.watched.execute("COMMIT")
     assert pair.watched.execute("SELECT id, v FROM t ORDER BY id").fetchall() == [(1, 2), (3, 30), (7, 3)]
     pair.check_log()
@@ -143,7 +174,7 @@ def test_a_concurrent_delete_conflicts_and_is_logged_once():
     pair.watched.execute("BEGIN; FROM t").fetchall()
     pair.watched.cursor().execute("DELETE FROM t WHERE id = 2")
     with pytest.raises(duckdb.TransactionException):
-        run_exactly(pair.watched, classify(f"MERGE INTO t USING feed s USING (id) {BOTH}"), None, TABLE)
+        pair.run_exactly(f"MERGE INTO t USING feed s USING (id) {BOTH}")
     pair.watched.execute("ROLLBACK")
     pair.check_log()
 
@@ -152,7 +183,20 @@ def test_a_concurrent_delete_conflicts_and_is_logged_once():
 def test_describe_gives_columns_and_parameters(around):
     pair = Pair(SIMPLE)
     statement = classify(around.format(f"INSERT INTO t VALUES ($1, 1, $2) {ADD} RETURNING d"))
-    signature = describe_exactly(pair.watched, statement, None, TABLE)
+    signature = describe_exactly(pair.watched, statement, None, pair.shape)
     assert (signature.names, signature.writes) == (["d"], True)
     assert {name: str(kind) for name, kind in signature.parameters} == {"1": "INTEGER", "2": "DATE"}
     pair.check_log()
+
+
+def test_an_upsert_through_the_server_follows_ddl(db):
+    upsert = "INSERT INTO t (id, v) VALUES (1, 1), (2, 1) ON CONFLICT (id) DO UPDATE SET v = v + 1"
+    db.execute(f"{SIMPLE} CREATE MATERIALIZED VIEW total AS SELECT sum(v) FROM t")
+    db.execute(upsert)
+    db.execute(f"BEGIN; ALTER TABLE t ADD gone INT; {upsert}; ROLLBACK")
+    db.execute(upsert)
+    db.execute("ALTER TABLE t ADD note TEXT")
+    db.execute("UPDATE t SET note = 'kept'")
+    db.execute(upsert)
+    db.execute("REFRESH MATERIALIZED VIEW total")
+    assert db.execute("SELECT v, note, (FROM total) FROM t WHERE id = 1").fetchall() == [(13, "kept", 66)]

@@ -74,11 +74,11 @@ class Writer:
 
     def merge(self):
         """Each key comes once in the source, since DuckDB leaves open which of two matches wins."""
-        keys = self.random.sample(range(8), self.pick([1, 2, 5]))
+        keys = self.random.sample(range(8), self.pick([1, 1, 2, 5]))
         rows = "VALUES " + ", ".join(f"({k}, {self.rows(COLUMNS[1:], 1, parameters=False)[1:]}" for k in keys)
         ctes, source = self.pick(
             [
-                ("", f"({rows}) AS x(k, u, v, s)"),
+                *[("", f"({rows}) AS x(k, u, v, s)")] * 3,
                 ("", "feed x"),
                 ("", "feed_view AS x"),
                 ("", "(SELECT k, u, v + 1 AS v, s FROM feed WHERE k > 1) x"),

@@ -7,6 +7,7 @@ import duckdb
 
 from millpond_dialect.classify import classify
 from millpond_engine.capture.merging import run_exactly
+from millpond_engine.capture.merging.shape import read_shape
 from millpond_engine.errors import translate
 from millpond_engine.names import Name
 
@@ -43,6 +44,13 @@ class Pair:
         self.plain.execute(sql)
         self.watched.execute(sql)
 
+    @property
+    def shape(self):
+        return read_shape(self.watched, self.table)
+
+    def run_exactly(self, sql, values=None):
+        return run_exactly(self.watched, classify(sql), values, self.shape)
+
     def check(self, sql, values=None):
         """Assert that both give the same answer and end with the same rows, and return the answer."""
         actual = self._attempt(self.watched, lambda: self._exactly(sql, values))
@@ -68,7 +76,7 @@ class Pair:
         return as_text(self.watched, "memory.main.log").total()
 
     def _exactly(self, sql, values):
-        result = run_exactly(self.watched, classify(sql), values, self.table)
+        result = self.run_exactly(sql, values)
         if result is None:
             raise NotExact(sql)
         return result.count if result.rows is None else self._rows(result.rows, result.count)

@@ -9,6 +9,7 @@ from millpond_dialect.statement import Kind, Statement, Verb, Write
 from millpond_engine.catalog.tables import entries_on
 from millpond_engine.names import RESERVED_PREFIX, Name
 from millpond_engine.unit import Unit
+from millpond_engine.writes.shapes import Shapes
 
 _TRIGGERS = "SELECT database_name, sql FROM system.main.duckdb_triggers() WHERE NOT starts_with(trigger_name, $1)"
 _DECORATED = """
@@ -16,6 +17,7 @@ SELECT table_name FROM system.main.duckdb_indexes()
 UNION SELECT table_name FROM system.main.duckdb_columns() WHERE comment NOTNULL
 """
 _GENERATED = "SELECT table_name FROM system.main.duckdb_columns() WHERE is_generated"
+_REFERENCED = "SELECT referenced_table FROM system.main.duckdb_constraints() WHERE constraint_type = 'FOREIGN KEY'"
 _TYPES = "SELECT type_name FROM system.main.duckdb_types() WHERE NOT internal"
 
 
@@ -25,6 +27,7 @@ class Hazards:
     def __init__(self) -> None:
         self.databases_with_triggers: set[str] = set()
         self.types: set[str] = set()
+        self.shapes = Shapes()
         self._triggered: dict[str, set[Write]] = defaultdict(set)
         self._referenced: set[str] = set()
         self._decorated: set[str] = set()
@@ -33,9 +36,13 @@ class Hazards:
     def learn(self, unit: Unit) -> None:
         for database, sql in unit.query(_TRIGGERS, RESERVED_PREFIX):
             self._note_trigger(fold(database), classify(sql))
-        for names, query in ((self._decorated, _DECORATED), (self._generated, _GENERATED), (self.types, _TYPES)):
+        for names, query in (
+            (self._decorated, _DECORATED),
+            (self._generated, _GENERATED),
+            (self.types, _TYPES),
+            (self._referenced, _REFERENCED),
+        ):
             names.update(fold(name) for (name,) in unit.query(query))
-        self._referenced.update(name.key[2] for name in _referenced_tables(unit))
 
     def note(self, statement: Statement, write: Write, target: Name) -> None:
         if write.verb is Verb.TRIGGER:
@@ -64,7 +71,7 @@ class Hazards:
 
     def is_referenced(self, unit: Unit, table: Name) -> bool:
         """Whether a foreign key points at the table."""
-        return table.key[2] in self._referenced and table in _referenced_tables(unit)
+        return table.key[2] in self._referenced and bool(self.shapes.of(unit.session, table).references)
 
     def parents(self, unit: Unit, table: Name) -> list[Name]:
         """The tables that its foreign keys point at."""
@@ -87,11 +94,3 @@ class Hazards:
         self.databases_with_triggers.add(database)
         if writes := [write for write in statement.writes if write.name]:
             self._triggered[fold(writes[0].name[-1])].update(writes[1:])
-
-
-def _referenced_tables(unit: Unit) -> set[Name]:
-    rows = unit.query(
-        "SELECT database_name, schema_name, referenced_table FROM system.main.duckdb_constraints()"
-        " WHERE constraint_type = 'FOREIGN KEY'"
-    )
-    return {Name(*row) for row in rows}

@@ -53,7 +53,8 @@ def describe_write(session: Session, statement: Statement, values: Values) -> _s
     if any(write.verb in _MERGING for write in statement.writes):
         for target in resolve_writes(session, statement):
             if target.verb in _MERGING and target.name in session.catalog.structure.log_at:
-                return describe_exactly(session.connection, statement, values, target.name)
+                shape = session.engine.hazards.shapes.of(session, target.name)
+                return describe_exactly(session.connection, statement, values, shape)
     return _seam.bind(session.connection, statement.text, values=values)
 
 
@@ -101,7 +102,8 @@ def _write_rows(unit: Unit, statement: Statement, values: Values, targets: Seque
         and targets[0].verb in _MERGING
     ):
         unit.writes += 1
-        if result := run_exactly(unit.connection, statement, values, targets[0].name):
+        shape = unit.engine.hazards.shapes.of(unit.session, targets[0].name)
+        if result := run_exactly(unit.connection, statement, values, shape):
             return result
     return _write_unseen(unit, statement, values, refused)
 

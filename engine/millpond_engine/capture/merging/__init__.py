@@ -2,34 +2,34 @@
 
 The statement itself runs on a temporary twin of the table, which holds the rows that it can reach, so DuckDB
 decides what it means. The difference then reaches the table by DELETE and INSERT, which the triggers log.
-An upsert of one row needs no twin.
+The usual statement of one row needs no twin.
 """
 
 from duckdb import DuckDBPyConnection, _seam
 
 from millpond_dialect.statement import Statement
-from millpond_engine.capture.merging.one_row import upsert_one_row
+from millpond_engine.capture.merging.one_row import write_one_row
 from millpond_engine.capture.merging.request import Request
+from millpond_engine.capture.merging.shape import Shape
 from millpond_engine.capture.merging.twin import Twin
-from millpond_engine.names import Name
 from millpond_engine.results import Result, Values
 
 
-def run_exactly(connection: DuckDBPyConnection, statement: Statement, values: Values, table: Name) -> Result | None:
+def run_exactly(connection: DuckDBPyConnection, statement: Statement, values: Values, shape: Shape) -> Result | None:
     """Run it in the open transaction. None means that this cannot be done exactly, and that no row has changed."""
     # A twin's row ids are not the table's.
     if statement.command not in ("INSERT", "MERGE") or len(statement.writes) > 1 or "rowid" in statement.words:
         return None
-    request = Request.of(connection, statement, values, table)
-    if result := upsert_one_row(request):
+    request = Request.of(connection, statement, values, shape)
+    if result := write_one_row(request):
         return result
     with Twin(request) as twin:
         return twin.run()
 
 
 def describe_exactly(
-    connection: DuckDBPyConnection, statement: Statement, values: Values, table: Name
+    connection: DuckDBPyConnection, statement: Statement, values: Values, shape: Shape
 ) -> _seam.Signature:
     """What DuckDB would say of the statement if the table had no triggers."""
-    with Twin(Request.of(connection, statement, values, table)) as twin:
+    with Twin(Request.of(connection, statement, values, shape)) as twin:
         return twin.describe()._replace(writes=True)

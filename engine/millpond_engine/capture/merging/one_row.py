@@ -1,7 +1,13 @@
-"""An upsert of one row, as applications send all day: INSERT ... DO NOTHING, then UPDATE if that inserted nothing.
+"""An upsert or MERGE of one row, as applications send all day, taken apart into an INSERT and an UPDATE.
 
 INSERT INTO t VALUES (1, 5) ON CONFLICT (id) DO UPDATE SET n = n + excluded.n
--> UPDATE t SET n = n + CAST(5 AS INTEGER) WHERE id = CAST(1 AS INTEGER)
+-> INSERT INTO t VALUES (1, 5) ON CONFLICT (id) DO NOTHING
+-> UPDATE t SET n = n + CAST(5 AS INTEGER) WHERE id = CAST(1 AS INTEGER), if that inserted nothing
+
+MERGE INTO t USING (VALUES (1, 5)) s(id, n) ON t.id = s.id
+WHEN MATCHED THEN UPDATE SET n = s.n WHEN NOT MATCHED THEN INSERT
+-> UPDATE t SET n = s.n FROM (VALUES (1, 5)) s(id, n) WHERE t.id = s.id
+-> INSERT INTO t SELECT * FROM (VALUES (1, 5)) s(id, n), if that updated nothing
 """
 
 from itertools import pairwise
@@ -12,53 +18,105 @@ from duckdb import _seam
 from millpond_dialect.dml import QUERY_WORDS
 from millpond_dialect.edits import Edit, apply_edits
 from millpond_dialect.errors import SqlError
-from millpond_dialect.quoting import fold, quote_name
-from millpond_dialect.tokens import Token
+from millpond_dialect.quoting import quote_name
+from millpond_engine.capture.merging.clauses import Case, Merge, Upsert
 from millpond_engine.capture.merging.repeatable import is_repeatable
 from millpond_engine.capture.merging.request import Request
-from millpond_engine.capture.merging.shape import read_keys, read_references
-from millpond_engine.capture.merging.upsert import Upsert
 from millpond_engine.results import Result
 
+_FAULTS = (SqlError, KeyError, duckdb.BinderException, duckdb.CatalogException, duckdb.ParserException)
 
-def upsert_one_row(request: Request) -> Result | None:
+
+def write_one_row(request: Request) -> Result | None:
     """None leaves the statement to the twin, which also gives DuckDB's own words for any fault in it."""
-    if request.is_merge or request.verb or _needs_twin(request.tokens):
+    if request.verb:
         return None
     try:
-        statements = _insert_and_update(request, Upsert.of(request))
+        statements = _update_and_insert(request) if request.is_merge else _insert_and_update(request)
         if statements is None:
             return None
-        request.bind(statements[1])
-    except (SqlError, KeyError, duckdb.BinderException, duckdb.CatalogException, duckdb.ParserException):
+        first, second = statements
+        request.bind(second)
+        result = request.run(first)
+    except _FAULTS:
         return None
-    insert, update = statements
-    inserted = request.run(insert)
-    if inserted.count:
-        return inserted
-    return None if read_references(request.connection, request.table) else request.run(update)
+    if result.count:
+        return result
+    return None if request.shape.references else request.run(second)
 
 
-def _needs_twin(tokens: list[Token]) -> bool:
-    """UPDATE has no `merge_action`, and takes subqueries where an upsert does not."""
+def _needs_twin(request: Request, start: int) -> bool:
+    """UPDATE has no `merge_action`, and does not treat subqueries as an upsert or MERGE does."""
     return any(
         token.folded == "merge_action" or (before.key == "(" and token.key in QUERY_WORDS)
-        for before, token in pairwise(tokens)
+        for before, token in pairwise(request.tokens[start:])
         if token.is_name
     )
 
 
-def _insert_and_update(request: Request, upsert: Upsert) -> tuple[str, str] | None:
+def _update_and_insert(request: Request) -> tuple[str, str] | None:
+    merge, shape = Merge.of(request), request.shape
+    if merge is None or shape.references or shape.has_own_triggers or request.is_returning:
+        return None
+    actions = {clause.case: clause.action for clause in merge.clauses if not clause.condition}
+    if not (len(merge.clauses) == 2 and actions.keys() == {Case.MATCHED, Case.NOT_MATCHED}):
+        return None
+    if _needs_twin(request, merge.join.start) or not _is_one_row(request, merge.source):
+        return None
+    on, update = request.cursor(merge.join.start), request.cursor(actions[Case.MATCHED].start)
+    insert = _insertion(request, actions[Case.NOT_MATCHED])
+    if not (insert and on.accept("on") and update.accept("update", "set")):
+        return None
+    source, matches = request.slice(merge.source), request.slice(merge.join[1:])
+    changes = request.slice(actions[Case.MATCHED][2:])
+    return (
+        f"UPDATE {request.aliased} SET {changes} FROM {source} WHERE {matches}",
+        f"INSERT INTO {request.table.sql} {insert} FROM {source}",
+    )
+
+
+def _is_one_row(request: Request, source: range) -> bool:
+    """`(VALUES (...))` or `(SELECT ...)`, of constants that can be read twice."""
+    cursor, tokens = request.cursor(source.start), request.tokens[source.start : source.stop]
+    if cursor.accept("(", "select"):
+        cursor.until("where", "having", "qualify", "group", "union", "except", "intersect")
+    elif cursor.accept("(", "values") and not request.has_rows_left_out(cursor.index):
+        cursor.group()
+    else:
+        return False
+    return cursor.accept(")") and is_repeatable(request.connection, tokens[: cursor.index - source.start])
+
+
+def _insertion(request: Request, action: range) -> str | None:
+    """What comes between the table and FROM, if the action is an INSERT of values that the source alone gives."""
+    cursor = request.cursor(action.start)
+    cursor.limit = action.stop
+    if not cursor.accept("insert"):
+        return None
+    if cursor.done:
+        return "SELECT *"
+    columns = f"({cursor.group()})" if cursor.at("(") else ""
+    cursor.expect("values")
+    tokens, values = request.tokens[cursor.index : action.stop], cursor.group()
+    cursor.expect_end()
+    is_plain = is_repeatable(request.connection, tokens) and not any(
+        t.key in ("default", "as", ":", "*") for t in tokens
+    )
+    return f"{columns} SELECT {values}" if is_plain else None
+
+
+def _insert_and_update(request: Request) -> tuple[str, str] | None:
     """Raises KeyError if the statement needs a proposed value that `_proposed` does not give."""
-    proposed = _proposed(request, upsert)
-    key = proposed and (upsert.key or _only_key(request))
+    upsert = Upsert.of(request)
+    proposed = {} if _needs_twin(request, 0) else _proposed(request, upsert)
+    key = proposed and (upsert.key or request.shape.only_key)
     if not key:
         return None
     if upsert.action is None:
         changes, condition = ", ".join(f"{quote_name(c)} = {proposed[c]}" for c in proposed if c not in key), ""
     else:
         changes, condition = _action(request, upsert.action, proposed)
-    target, returning = f"{request.table.sql} AS {request.alias}", request.slice(upsert.returning)
+    target, returning = request.aliased, request.slice(upsert.returning)
     row = request.slice(range(request.body, upsert.source.stop))
     matches = " AND ".join(f"{request.alias}.{quote_name(column)} = {proposed[column]}" for column in key)
     if condition:
@@ -75,22 +133,16 @@ def _proposed(request: Request, upsert: Upsert) -> dict[str, str]:
     cursor, tokens = request.cursor(upsert.source.start), request.tokens[upsert.source.start : upsert.source.stop]
     if upsert.by_name or not cursor.accept("values") or any(token.key == "default" for token in tokens):
         return {}
-    if request.text[tokens[0].end : tokens[1].start].strip() or not is_repeatable(request.connection, tokens):
+    if request.has_rows_left_out(cursor.index) or not is_repeatable(request.connection, tokens):
         return {}
     expressions = cursor.bracketed(lambda: cursor.until(","))
-    signature = request.bind(f"FROM {request.table.sql}")
-    types = dict(zip(map(fold, signature.names), signature.types, strict=True))
+    types = request.shape.types
     columns = upsert.columns or list(types)
     if cursor.index != upsert.source.stop or len(columns) != len(expressions):
         return {}
     if any(_seam.collation(types[column]) != "" for column in columns):
         return {}
     return {column: f"CAST({value} AS {types[column]})" for column, value in zip(columns, expressions, strict=True)}
-
-
-def _only_key(request: Request) -> list[str] | None:
-    keys = read_keys(request.connection, request.table).unique
-    return keys[0] if len(keys) == 1 else None
 
 
 def _action(request: Request, action: range, proposed: dict[str, str]) -> tuple[str, str]:

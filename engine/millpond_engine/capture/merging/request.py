@@ -1,11 +1,13 @@
 """An upsert or MERGE taken apart as far as its target, and the means to run pieces of it."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
 from duckdb import DuckDBPyConnection, _seam
 
+from millpond_dialect.caching import cached_by_size
 from millpond_dialect.cursor import Cursor
 from millpond_dialect.dml import row_writes, target_name
 from millpond_dialect.edits import Edit, apply_edits
@@ -13,6 +15,7 @@ from millpond_dialect.outline import Outline, outline
 from millpond_dialect.quoting import fold, quote_name
 from millpond_dialect.statement import Statement, Verb
 from millpond_dialect.tokens import Token, tokenize
+from millpond_engine.capture.merging.shape import Shape
 from millpond_engine.names import Name
 from millpond_engine.results import Result, Values
 
@@ -22,7 +25,7 @@ class Request:
     """`verb` and `body` are indexes of tokens: of INSERT or MERGE, and of the first one after the target's alias."""
 
     connection: DuckDBPyConnection
-    table: Name
+    shape: Shape
     text: str
     lexed: Outline
     values: Values
@@ -32,11 +35,11 @@ class Request:
     alias: str
 
     @classmethod
-    def of(cls, connection: DuckDBPyConnection, statement: Statement, values: Values, table: Name) -> "Request":
+    def of(cls, connection: DuckDBPyConnection, statement: Statement, values: Values, shape: Shape) -> "Request":
         text = _number_parameters(statement.text) if values else statement.text
         lexed = outline(text)
         cursor = Cursor(text, lexed.tokens)
-        verb = _find_verb(cursor, table)
+        verb = _find_verb(cursor, shape.table)
         cursor.index = verb
         cursor.until("into")
         cursor.expect("into")
@@ -46,7 +49,15 @@ class Request:
         if cursor.accept("as") or (lexed.tokens[verb].key == "merge" and not cursor.at("using")):
             alias = cursor.name()
         target = Edit.of(first, lexed.tokens[cursor.index - 1], "")
-        return cls(connection, table, text, lexed, values, verb, target, cursor.index, quote_name(alias))
+        return cls(connection, shape, text, lexed, values, verb, target, cursor.index, quote_name(alias))
+
+    @property
+    def table(self) -> Name:
+        return self.shape.table
+
+    @property
+    def aliased(self) -> str:
+        return f"{self.table.sql} AS {self.alias}"
 
     @property
     def tokens(self) -> list[Token]:
@@ -55,6 +66,10 @@ class Request:
     @property
     def is_merge(self) -> bool:
         return self.tokens[self.verb].key == "merge"
+
+    @cached_property
+    def is_returning(self) -> bool:
+        return self.find(self.body, "returning") is not None
 
     @property
     def ctes(self) -> str:
@@ -66,6 +81,10 @@ class Request:
     def slice(self, part: range) -> str:
         """The text of a range of tokens."""
         return self.cursor(part.stop).since(part.start)
+
+    def has_rows_left_out(self, index: int) -> bool:
+        """Whether the outline passed over rows of VALUES just before this token."""
+        return bool(self.text[self.tokens[index - 1].end : self.tokens[index].start].strip())
 
     def find(self, start: int, *keys: str) -> int | None:
         """The index of the last place outside brackets, from `start` on, where these words come."""
@@ -98,7 +117,7 @@ class Request:
         """DuckDB refuses a value that the text does not ask for."""
         if not self.values:
             return None
-        asked = {token.key for sign, token in pairwise(tokenize(sql)) if sign.key == "$"}
+        asked = _parameters(sql)
         return {str(number): value for number, value in enumerate(self.values, 1) if str(number) in asked}
 
     def bind(self, sql: str) -> _seam.Signature:
@@ -110,10 +129,15 @@ class Request:
 
     def run(self, sql: str) -> Result:
         """Run a statement that ends as the client's does."""
-        if self.find(self.body, "returning") is None:
+        if not self.is_returning:
             return Result(count=self.count(sql))
         rows = self.connection.sql(sql, params=self.values_for(sql))
         return Result(rows, len(rows))
+
+
+@cached_by_size
+def _parameters(sql: str) -> frozenset[str]:
+    return frozenset(token.key for sign, token in pairwise(tokenize(sql)) if sign.key == "$")
 
 
 def _number_parameters(text: str) -> str:

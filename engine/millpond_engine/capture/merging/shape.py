@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from duckdb import DuckDBPyConnection
+from duckdb import DuckDBPyConnection, _seam
+from duckdb.sqltypes import DuckDBPyType
 
 from millpond_dialect.cursor import Cursor
 from millpond_dialect.edits import Edit, apply_edits
@@ -27,19 +28,41 @@ class Reference:
 
 
 @dataclass(frozen=True)
-class Keys:
-    """`unique` holds folded column names, with None for an index on expressions. `indexes` holds `(part, ...)`."""
-
-    unique: list[list[str] | None]
-    indexes: list[str]
-
-
-@dataclass(frozen=True)
 class Shape:
-    """`stored` maps each column that is not generated, by its folded name, to its name, type and default."""
+    """Names of columns are folded. `stored` maps each column that is not generated to its name, type and default.
 
+    `keys` are the unique ones, with None for an index on expressions. `indexes` holds `(part, ...)`.
+    """
+
+    table: Name
     elements: list[str]
     stored: dict[str, str]
+    types: dict[str, DuckDBPyType]
+    keys: list[list[str] | None]
+    indexes: list[str]
+    references: list[Reference]
+    has_own_triggers: bool
+
+    @property
+    def only_key(self) -> list[str] | None:
+        return self.keys[0] if len(self.keys) == 1 else None
+
+
+def read_shape(connection: DuckDBPyConnection, table: Name) -> Shape:
+    elements, indexes = _elements(connection, table), _unique_indexes(connection, table)
+    signature = _seam.bind(connection, f"FROM {table.sql}")
+    triggers = _rows(connection, "trigger_name", "triggers", table, _of_table(table))
+    return Shape(
+        table,
+        # A foreign key is checked when rows reach the table itself.
+        [element for element in elements if "references" not in _words(element)],
+        dict(_stored_columns(elements)),
+        dict(zip(map(fold, signature.names), signature.types, strict=True)),
+        [*_declared_keys(connection, table), *map(_index_columns, indexes)],
+        indexes,
+        _references(connection, table),
+        not all(name.startswith(RESERVED_PREFIX) for (name,) in triggers),
+    )
 
 
 def _rows(connection: DuckDBPyConnection, columns: str, listing: str, table: Name, condition: str) -> list[Any]:
@@ -57,46 +80,44 @@ def _of_table(table: Name, column: str = "table_name") -> str:
     return f"{_is('schema_name', table.schema)} AND {_is(column, table.name)}"
 
 
-def read_references(connection: DuckDBPyConnection, table: Name) -> list[Reference]:
+def _references(connection: DuckDBPyConnection, table: Name) -> list[Reference]:
     columns = "table_name, constraint_column_names, referenced_column_names"
     rows = _rows(connection, columns, "constraints", table, _of_table(table, "referenced_table"))
     return [Reference(table.sibling(child), theirs, ours) for child, theirs, ours in rows]
 
 
-def read_keys(connection: DuckDBPyConnection, table: Name) -> Keys:
+def _declared_keys(connection: DuckDBPyConnection, table: Name) -> list[list[str]]:
     is_key = f"{_of_table(table)} AND constraint_type IN ('PRIMARY KEY', 'UNIQUE')"
-    declared = _rows(connection, "constraint_column_names", "constraints", table, is_key)
-    created = _rows(connection, "sql", "indexes", table, f"{_of_table(table)} AND is_unique")
-    indexes = [_bracketed(sql) for (sql,) in created]
-    unique: list[list[str] | None] = [list(map(fold, names)) for (names,) in declared]
-    return Keys([*unique, *map(_index_columns, indexes)], indexes)
+    rows = _rows(connection, "constraint_column_names", "constraints", table, is_key)
+    return [list(map(fold, names)) for (names,) in rows]
 
 
-def has_own_triggers(connection: DuckDBPyConnection, table: Name) -> bool:
-    rows = _rows(connection, "trigger_name", "triggers", table, _of_table(table))
-    return not all(name.startswith(RESERVED_PREFIX) for (name,) in rows)
+def _unique_indexes(connection: DuckDBPyConnection, table: Name) -> list[str]:
+    return [
+        _bracketed(sql) for (sql,) in _rows(connection, "sql", "indexes", table, f"{_of_table(table)} AND is_unique")
+    ]
 
 
-def read_shape(connection: DuckDBPyConnection, table: Name) -> Shape:
+def _elements(connection: DuckDBPyConnection, table: Name) -> list[str]:
+    """The definitions of its columns and constraints."""
     rows = _rows(connection, "sql", "tables", table, _of_table(table))
     if not rows:
         raise SqlError(State.UNDEFINED_TABLE, f"Table with name {table.name} does not exist")
     body = _bracketed(rows[0][0])
     cursor = Cursor(apply_edits(body, _qualified_names(connection, table, body)))
-    elements = cursor.bracketed(lambda: cursor.until(","))
-    stored = {}
-    for element in elements:
-        column = Cursor(element)
+    return cursor.bracketed(lambda: cursor.until(","))
+
+
+def _stored_columns(elements: list[str]) -> Iterator[tuple[str, str]]:
+    for column in map(Cursor, elements):
         if column.key not in _CONSTRAINTS:
             name = column.take().folded
             column.until("not", "using", "generated", *_CONSTRAINTS)
             if not column.at("generated"):
-                stored[name] = column.since(0)
-    # A foreign key is checked when rows reach the table itself.
-    return Shape([element for element in elements if "references" not in _keys(element)], stored)
+                yield name, column.since(0)
 
 
-def _keys(sql: str) -> list[str]:
+def _words(sql: str) -> list[str]:
     return [token.key for token in tokenize(sql)]
 
 

@@ -4,6 +4,7 @@ import json
 import re
 from contextlib import suppress
 from types import TracebackType
+from typing import Any
 
 import duckdb
 from duckdb import _seam
@@ -12,8 +13,8 @@ from millpond_dialect.errors import SqlError
 from millpond_dialect.quoting import quote_name
 from millpond_engine.capture.merging.reach import SOURCE, Reach, merge_reach, upsert_reach
 from millpond_engine.capture.merging.request import Request
-from millpond_engine.capture.merging.shape import has_own_triggers, read_keys, read_references, read_shape
 from millpond_engine.names import RESERVED_PREFIX
+from millpond_engine.parsing import run_again
 from millpond_engine.results import Result
 
 TWIN, BEFORE = f"{RESERVED_PREFIX}_twin", f"{RESERVED_PREFIX}_before"
@@ -25,27 +26,30 @@ MOST_ROWS_COPIED_BLINDLY = 1_000_000
 
 _POSITION = re.compile(r',"position":"\d+"|"position":"\d+",|\n\nLINE \d+:.*', re.DOTALL)
 _TEXT_HIDES_TYPE = re.compile(r"\b(VARIANT|UNION)\b")
+_EQUAL_IS_SAME = re.compile(
+    r"U?((TINY|SMALL|BIG|HUGE)INT|INTEGER)|DECIMAL\([\d,]+\)|BOOLEAN|UUID|DATE|TIMESTAMP( WITH TIME ZONE)?"
+)
 
 
 class Twin:
     def __init__(self, request: Request) -> None:
         self._request = request
         self._connection = request.connection
-        self._shape = read_shape(request.connection, request.table)
-        self._keys = read_keys(request.connection, request.table)
+        self._shape = request.shape
         self._columns = ", ".join(map(quote_name, self._shape.stored))
         self._made = [TWIN]
 
     def __enter__(self) -> "Twin":
-        self._connection.execute(f"CREATE OR REPLACE TEMP TABLE {TWIN} ({', '.join(self._shape.elements)})")
-        for number, parts in enumerate(self._keys.indexes):
-            self._connection.execute(f"CREATE UNIQUE INDEX {TWIN}_{number} ON {_TWIN} {parts}")
+        self._run(f"CREATE OR REPLACE TEMP TABLE {TWIN} ({', '.join(self._shape.elements)})")
+        for number, parts in enumerate(self._shape.indexes):
+            self._run(f"CREATE UNIQUE INDEX {TWIN}_{number} ON {_TWIN} {parts}")
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
         # If the error has aborted the transaction, rolling back removes the tables.
         with suppress(*([duckdb.Error] if error else [])):
-            self._connection.execute(";".join(f"DROP TABLE IF EXISTS temp.main.{name}" for name in self._made))
+            for name in self._made:
+                self._run(f"DROP TABLE IF EXISTS temp.main.{name}")
         if isinstance(error, duckdb.Error):
             error.args = (self._in_own_terms(str(error)),)
 
@@ -54,7 +58,7 @@ class Twin:
 
     def run(self) -> Result | None:
         request = self._request
-        if "rowid" in self._shape.stored or has_own_triggers(self._connection, request.table):
+        if "rowid" in self._shape.stored or self._shape.has_own_triggers:
             return None
         reach = self._reach() or self._every_row()
         if reach is None:
@@ -67,10 +71,14 @@ class Twin:
             self._copy_back(reached)
         return result
 
+    def _run(self, sql: str) -> list[tuple[Any, ...]]:
+        """A statement that depends only on the table, and so comes again and again."""
+        return run_again(self._connection, sql, ())
+
     def _reach(self) -> Reach | None:
         request = self._request
         try:
-            return merge_reach(request) if request.is_merge else upsert_reach(request, self._shape, self._keys)
+            return merge_reach(request) if request.is_merge else upsert_reach(request)
         except (SqlError, duckdb.BinderException, duckdb.ParserException):
             return None
 
@@ -87,15 +95,15 @@ class Twin:
         columns = ", ".join(f"{request.alias}.{quote_name(column)}" for column in self._shape.stored)
         reached = request.count(
             f"CREATE OR REPLACE TEMP TABLE {BEFORE} AS SELECT {request.alias}.rowid AS {_ROW}, {columns} "
-            f"FROM {request.table.sql} AS {request.alias} {reach.filter}"
+            f"FROM {request.aliased} {reach.filter}"
         )
         if reached:
-            self._connection.execute(f"INSERT INTO {_TWIN} ({self._columns}) SELECT {self._columns} FROM {_BEFORE}")
+            self._run(f"INSERT INTO {_TWIN} ({self._columns}) SELECT {self._columns} FROM {_BEFORE}")
         return reached
 
     def _is_referenced(self) -> bool:
         """DuckDB will not delete a row that a foreign key points at, even to insert it again."""
-        for reference in read_references(self._connection, self._request.table):
+        for reference in self._shape.references:
             pairs = zip(reference.child_columns, reference.columns, strict=True)
             same = " AND ".join(f"child.{quote_name(theirs)} = old.{quote_name(ours)}" for theirs, ours in pairs)
             pointing = f"FROM {reference.child.sql} AS child SEMI JOIN {_BEFORE} AS old ON {same}"
@@ -109,15 +117,17 @@ class Twin:
         if reached:
             kept = " AND ".join(["old.rowid = new.rowid", *map(self._unchanged, self._shape.stored)])
             gone = f"SELECT {_ROW} FROM {_BEFORE} AS old ANTI JOIN {new} ON {kept}"
-            self._connection.execute(f"DELETE FROM {table} WHERE rowid IN ({gone})")
-            new += f" ANTI JOIN {_BEFORE} AS old ON {kept}"
-        self._connection.execute(f"INSERT INTO {table} ({self._columns}) SELECT {self._columns} FROM {new}")
+            if self._run(f"DELETE FROM {table} WHERE rowid IN ({gone})") != [(reached,)]:
+                new += f" ANTI JOIN {_BEFORE} AS old ON {kept}"
+        self._run(f"INSERT INTO {table} ({self._columns}) SELECT {self._columns} FROM {new}")
 
     def _unchanged(self, column: str) -> str:
-        """By the bytes of their text, since `=` equates 0.0 and -0.0, 30 days and a month, and 'a' and 'A'."""
+        """Mostly by the bytes of their text, since `=` equates 0.0 and -0.0, 30 days and a month, and 'a' and 'A'."""
+        type_ = str(self._shape.types[column])
         if _TEXT_HIDES_TYPE.search(self._shape.stored[column]):
             return "false"
-        old, new = (f"encode(CAST({side}.{quote_name(column)} AS VARCHAR))" for side in ("old", "new"))
+        key = "{}" if _EQUAL_IS_SAME.fullmatch(type_) else "encode(CAST({} AS VARCHAR))"
+        old, new = (key.format(f"{side}.{quote_name(column)}") for side in ("old", "new"))
         return f"{old} IS NOT DISTINCT FROM {new}"
 
     def _in_own_terms(self, message: str) -> str:

@@ -1,0 +1,60 @@
+"""Upserts and MERGE on a table that a view reads, against the same statements on one that none does."""
+
+import itertools
+from collections.abc import Iterator
+from functools import partial
+
+from benchmarks.harness import Bench, Figure, race, slowdown
+
+COLUMNS = "id BIGINT PRIMARY KEY, customer INTEGER, day DATE, amount DECIMAL(12, 2), note VARCHAR"
+ROW = "{0} AS id, {0} % 50000 AS customer, DATE '2020-01-01' AS day, {0} % 977 AS amount, 'order ' || {0} AS note"
+UPSERT = "INSERT INTO {table} {rows} ON CONFLICT (id) DO UPDATE SET amount = amount + excluded.amount + 1"
+MERGE = """
+MERGE INTO {table} t USING ({rows}) s(id, customer, day, amount, note) ON t.id = s.id
+WHEN MATCHED THEN UPDATE SET amount = t.amount + s.amount + 1 WHEN NOT MATCHED THEN INSERT
+"""
+OTHER_TABLES = 200
+
+
+def run(bench: Bench) -> Iterator[Figure]:
+    count = round(1_000_000 * bench.scale)
+    with bench.server() as server, server.connect() as db:
+        for number in range(OTHER_TABLES):
+            db.execute(f"CREATE TABLE other_{number} ({COLUMNS})")
+        for table in ("watched", "unwatched"):
+            db.execute(f"CREATE TABLE {table} ({COLUMNS})")
+            db.execute(f"INSERT INTO {table} SELECT {ROW.format('range')} FROM range({count})")
+        db.execute("CREATE MATERIALIZED VIEW totals AS SELECT customer, sum(amount) FROM watched GROUP BY ALL")
+        sources = {
+            "one new row": (lambda turn: _values([count * 100 + turn]), 60),
+            "one existing row": (lambda turn: _values([turn * 997 % count]), 60),
+            "10 rows, half of them new": (partial(_few, count), 40),
+            "1,000 rows, likewise": (partial(_many, count, 1000), 10),
+            "10% of the table, likewise": (partial(_many, count, count // 10), 3),
+        }
+        turns = {table: itertools.count(1) for table in ("watched", "unwatched")}
+
+        def write(statement: str, rows, table: str) -> None:
+            db.execute(statement.format(table=table, rows=rows(next(turns[table]))))
+
+        for name, statement in (("Upsert", UPSERT), ("MERGE", MERGE)):
+            for size, (rows, rounds) in sources.items():
+                timings = race(*(partial(write, statement, rows, table) for table in turns), rounds=rounds)
+                yield slowdown(f"{name} of {size}", *timings)
+        db.execute("REFRESH MATERIALIZED VIEW totals")
+        expected = "SELECT customer, sum(amount) FROM unwatched GROUP BY ALL ORDER BY ALL"
+        assert db.execute("FROM totals ORDER BY ALL").fetchall() == db.execute(expected).fetchall()
+
+
+def _values(keys: list[int]) -> str:
+    return "VALUES " + ", ".join(f"({key}, {key % 50000}, DATE '2021-01-01', 5, 'order')" for key in keys)
+
+
+def _few(count: int, turn: int) -> str:
+    return _values([key for n in range(5) for key in ((turn * 997 + n * 7919) % count, count * 200 + turn * 5 + n)])
+
+
+def _many(count: int, size: int, turn: int) -> str:
+    """The existing rows are spread evenly over the table."""
+    key = f"if(range % 2 = 0, (range * {count // size} + {turn}) % {count}, {count * 1000 * turn} + range)"
+    return f"SELECT {ROW.format('key')} FROM (SELECT {key} AS key FROM range({size}))"
