@@ -7,7 +7,7 @@ from decimal import Decimal
 import psycopg
 import pytest
 
-from millpond_proxy.session.batch import batch_form
+from millpond_proxy.batch.form import batch_form
 from millpond_proxy.session.request import parse_request
 
 COLUMNS = {
@@ -76,17 +76,30 @@ def test_other_forms(db, insert):
     [
         (
             'insert into s."T"(a, b) values ($2::numeric(9, 2), $1);',
-            'insert into s."T"(a, b) SELECT p2::numeric(9, 2), p1',
+            'insert into s."T"(a, b) SELECT p2::numeric(9, 2), p1 FROM "rows"',
         ),
-        ("INSERT INTO t VALUES ($1, '$2', now(), NULL)", "INSERT INTO t SELECT p1, '$2', now(), NULL"),
-        ("INSERT INTO t VALUES ($1) RETURNING a", None),
+        ("INSERT INTO t VALUES ($1, '$2', now(), NULL)", "INSERT INTO t SELECT p1, '$2', now(), NULL FROM \"rows\""),
+        ("INSERT INTO t VALUES ($1) RETURNING t.a, *", 'INSERT INTO t SELECT p1 FROM "rows" RETURNING t.a, *'),
+        ("INSERT INTO t VALUES ($1) RETURNING a + $2", None),
         ("INSERT INTO t VALUES ($1), ($2)", None),
         ("INSERT OR IGNORE INTO t VALUES ($1)", None),
     ],
 )
 def test_which_inserts_are_combined(insert, combined):
     form = batch_form(parse_request(insert))
-    assert (form and form.text) == combined
+    assert (form and form.reading("rows").text) == combined
+
+
+@pytest.mark.parametrize("binary", [False, True])
+@pytest.mark.parametrize("is_watched", [False, True])
+def test_each_row_returns_its_own_values(db, is_watched, binary):
+    db.execute("CREATE TABLE t (id serial PRIMARY KEY, a int, b text); SET preserve_insertion_order = false")
+    if is_watched:
+        db.execute("CREATE MATERIALIZED VIEW v AS SELECT sum(a) FROM t")
+    rows = [(n * n % 70_001, f"row {n}" if n % 3 else None) for n in range(5000)]
+    cursor = db.cursor(binary=binary)
+    cursor.executemany("INSERT INTO t (a, b) VALUES (%s, %s) RETURNING *", rows, returning=True)
+    assert [each.fetchall() for each in cursor.results()] == [[(n, *row)] for n, row in enumerate(rows, 1)]
 
 
 def test_a_trigger_fires_for_every_row(db):

@@ -23,10 +23,11 @@ SETUP = """
 """
 IDS = "SELECT id FROM t ORDER BY id"
 INSERT = "INSERT INTO t (id, name) VALUES ($1, $2)"
+RETURNING = f"{INSERT} RETURNING name, id"
 
 
-def batch(ids, each=lambda value: bind(value, f"n{value}") + describe() + execute()):
-    return parse(INSERT) + b"".join(map(each, ids))
+def batch(ids, each=lambda value: bind(value, f"n{value}") + describe() + execute(), insert=INSERT):
+    return parse(insert) + b"".join(map(each, ids))
 
 
 # A string is a simple query. Bytes are sent as they are, and end with Sync.
@@ -253,6 +254,25 @@ CONVERSATIONS = {
     "a batch": [batch(range(10, 60)) + SYNC, "SELECT id, name FROM t ORDER BY id"],
     "a batch that parses each row": [b"".join(run(INSERT, value, None) for value in range(10, 60)) + SYNC, IDS],
     "a batch with a duplicate": [batch([*range(10, 40), 3, *range(40, 60)]) + SYNC, IDS],
+    "a batch that returns rows": [
+        batch([*range(10, 40), 3, 41], insert=RETURNING) + SYNC,
+        batch(range(10, 30), insert=RETURNING) + SYNC,
+        batch(range(30, 50), lambda value: bind(value, None, results=[0, value // 45]) + execute(), RETURNING) + SYNC,
+        IDS,
+    ],
+    "a batch whose formats vary": [
+        batch(range(10, 40), lambda value: bind(value, "B" * (value % 3) or None, formats=[0, value % 2]) + execute())
+        + SYNC,
+        "SELECT id, name FROM t ORDER BY id",
+    ],
+    "a batch with a malformed row": [
+        batch(range(10, 30))
+        + message(b"B", bind(30, "abc")[5:].replace(b"\3abc", b"\7abc"))
+        + describe()
+        + execute()
+        + SYNC,
+        IDS,
+    ],
     "a batch with a bad value": [
         batch([*range(10, 40), "x", 41], lambda value: bind(value, "") + execute()) + SYNC,
         IDS,

@@ -9,10 +9,11 @@ from millpond_dialect.errors import SqlError, State
 from millpond_engine.results import Notice
 from millpond_proxy.copy import CopyIn, CopyOut
 from millpond_proxy.script.console import Console
-from millpond_proxy.script.printing import message_bodies, table_pages
+from millpond_proxy.script.printing import table_pages
 from millpond_proxy.script.source import Script, Step
 from millpond_proxy.session.clients import Clients
 from millpond_proxy.session.outcome import Outcome
+from millpond_proxy.wire.replies import bodies
 
 _STATUS_CHARACTERS = 200
 _COPY_CHARACTERS = 1 << 20
@@ -66,7 +67,7 @@ class Applier:
             outcome.count = outcome.copy.run(self._rows_of(step))
         elif isinstance(outcome.copy, CopyOut):
             for chunk in outcome.copy:
-                self._print(b"".join(message_bodies(chunk)))
+                self._print(b"".join(bodies(chunk)))
         elif outcome.has_results():
             for page in table_pages(outcome):
                 self._print(page.encode())

@@ -5,19 +5,11 @@ from itertools import zip_longest
 
 from millpond_proxy.session.outcome import Outcome
 from millpond_proxy.wire.frontend import Body
+from millpond_proxy.wire.replies import bodies
 
 # Columns are aligned within a page, so that a long result need not be held in memory.
 _PAGE_ROWS = 1000
 _NUMBER_OIDS = frozenset({20, 21, 23, 26, 700, 701, 1700})
-_HEAD_BYTES = 5
-
-
-def message_bodies(chunk: bytes | memoryview) -> Iterator[bytes]:
-    start = 0
-    while start < len(chunk):
-        end = start + 1 + int.from_bytes(chunk[start + 1 : start + _HEAD_BYTES])
-        yield bytes(chunk[start + _HEAD_BYTES : end])
-        start = end
 
 
 def table_pages(outcome: Outcome) -> Iterator[str]:
@@ -25,7 +17,7 @@ def table_pages(outcome: Outcome) -> Iterator[str]:
     names, is_number = [column.name for column in columns], [column.oid in _NUMBER_OIDS for column in columns]
     widths, count = [len(name) for name in names], 0
     while True:
-        rows = [_cells(body) for chunk in outcome.read(_PAGE_ROWS) for body in message_bodies(chunk)]
+        rows = [_cells(body) for chunk in outcome.read(_PAGE_ROWS) for body in bodies(chunk)]
         lines = [line for row in rows for line in zip_longest(*(cell.split("\n") for cell in row), fillvalue="")]
         widths = [max([width, *(len(line[index]) for line in lines)]) for index, width in enumerate(widths)]
         if count == 0:

@@ -42,7 +42,6 @@ class Client(BuenaVistaSession):  # type: ignore[misc]
         self.interruption = Interruption(session)
         self.prepared: dict[str, Prepared] = {}
         self.prepared_in_sql: dict[str, Request] = {}
-        self.last_batched: tuple[object, bool] | None = None
 
     def execute_sql(self, sql: str, deliver: Callable[[Outcome], object], complete: Callable[[str], object]) -> None:
         """Runs a message's statements in one transaction, and raises SqlError at the first that fails.

@@ -4,6 +4,7 @@ import struct
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from millpond_dialect.errors import SqlError, State
 from millpond_engine.codecs.bulk.cells import Array, Numbers, from_spans, overlapping
@@ -126,17 +127,21 @@ def read_bind(data: bytes) -> Bind:
 
 def read_value_columns(data: bytes, starts: Numbers, stops: Numbers, count: int) -> list[Array]:
     """The values of many Binds as columns of cells. Each Bind has `count`, which lie between its start and its stop."""
-    sizes_at, position, spans = overlapping(data, ">i4"), starts, []
-    for _ in range(count):
-        start = position + 4
-        if (start > stops).any() or (sizes := sizes_at[position]).min() < -1:
-            raise malformed()
-        position = start + np.maximum(sizes, 0)
-        spans.append((start, position, sizes < 0))
-    if (position != stops).any():
+    sizes_at, sizes, ends = overlapping(data, ">i4"), *np.empty((2, len(starts), count), np.int64)
+    position = starts
+    try:
+        for index in range(count):
+            size = sizes[:, index] = sizes_at[position]
+            position = ends[:, index] = position + 4 + np.maximum(size, 0)
+    except IndexError:
+        raise malformed() from None
+    if sizes.min() < -1 or (position != stops).any():
         raise malformed()
-    characters = np.frombuffer(data, np.uint8)
-    return [from_spans(characters, start, stop, nulls if nulls.any() else None) for start, stop, nulls in spans]
+    # Arrow's calls cost more than a group's few rows, so all the columns are cut at once.
+    cells = from_spans(np.frombuffer(data, np.uint8), (ends - np.maximum(sizes, 0)).ravel(), ends.ravel())
+    order = np.arange(sizes.size).reshape(sizes.shape)
+    by_column = cells.take(pa.array(order.T.ravel(), mask=sizes.T.ravel() < 0))
+    return [by_column.slice(index * len(starts), len(starts)) for index in range(count)]
 
 
 def read_target(data: bytes) -> tuple[bool, str]:

@@ -1,7 +1,7 @@
 """The messages that the server sends, other than rows. No I/O."""
 
 import struct
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
 from buenavista.postgres import ServerResponse
@@ -10,11 +10,25 @@ from millpond_dialect.errors import SqlError
 from millpond_engine.codecs.rows import Column
 from millpond_engine.results import Notice
 
+HEADER_BYTES = 5
+
 _FIELD = struct.Struct("!IhIhih")
 
 
 def frame(code: bytes, body: bytes = b"") -> bytes:
     return code + (len(body) + 4).to_bytes(4) + body
+
+
+def split(messages: bytes | memoryview) -> Iterator[bytes]:
+    start = 0
+    while start < len(messages):
+        end = start + 1 + int.from_bytes(messages[start + 1 : start + HEADER_BYTES])
+        yield bytes(messages[start:end])
+        start = end
+
+
+def bodies(messages: bytes | memoryview) -> Iterator[bytes]:
+    return (message[HEADER_BYTES:] for message in split(messages))
 
 
 def _text(value: str) -> bytes:

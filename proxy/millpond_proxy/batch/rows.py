@@ -13,7 +13,7 @@ from millpond_engine.codecs.bulk.cells import Array, Numbers, content, from_rows
 from millpond_engine.codecs.pgtypes import BY_NAME
 from millpond_proxy.session.portals import Prepared
 
-Form = tuple[int, int]
+Encoding = tuple[int, int]
 """A declared OID and a format."""
 
 _INT8 = BY_NAME["int8"].oid, 1
@@ -24,7 +24,7 @@ class Binding(NamedTuple):
     prepared: Prepared
     formats: tuple[int, ...]
 
-    def form(self, index: int) -> Form:
+    def encoding(self, index: int) -> Encoding:
         declared = self.prepared.declared
         return declared[index] if index < len(declared) else 0, self.formats[index]
 
@@ -45,17 +45,17 @@ class Rows(NamedTuple):
 
     def common_types(self) -> tuple[Sequence[int], Sequence[int], Sequence[Array]]:
         """The OIDs, the formats and the columns. Raises SqlError if a column mixes types that differ in meaning."""
-        forms, columns = zip(*(self._in_one_form(*each) for each in enumerate(self.columns)), strict=True)
-        return [oid for oid, _ in forms], [binary for _, binary in forms], columns
+        encodings, columns = zip(*(self._in_one_encoding(*each) for each in enumerate(self.columns)), strict=True)
+        return [oid for oid, _ in encodings], [binary for _, binary in encodings], columns
 
-    def _in_one_form(self, index: int, cells: Array) -> tuple[Form, Array]:
-        forms = [binding.form(index) for binding in self.bindings]
-        used = set(forms)
+    def _in_one_encoding(self, index: int, cells: Array) -> tuple[Encoding, Array]:
+        encodings = [binding.encoding(index) for binding in self.bindings]
+        used = set(encodings)
         if len(used) > 1:
-            used = {forms[kind] for kind in np.unique(self.kinds[present(cells)])}
+            used = {encodings[kind] for kind in np.unique(self.kinds[present(cells)])}
         if len(used) <= 1:
-            return used.pop() if used else forms[0], cells
-        widths = np.array([_BINARY_INTEGERS.get(form, -1) for form in forms])[self.kinds] * present(cells)
+            return used.pop() if used else encodings[0], cells
+        widths = np.array([_BINARY_INTEGERS.get(each, -1) for each in encodings])[self.kinds] * present(cells)
         if (widths != lengths(cells)).any():
             raise SqlError(State.DATATYPE_MISMATCH, "the rows of the batch differ in type")
         return _INT8, _widened(cells, widths)
