@@ -56,3 +56,17 @@ class Column:
     name: str
     type: str
     collation: str | None = None
+
+
+def numbered(names: Sequence[str]) -> list[str]:
+    """Column names as DuckDB makes them unique: `a, a` becomes `a, a_1`."""
+    counts: dict[str, int] = {}
+    result = []
+    for name in names:
+        unique, key = name, fold(name)
+        if key in counts:
+            while fold(unique := f"{name}_{counts[key]}") in counts:
+                counts[key] += 1
+        counts[fold(unique)] = 1
+        result.append(unique)
+    return result

@@ -51,6 +51,7 @@ REFUSED = {
     "SELECT (SELECT sum(pet.kg)) FROM pet": "aggregate of an outer query",
     "SELECT [tag] FROM tag": "collated text inside",
     "SELECT DISTINCT chip::VARIANT FROM pet": "VARIANT",
+    "SELECT pet AS own, to_json(struct_pack(own)) FROM pet": "no name of its own",
     "SELECT 1": "reads no table",
 }
 

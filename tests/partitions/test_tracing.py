@@ -9,16 +9,16 @@ import pytest
 from millpond_engine.analysis import analyze
 from millpond_engine.incremental import Delta
 from millpond_engine.names import WEIGHT
-from millpond_engine.partitions.syntax import without_ctes
 from millpond_engine.partitions.tracing import Tracing, Untraceable
 from millpond_engine.syntax import parser
+from millpond_engine.syntax.ctes import without_ctes
 from tests.partitions import queries
 
 
 def check(connection, random, query, distrust):
     """Whether the change could be traced. `distrust` is the chance that another table then changes unseen."""
     analysis = analyze(connection, query)
-    tracing = Tracing(without_ctes(parser.parse(connection, analysis.expanded)), analysis.tables, 0, 3)
+    tracing = Tracing(without_ctes(connection, parser.parse(connection, analysis.expanded)), analysis.tables, 0, 3)
     before = Counter(connection.execute(query).fetchall())
     deltas, tables = {}, random.sample(list(analysis.tables), random.randint(1, len(analysis.tables)))
     distrusted = [table for table in analysis.tables if table not in tables and random.random() < distrust]

@@ -93,6 +93,16 @@ CASES = {
         "SELECT max(id) FROM (SELECT id, rank() OVER (ORDER BY price) FROM sales ORDER BY id DESC LIMIT 9)": None,
         "SELECT id FROM sales": "only its own query",
     },
+    "SELECT shop, count(*) AS n FROM sales GROUP BY ALL": {
+        "SELECT count(*) AS b FROM (SELECT shop AS a, shop AS b FROM sales) GROUP BY a HAVING b > 3": None,
+        "SELECT -shop AS shop, count(*) FROM sales GROUP BY sales.shop ORDER BY shop + 0": None,
+        "SELECT 1 AS one, shop.abs(), count(*) FROM sales GROUP BY shop ORDER BY one, 2": None,
+    },
+    "SELECT shop, id, region FROM sales FULL JOIN shops USING (shop)": {
+        "SELECT COLUMNS('^(id|shop)$') FROM sales FULL JOIN shops USING (shop)": None,
+        "SELECT coalesce(s.shop, p.shop) FROM sales s FULL JOIN shops p ON s.shop = p.shop": None,
+        "SELECT sales.shop FROM sales FULL JOIN shops USING (shop)": "not a column",
+    },
     "SELECT [id] + [shop] FROM sales": {"SELECT [shop] + [id] FROM sales": "not a column"},
     "SELECT id, unnest([1, 2]) FROM sales": {"SELECT id FROM sales": "only its own query"},
     "SELECT id, generate_subscripts([1, 2], 1) FROM sales": {"SELECT id FROM sales": "only its own query"},

@@ -5,12 +5,12 @@ from duckdb import DuckDBPyConnection, _seam
 
 from millpond_dialect.errors import SqlError, State
 from millpond_engine.analysis.csv_casts import ambiguous_cast
-from millpond_engine.analysis.expansion import Expander, Scope
+from millpond_engine.analysis.expansion import expand
 from millpond_engine.analysis.findings import Findings, refusal
 from millpond_engine.analysis.model import Analysis, FileScan
 from millpond_engine.analysis.pivots import with_fixed_columns
 from millpond_engine.analysis.plans import Plan
-from millpond_engine.analysis.resolution import columns_of, search_path, table_columns
+from millpond_engine.analysis.resolution import columns_of, describe, table_columns
 from millpond_engine.analysis.scans import with_hidden_columns
 from millpond_engine.analysis.stars import see_through_stars
 from millpond_engine.analysis.usage import SOURCE, mark_usage
@@ -27,10 +27,11 @@ def analyze(connection: DuckDBPyConnection, query: str, *, skip_temporary: bool 
     that meaning: the query as typed would still read them.
     """
     query = quote_slice_boundaries(query)
-    expander = Expander(connection, skip_temporary)
-    found = expander.found
-    root = parser.parse(connection, query) or _stand_in(connection, query, found)
-    expander.visit(root, Scope(search_path(connection)))
+    typed = parser.parse(connection, query)
+    root = typed or _stand_in(connection, query)
+    found = expand(connection, root, skip_temporary=skip_temporary)
+    if typed is None:
+        found.obstacles.insert(0, "PIVOT without an IN list takes its columns from the data")
     if found.has_parameters:
         raise refusal("parameters")
     mark_usage(root)
@@ -51,20 +52,19 @@ def analyze(connection: DuckDBPyConnection, query: str, *, skip_temporary: bool 
         files=files,
         opaque=tuple(dict.fromkeys(found.opaque)),
         volatile=tuple(dict.fromkeys(found.volatile)),
-        ordered=any(modifier["type"] == "ORDER_MODIFIER" for modifier in root["modifiers"]),
+        ordered=bool(tree.modifier(root, "ORDER")),
         expanded=expanded,
         unexpandable=next(iter(found.obstacles), ""),
         incremental_form=incremental_form,
     )
 
 
-def _stand_in(connection: DuckDBPyConnection, query: str, found: Findings) -> Node:
+def _stand_in(connection: DuckDBPyConnection, query: str) -> Node:
     """The tree of a query with the same sources, for one that has no tree of its own."""
     statements = connection.extract_statements(query)
     root = parser.parse(connection, with_fixed_columns(query)) if len(statements) == 1 else None
     if root is None:
         raise SqlError(State.FEATURE_NOT_SUPPORTED, "A materialized view must be defined by one query")
-    found.obstacles.append("PIVOT without an IN list takes its columns from the data")
     return root
 
 
@@ -101,7 +101,7 @@ def _is_equivalent(
     if plan.root is not None:
         return bool(Plan(connection, expanded).root == plan.root)
     try:
-        types = [column.type for column in columns_of(_seam.bind(connection, expanded))]
+        types = [column.type for column in describe(connection, expanded)]
     except duckdb.ProgrammingError:
         return False
     return not doubtful and types == [column.type for column in columns]

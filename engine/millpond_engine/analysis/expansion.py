@@ -20,12 +20,20 @@ from millpond_engine.analysis.findings import Findings, refusal
 from millpond_engine.analysis.lookup import Lookup
 from millpond_engine.analysis.model import Routine
 from millpond_engine.analysis.qualifiers import RESOLVED, qualify_references, shorten_references
-from millpond_engine.analysis.resolution import SYSTEM, SearchPath, relation_kind, split_names, table_columns
+from millpond_engine.analysis.resolution import (
+    SYSTEM,
+    SearchPath,
+    relation_kind,
+    search_path,
+    split_names,
+    table_columns,
+)
 from millpond_engine.analysis.usage import SOURCE, Usage
 from millpond_engine.analysis.views import read_view
 from millpond_engine.names import Name
 from millpond_engine.syntax import make, parser, tree
-from millpond_engine.syntax.functions import CLOCK_WORDS, PURE_TABLE_FUNCTIONS
+from millpond_engine.syntax.functions import CLOCK_WORDS, PURE_TABLE_FUNCTIONS, builtin
+from millpond_engine.syntax.meaning.stars import stars_in
 from millpond_engine.syntax.tree import Node
 
 _MAX_DEPTH = 48
@@ -34,8 +42,8 @@ _REFUSED_FUNCTIONS = {"getvariable": "a variable", "pipeline_fires": "pipeline_f
 
 
 @dataclass(frozen=True)
-class Scope:
-    """`depth` counts the views and macros that enclose this place; `items` is the nearest FROM clause."""
+class _Place:
+    """Somewhere in a query. `depth` counts the views and macros around it, and `items` is the nearest FROM clause."""
 
     path: SearchPath
     ctes: frozenset[str] = frozenset()
@@ -43,124 +51,129 @@ class Scope:
     depth: int = 0
 
 
-class Expander:
-    """Changes a tree in place."""
+def expand(connection: DuckDBPyConnection, root: Node, *, skip_temporary: bool) -> Findings:
+    """Changes the tree in place."""
+    expander = _Expander(connection, skip_temporary)
+    expander.visit(root, _Place(search_path(connection)))
+    return expander.found
 
+
+class _Expander:
     def __init__(self, connection: DuckDBPyConnection, skip_temporary: bool) -> None:
         self.connection = connection
         self.found = Findings()
         self.lookup = Lookup(connection, self.found, skip_temporary)
         self.edits = 0
 
-    def visit(self, node: Node, scope: Scope) -> None:
+    def visit(self, node: Node, place: _Place) -> None:
         if node.get("sample"):
             self.found.volatile.append("SAMPLE")
         if tree.is_query(node):
-            self._query(node, scope)
+            self._query(node, place)
         elif handler := _HANDLERS.get(tree.kind_of(node)):
-            handler(self, node, scope)
+            handler(self, node, place)
         else:
-            self._children(node, scope)
+            self._children(node, place)
 
-    def _children(self, node: Node, scope: Scope) -> None:
+    def _children(self, node: Node, place: _Place) -> None:
         for child in list(tree.children(node)):
-            self.visit(child, scope)
+            self.visit(child, place)
 
-    def _query(self, query: Node, scope: Scope) -> None:
+    def _query(self, query: Node, place: _Place) -> None:
         if query["type"] not in _READING_QUERIES:
             raise refusal("a statement that writes")
-        for cte in query["cte_map"]["map"]:
-            self._children(cte["value"], scope)
-            scope = replace(scope, ctes=scope.ctes | {fold(cte["key"])})
+        for cte in tree.ctes_of(query):
+            self._children(cte["value"], place)
+            place = replace(place, ctes=place.ctes | {fold(cte["key"])})
         rest = {key: value for key, value in query.items() if key not in ("cte_map", "from_table", "select_list")}
         if query["type"] == "RECURSIVE_CTE_NODE":
-            self.visit(rest.pop("left"), scope)
-            scope = replace(scope, ctes=scope.ctes | {fold(query["cte_name"])})
+            self.visit(rest.pop("left"), place)
+            place = replace(place, ctes=place.ctes | {fold(query["cte_name"])})
         elif query["type"] == "SELECT_NODE":
-            scope = replace(scope, items=tuple(tree.from_items(query["from_table"])))
-            self.visit(query["from_table"], scope)
+            place = replace(place, items=tuple(tree.from_items(query["from_table"])))
+            self.visit(query["from_table"], place)
             for output in query["select_list"]:
-                self._output(output, scope)
+                self._output(output, place)
             shorten_references(query)
-        self._children(rest, scope)
+        self._children(rest, place)
 
-    def _output(self, expression: Node, scope: Scope) -> None:
+    def _output(self, expression: Node, place: _Place) -> None:
         """A column without an alias is named after its text, so one whose text changes needs an alias."""
         if expression["alias"] or expression["class"] in ("COLUMN_REF", "STAR"):
-            return self.visit(expression, scope)
+            return self.visit(expression, place)
         typed, edits = tree.copy(expression), self.edits
-        self.visit(expression, scope)
-        if self.edits != edits and not _expands(typed):
+        self.visit(expression, place)
+        if self.edits != edits and not stars_in(typed):
             with suppress(parser.TooDeep):  # and then so is the whole query
                 expression["alias"] = parser.render_expression(self.connection, typed)
         return None
 
-    def _column(self, node: Node, scope: Scope) -> None:
+    def _column(self, node: Node, place: _Place) -> None:
         name = fold(node["column_names"][-1])
         is_special = name == "rowid" or (name in CLOCK_WORDS and len(node["column_names"]) == 1)
-        if is_special and not any(SOURCE in item and item[SOURCE].has(name) for item in scope.items):
+        if is_special and not any(SOURCE in item and item[SOURCE].has(name) for item in place.items):
             self.found.volatile.append(name)
 
-    def _parameter(self, node: Node, scope: Scope) -> None:
+    def _parameter(self, node: Node, place: _Place) -> None:
         self.found.has_parameters = True
 
-    def _type(self, node: Node, scope: Scope) -> None:
-        if name := self.lookup.user_type(tree.path_of(node), scope.path):
+    def _type(self, node: Node, place: _Place) -> None:
+        if name := self.lookup.user_type(tree.path_of(node), place.path):
             self._qualify(node, name)
-        self._children(node, scope)
+        self._children(node, place)
 
-    def _show(self, node: Node, scope: Scope) -> None:
+    def _show(self, node: Node, place: _Place) -> None:
         self.found.opaque.append("SUMMARIZE" if node["show_type"] == "SUMMARY" else "DESCRIBE or SHOW")
-        self._children(node, scope)
+        self._children(node, place)
 
-    def _function(self, node: Node, scope: Scope) -> None:
+    def _function(self, node: Node, place: _Place) -> None:
         function = _function_name(node)
-        if macro := self.lookup.macro(node, scope.path, is_table=False):
-            body = self._instantiate(node, *macro, scope, is_table=False)
+        if macro := self.lookup.macro(node, place.path, is_table=False):
+            body = self._instantiate(node, *macro, place, is_table=False)
             if body is not None and node["class"] == "FUNCTION":
                 return tree.become(node, body | {"alias": node["alias"]})
             self.found.not_inlined(macro[0])
-        elif self.lookup.is_volatile(function) or (function == "age" and len(node["arguments"]) == 1):
+        elif builtin(self.connection, function).volatile or (function == "age" and len(node["arguments"]) == 1):
             self.found.volatile.append(f"{function}()")
-        return self._children(node, scope)
+        return self._children(node, place)
 
     def _instantiate(
-        self, call: Node, name: Name, overloads: list[macros.Overload], scope: Scope, is_table: bool
+        self, call: Node, name: Name, overloads: list[macros.Overload], place: _Place, is_table: bool
     ) -> Node | None:
         """The expanded body of the overload that is called. If that is unclear, the sources of all of them count."""
         self.found.routines[name] = Routine("macro", ", ".join(map(str, overloads)))
         bodies = []
         for overload in [each for each in overloads if each.accepts(call)] or overloads:
             has_scopes = "SELECT " in overload.body or "lambda " in overload.body
-            arguments = qualify_references(call, scope.items) if has_scopes and not is_table else call
+            arguments = qualify_references(call, place.items) if has_scopes and not is_table else call
             self.found.doubtful |= has_scopes and not is_table and tree.contains(call, "COLUMN_REF")
-            bodies.append(self._nested(overload.instantiate(self.connection, arguments, is_table), scope, str(name)))
+            bodies.append(self._nested(overload.instantiate(self.connection, arguments, is_table), place, str(name)))
         return bodies[0] if len(bodies) == 1 else None
 
-    def _nested(self, body: Node | None, scope: Scope, origin: str) -> Node | None:
+    def _nested(self, body: Node | None, place: _Place, origin: str) -> Node | None:
         self.edits += 1
-        if body is None or scope.depth > _MAX_DEPTH:
+        if body is None or place.depth > _MAX_DEPTH:
             self.found.unreadable(origin)
             return None
-        self.visit(body, replace(scope, depth=scope.depth + 1))
+        self.visit(body, replace(place, depth=place.depth + 1))
         return body
 
     def _qualify(self, node: Node, name: Name) -> None:
         self.edits += 1
         tree.set_path(node, (name.database, name.schema, name.name))
 
-    def _table(self, node: Node, scope: Scope) -> None:
+    def _table(self, node: Node, place: _Place) -> None:
         path = tree.path_of(node)
-        if fold(path[-1]) in scope.ctes and [fold(part) for part in path[:-1]] in ([], ["recurring"]):
+        if fold(path[-1]) in place.ctes and [fold(part) for part in path[:-1]] in ([], ["recurring"]):
             return None
-        name = self.lookup.relation(path, scope.path)
+        name = self.lookup.relation(path, place.path)
         if name is None:
-            return self._file(node, ".".join(path), scope)
+            return self._file(node, ".".join(path), place)
         self._qualify(node, name)
         if not node["alias"]:
             node[RESOLVED] = name
         if relation_kind(self.connection, name) == "view":
-            self._view(node, name, scope)
+            self._view(node, name, place)
         elif node.get("at_clause") or not self.lookup.is_native(name):
             self.found.opaque.append(str(name))
         else:
@@ -168,38 +181,37 @@ class Expander:
             self.found.tables.setdefault(name, []).append(node[SOURCE])
         return None
 
-    def _view(self, node: Node, name: Name, scope: Scope) -> None:
+    def _view(self, node: Node, name: Name, place: _Place) -> None:
         view = None if name.key[0] == SYSTEM or not self.lookup.is_native(name) else read_view(self.connection, name)
         if view is None:
             return self.found.opaque.append(str(name))
         self.found.routines[view.name] = Routine("view", view.definition)
-        inner = Scope(scope.path.inside(name), depth=scope.depth)
+        inner = _Place(place.path.inside(name), depth=place.depth)
         if query := self._nested(parser.parse(self.connection, view.query), inner, str(name)):
-            node["column_name_alias"] += view.column_names[len(node["column_name_alias"]) :]
-            tree.become_subquery(node, query, tree.alias_of(node))
+            tree.become_subquery(node, query, tree.alias_of(node), view.column_names)
         return None
 
-    def _file(self, node: Node, path: str, scope: Scope) -> None:
+    def _file(self, node: Node, path: str, place: _Place) -> None:
         reader = scans.reader_call(self.connection, path)
         if reader is None:
             return self.found.unreadable(path)
         self.edits += 1
         tree.become(node, reader | {key: node[key] for key in ("alias", "column_name_alias", "sample") if node[key]})
-        return self._table_function(node, scope)
+        return self._table_function(node, place)
 
-    def _table_function(self, node: Node, scope: Scope) -> None:
+    def _table_function(self, node: Node, place: _Place) -> None:
         call = node["function"]
         function = _function_name(call)
-        if macro := self.lookup.macro(call, scope.path, is_table=True):
-            query = self._instantiate(call, *macro, scope, is_table=True)
+        if macro := self.lookup.macro(call, place.path, is_table=True):
+            query = self._instantiate(call, *macro, place, is_table=True)
             if query is not None and node["with_ordinality"] == "WITHOUT_ORDINALITY":
                 return tree.become_subquery(node, query, node["alias"])
             return self.found.not_inlined(macro[0])
         volatile = len(self.found.volatile)
-        self._children(call, scope)
+        self._children(call, place)
         is_constant = volatile == len(self.found.volatile)
         if function in ("query", "query_table"):
-            if query := self._nested(self._query_of(function, call), scope, f"{function}()"):
+            if query := self._nested(self._query_of(function, call), place, f"{function}()"):
                 tree.become_subquery(node, query, node["alias"])
         elif scans.FILE_READERS.fullmatch(function) and is_constant:
             self._scan(node)
@@ -215,7 +227,7 @@ class Expander:
             self.found.opaque.append(f"{_function_name(node['function'])}() of remote or computed paths")
 
     def _query_of(self, function: str, call: Node) -> Node | None:
-        first, *others = [argument["expression"] for argument in call["arguments"]] or [make.call("error")]
+        first, *others = tree.arguments_of(call) or [make.call("error")]
         texts = scans.constant_texts(self.connection, first)
         if not texts or function == "query":
             return parser.parse(self.connection, texts[0]) if texts else None
@@ -225,26 +237,19 @@ class Expander:
 
 
 _HANDLERS = {
-    "BASE_TABLE": Expander._table,
-    "TABLE_FUNCTION": Expander._table_function,
-    "SHOW_REF": Expander._show,
-    "COLUMN_REF": Expander._column,
-    "FUNCTION": Expander._function,
-    "WINDOW": Expander._function,
-    "PARAMETER": Expander._parameter,
-    "TYPE": Expander._type,
+    "BASE_TABLE": _Expander._table,
+    "TABLE_FUNCTION": _Expander._table_function,
+    "SHOW_REF": _Expander._show,
+    "COLUMN_REF": _Expander._column,
+    "FUNCTION": _Expander._function,
+    "WINDOW": _Expander._function,
+    "PARAMETER": _Expander._parameter,
+    "TYPE": _Expander._type,
 }
 
 
 def _function_name(call: Node) -> str:
-    function = fold(tree.path_of(call)[-1])
+    function = tree.function_of(call)
     if function in _REFUSED_FUNCTIONS:
         raise refusal(_REFUSED_FUNCTIONS[function])
     return function
-
-
-def _expands(expression: Node) -> bool:
-    """Whether it may stand for several columns."""
-    if expression.get("class") == "SUBQUERY":
-        return False
-    return expression.get("class") == "STAR" or any(map(_expands, tree.children(expression)))

@@ -12,7 +12,6 @@ from millpond_engine.analysis.resolution import MAIN, SYSTEM, SearchPath, is_tem
 from millpond_engine.names import Name
 from millpond_engine.slices import SLICE_MACROS
 from millpond_engine.syntax import make, tree
-from millpond_engine.syntax.functions import builtin
 from millpond_engine.syntax.tree import Node
 
 
@@ -36,9 +35,6 @@ class Lookup:
 
     def is_native(self, name: Name) -> bool:
         return name.key[0] in self._native_databases
-
-    def is_volatile(self, function: str) -> bool:
-        return function not in SLICE_MACROS and builtin(self.connection, function).volatile
 
     def relation(self, parts: Sequence[str], path: SearchPath) -> Name | None:
         return self._first(parts, path, "table or view", lambda name: relation_kind(self.connection, name) != "none")

@@ -8,7 +8,7 @@ from duckdb import DuckDBPyConnection, _seam
 
 from millpond_dialect.errors import SqlError, State
 from millpond_dialect.quoting import fold
-from millpond_engine.names import Column, Name
+from millpond_engine.names import Column, Name, numbered
 
 TEMP, SYSTEM, MAIN = "temp", "system", "main"
 _SYSTEM_SCHEMAS = ("pg_catalog", "information_schema")
@@ -117,25 +117,15 @@ def is_temporary(name: Name) -> bool:
     return name.key[0] == TEMP
 
 
-def numbered(names: Sequence[str]) -> list[str]:
-    """Column names as DuckDB makes them unique: `a, a` becomes `a, a_1`."""
-    counts: dict[str, int] = {}
-    result = []
-    for name in names:
-        unique, key = name, fold(name)
-        if key in counts:
-            while fold(unique := f"{name}_{counts[key]}") in counts:
-                counts[key] += 1
-        counts[fold(unique)] = 1
-        result.append(unique)
-    return result
-
-
 def columns_of(signature: _seam.Signature) -> tuple[Column, ...]:
     """A query's columns as CREATE TABLE AS makes them."""
     described = zip(numbered(signature.names), signature.types, strict=True)
     return tuple(Column(name, str(type_), _seam.collation(type_) or None) for name, type_ in described)
 
 
+def describe(connection: DuckDBPyConnection, query: str) -> tuple[Column, ...]:
+    return columns_of(_seam.bind(connection, query))
+
+
 def table_columns(connection: DuckDBPyConnection, name: Name) -> tuple[Column, ...]:
-    return columns_of(_seam.bind(connection, f"FROM {name.sql}"))
+    return describe(connection, f"FROM {name.sql}")

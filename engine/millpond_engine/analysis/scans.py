@@ -5,11 +5,11 @@ import re
 from pathlib import PurePosixPath
 
 import duckdb
-from duckdb import DuckDBPyConnection, _seam
+from duckdb import DuckDBPyConnection
 
 from millpond_dialect.quoting import fold, quote_name, quote_text
 from millpond_engine.analysis.model import FileScan
-from millpond_engine.analysis.resolution import MAIN, TEMP, columns_of
+from millpond_engine.analysis.resolution import MAIN, TEMP, describe
 from millpond_engine.names import RESERVED_PREFIX, Column, Name
 from millpond_engine.syntax import parser, tree
 from millpond_engine.syntax.tree import Node
@@ -45,14 +45,14 @@ def describe_scan(connection: DuckDBPyConnection, call: Node) -> FileScan | None
         return None
     first, *others = call["arguments"]
     try:
-        columns = columns_of(_seam.bind(connection, f"FROM {parser.render_expression(connection, call)}"))
+        columns = describe(connection, f"FROM {parser.render_expression(connection, call)}")
     except duckdb.BinderException:
         return None
     paths = constant_texts(connection, first["expression"])
     if not paths or any("://" in path for path in paths):
         return None
     options = tuple(_option(connection, argument) for argument in others)
-    return _scan(fold(tree.path_of(call)[-1]), tuple(paths), options, columns)
+    return _scan(tree.function_of(call), tuple(paths), options, columns)
 
 
 def with_hidden_columns(connection: DuckDBPyConnection, scan: FileScan, wanted: set[str]) -> FileScan:
@@ -61,7 +61,7 @@ def with_hidden_columns(connection: DuckDBPyConnection, scan: FileScan, wanted: 
         if name in wanted and all(fold(column.name) != name for column in columns):
             query = f"SELECT {name} FROM {call_sql(scan.function, scan.patterns, scan.options)}"
             try:
-                columns += columns_of(_seam.bind(connection, query))
+                columns += describe(connection, query)
             except duckdb.BinderException:
                 continue  # this reader has no such column, so the query means another table's
     return _scan(scan.function, scan.patterns, scan.options, columns)
@@ -73,8 +73,8 @@ def constant_texts(connection: DuckDBPyConnection, argument: Node) -> list[str] 
         return [text]
     if argument["class"] == "COLUMN_REF":
         return [".".join(argument["column_names"])]
-    if argument["class"] == "FUNCTION" and tree.path_of(argument)[-1] == "list_value":
-        members = [constant_texts(connection, member["expression"]) for member in argument["arguments"]]
+    if tree.function_of(argument) == "list_value":
+        members = [constant_texts(connection, member) for member in tree.arguments_of(argument)]
         return [text for texts in members if texts for text in texts] if all(members) else None
     if tree.contains(argument, "COLUMN_REF", "SUBQUERY", "PARAMETER"):
         return None

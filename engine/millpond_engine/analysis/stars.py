@@ -14,7 +14,7 @@ from millpond_engine.syntax.tree import Node
 
 _ITEMS = ("BASE_TABLE", "SUBQUERY", "TABLE_FUNCTION", "PIVOT", "JOIN")
 _WHOLESALE = ("STAR", "POSITIONAL_REFERENCE")
-_FANCY = ("columns", "expr", "replace_list", "rename_list")
+_FANCY = {"columns", "expr", "replace_list", "rename_list"}
 # DuckDB numbers the second column of one name.
 _NUMBERED = re.compile(r"(_\d+)+$")
 
@@ -35,8 +35,7 @@ def see_through_stars(root: Node) -> None:
 
 
 def _names_in(node: Node) -> list[str]:
-    called = tree.path_of(node)[:-1] if node.get("class") == "FUNCTION" else ()
-    return [*node.get("column_names", ()), *node.get("using_columns", ()), *called]
+    return [*tree.reference_of(node), *node.get("using_columns", ())]
 
 
 def _taken_whole(nodes: list[Node], items: list[Node]) -> Iterator[Node]:
@@ -61,16 +60,17 @@ def _stars(query: Node) -> list[Node]:
 
 
 def _only_hands_on(query: Node, stars: list[Node]) -> bool:
-    outputs = {id(each) for each in query["select_list"] if each["class"] == "STAR" and not any(map(each.get, _FANCY))}
-    is_grouped = query["group_expressions"] or query["aggregate_handling"] != "STANDARD_HANDLING"
-    return all(id(star) in outputs for star in stars) and not (is_grouped or query["modifiers"])
+    outputs = {
+        id(each) for each in query["select_list"] if each["class"] == "STAR" and not tree.star_options(each) & _FANCY
+    }
+    return all(id(star) in outputs for star in stars) and not (tree.is_grouped(query) or query["modifiers"])
 
 
 def _tables_behind(items: Iterable[Node], nodes: list[Node]) -> set[int]:
     """The ids of these items, and of those whose columns reach them through a `*`."""
     ctes = defaultdict(list)
     for node in nodes:
-        for cte in node["cte_map"]["map"] if tree.is_query(node) else ():
+        for cte in tree.ctes_of(node):
             ctes[fold(cte["key"])].append(cte["value"]["query_node"])
     found: set[int] = set()
     waiting = list(items)

@@ -13,7 +13,6 @@ SOURCE = "source_usage"
 
 Reference = tuple[str, ...]
 _STAR = "\0"  # stands for `*` as the last part of a reference
-_STAR_BASICS = ("class", "type", "query_location", "query_location_length")
 
 
 @dataclass
@@ -42,7 +41,7 @@ def mark_usage(query: Node, in_exists: bool = False) -> set[Reference]:
     own = _references_beneath(clauses)
     nested = _references(query["cte_map"]).union(*map(_references, tree.from_items(source)))
     everything, outer = own | nested, _unclaimed(own, source) | nested
-    for join in _joins(source):
+    for join in tree.joins_of(source):
         conditions = _references_beneath({key: value for key, value in join.items() if key not in ("left", "right")})
         everything |= conditions | {(fold(name),) for name in join["using_columns"]}
         outer |= _unclaimed(conditions, join["left"], join["right"])
@@ -56,7 +55,7 @@ def mark_usage(query: Node, in_exists: bool = False) -> set[Reference]:
 
 def _unclaimed(references: set[Reference], *sources: Node) -> set[Reference]:
     """Those that are not certain to be columns of these FROM clauses."""
-    if any(join["join_type"] in ("SEMI", "ANTI") for source in sources for join in _joins(source)):
+    if any(join["join_type"] in ("SEMI", "ANTI") for source in sources for join in tree.joins_of(source)):
         return references
     items = [item for source in sources for item in tree.from_items(source) if SOURCE in item]
     return {reference for reference in references if not any(_is_column(item, reference) for item in items)}
@@ -66,17 +65,10 @@ def outer_references(subquery: Node) -> set[Reference]:
     return mark_usage(subquery["subquery"]["node"], in_exists=subquery["subquery_type"] == "EXISTS")
 
 
-def _joins(reference: Node) -> list[Node]:
-    if reference["type"] != "JOIN":
-        return []
-    return [reference, *_joins(reference["left"]), *_joins(reference["right"])]
-
-
 def _ignores_select_list(query: Node) -> bool:
     [first, *rest] = query["select_list"]
-    plain_star = first["class"] == "STAR" and all(not value or key in _STAR_BASICS for key, value in first.items())
-    standard = query["aggregate_handling"] == "STANDARD_HANDLING"
-    return plain_star and standard and not (rest or query["modifiers"] or query["group_expressions"])
+    is_plain = first["class"] == "STAR" and not (first["alias"] or tree.star_options(first))
+    return is_plain and not (rest or query["modifiers"] or tree.is_grouped(query))
 
 
 def _mark(item: Node, references: set[Reference]) -> None:
@@ -108,8 +100,8 @@ def _references(node: Node) -> set[Reference]:
         found.add((fold(node["relation_name"]), _STAR))
     elif kind in ("STAR", "POSITIONAL_REFERENCE"):
         found.add((_STAR,))
-    elif kind == "FUNCTION" and len(path := tree.path_of(node)) > 1:
-        found.add(tuple(map(fold, path[:-1])))  # `name.lower()`
+    elif path := tree.reference_of(node):
+        found.add(tuple(map(fold, path)))
     elif node.get("type") == "PIVOT":
         for item in tree.walk(node["source"]):
             if SOURCE in item:

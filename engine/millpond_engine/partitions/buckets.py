@@ -42,7 +42,7 @@ def split_bucket(connection: DuckDBPyConnection, expression: Node) -> tuple[Buck
     if expression["class"] == "CAST" and fold(tree.path_of(expression["type_expr"])[-1]) == "date":
         return DAY, expression["child"]
     function = fold(".".join(tree.path_of(expression))) if expression["class"] == "FUNCTION" else ""
-    arguments = [each["expression"] for each in expression.get("arguments", ())]
+    arguments = tree.arguments_of(expression) if function else []
     if function in ("date_trunc", "datetrunc") and len(arguments) == 2:
         bucket = _truncation(connection, tree.text_of(arguments[0]))
         return (bucket, arguments[1]) if bucket else None

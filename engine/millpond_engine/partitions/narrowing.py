@@ -11,9 +11,9 @@ from duckdb import DuckDBPyConnection
 
 from millpond_dialect.quoting import fold
 from millpond_engine.names import RESERVED_PREFIX, Column
-from millpond_engine.partitions import syntax
 from millpond_engine.partitions.buckets import Bucket, split_bucket
-from millpond_engine.syntax import make, parser
+from millpond_engine.syntax import make, parser, tree
+from millpond_engine.syntax.spelling import given_name, is_same
 from millpond_engine.syntax.tree import Node
 
 _MARKER = f"{RESERVED_PREFIX}_bounds"
@@ -69,8 +69,7 @@ class Descent:
         del self.buckets[depth:]
         self._time = time
         conditions = [make.column(_MARKER), *filter(None, [query["where_clause"]])]
-        both = {"class": "CONJUNCTION", "type": "CONJUNCTION_AND", "alias": "", "children": conditions}
-        return query | {"where_clause": both if query["where_clause"] else conditions[0]}
+        return query | {"where_clause": make.conjunction(conditions)}
 
     def _marked_source(self, source: Node, column: Node) -> Node | None:
         """Only into a subquery that is all of FROM. Otherwise DuckDB takes the filter on from here."""
@@ -85,28 +84,26 @@ class Descent:
 def _output(query: Node, name: str, renames: list[str], *, is_unique: bool = False) -> Node | None:
     """The expression behind a column, where that is beyond doubt."""
     outputs = query.get("select_list", [])
-    stars = syntax.of_class(outputs, "STAR")
-    if stars and (
-        renames or any(star.get(key) for star in stars for key in ("columns", "replace_list", "rename_list"))
-    ):
+    stars = tree.of_class(outputs, "STAR")
+    if any(renames or tree.star_options(star) & {"columns", "replace_list", "rename_list"} for star in stars):
         return None
-    names = [*renames, *map(syntax.given_name, outputs[len(renames) :])]
+    names = [*renames, *map(given_name, outputs[len(renames) :])]
     first = next((index for index, each in enumerate(names) if fold(each) == name), None)
     if first is None:
         return make.column(name) if len(outputs) == 1 and stars and query["from_table"]["type"] != "JOIN" else None
-    return outputs[first] if is_unique or not syntax.of_class(outputs[:first], "STAR") else None
+    return outputs[first] if is_unique or not tree.of_class(outputs[:first], "STAR") else None
 
 
 def _may_be_alias(query: Node, output: Node, column: Node) -> bool:
-    others = [each for each in query["select_list"] if each is not output and not syntax.is_same(each, column)]
-    return any(fold(each["alias"]) == syntax.bare_name(column) for each in others)
+    others = [each for each in query["select_list"] if each is not output and not is_same(each, column, query)]
+    return any(fold(each["alias"]) == fold(tree.name_of(column)) for each in others if each["alias"])
 
 
 def _can_filter(query: Node, output: Node) -> bool:
     """Whether the rows with one value of `output` are made from just the input rows that have that value."""
-    windows = syntax.of_class([query["select_list"], query["qualify"], query["modifiers"]], "WINDOW")
+    windows = tree.of_class([query["select_list"], query["qualify"], query["modifiers"]], "WINDOW")
     return (
-        not (syntax.is_limited(query) or syntax.modifier(query, "DISTINCT").get("distinct_on_targets"))
+        not (tree.modifier(query, "LIMIT") or tree.modifier(query, "DISTINCT").get("distinct_on_targets"))
         and len(query["group_sets"]) <= 1
-        and all(any(syntax.is_same(key, output) for key in window["partitions"]) for window in windows)
+        and all(any(is_same(key, output, query) for key in window["partitions"]) for window in windows)
     )

@@ -8,13 +8,12 @@ from duckdb import DuckDBPyConnection
 from millpond_dialect.errors import SqlError, State
 from millpond_dialect.quoting import fold, quote_name
 from millpond_engine.names import Column
-from millpond_engine.partitions import syntax
 from millpond_engine.partitions.buckets import Bucket, split_bucket
 from millpond_engine.slices import quote_slice_boundaries
-from millpond_engine.syntax import parser
+from millpond_engine.syntax import parser, tree
+from millpond_engine.syntax.meaning.select import direction, is_all, position_of
+from millpond_engine.syntax.spelling import given_name, is_same
 from millpond_engine.syntax.tree import Node
-
-_DIRECTIONS = {"ASCENDING": " ASC", "DESCENDING": " DESC"}
 
 
 @dataclass(frozen=True)
@@ -46,39 +45,41 @@ class Outputs:
     def order(self) -> str | None:
         """The query's ORDER BY list over the view's columns; None if it sorts by something that is not stored."""
         terms = []
-        for order in syntax.modifier(self.query, "ORDER").get("orders", ()) if self.query else ():
+        for order in tree.modifier(self.query, "ORDER").get("orders", ()) if self.query else ():
             positions = self._sorted_by(order["expression"])
             if not positions or any(self.given[each].type != self.stored[each].type for each in positions):
                 return None
-            nulls = "" if order["null_order"] == "ORDER_DEFAULT" else f" {order['null_order'].replace('_', ' ')}"
-            terms += [quote_name(self.stored[p].name) + _DIRECTIONS.get(order["type"], "") + nulls for p in positions]
+            terms += [quote_name(self.stored[each].name) + direction(order) for each in positions]
         return ", ".join(terms) or None
 
     def _find(self, expression: Node) -> int | None:
         name = fold(expression.get("column_names", [""])[-1])
-        is_bare = syntax.bare_name(expression) is not None
         named = [_position(columns, name) for columns in (self.stored, self.given)]
-        candidates = [*named, self._selected(expression)] if is_bare else [self._selected(expression), *named]
+        selected = self._selected(expression)
+        candidates = [*named, selected] if tree.name_of(expression) else [selected, *named]
         return next((each for each in candidates if each is not None), None)
 
     def _sorted_by(self, expression: Node) -> list[int]:
-        if expression["class"] == "STAR":
-            is_all = not any(expression[key] for key in ("expr", "relation_name", "exclude_list", "replace_list"))
-            return list(range(len(self.given))) if is_all else []
-        name = syntax.bare_name(expression) or ""
-        is_repeated = _position(self.given, f"{name}_1") is not None
-        candidates = (syntax.ordinal(expression), _position(self.given, name), self._selected(expression))
-        return [] if is_repeated else [each for each in candidates if each is not None][:1]
+        if is_all(expression):
+            return list(range(len(self.given)))
+        if number := position_of(expression):
+            return [number - 1]
+        name = fold(tree.name_of(expression))
+        if _position(self.given, f"{name}_1") is not None:
+            return []
+        candidates = (_position(self.given, name), self._selected(expression, exactly=True))
+        return [each for each in candidates if each is not None][:1]
 
-    def _selected(self, expression: Node, *, through_casts: bool = False) -> int | None:
+    def _selected(self, expression: Node, *, through_casts: bool = False, exactly: bool = False) -> int | None:
         query = self.query
         while query and query["type"] == "SET_OPERATION_NODE":
             query = query["children"][0]
         outputs = query.get("select_list", []) if query else []
-        is_positional = len(outputs) == len(self.given) and not syntax.of_class(outputs, "STAR")
+        is_positional = len(outputs) == len(self.given) and not tree.of_class(outputs, "STAR")
         for index, output in enumerate(outputs):
-            if syntax.is_same(output["child"] if through_casts and output["class"] == "CAST" else output, expression):
-                return index if is_positional else self._only_named(fold(syntax.given_name(output)))
+            value = output["child"] if through_casts and output["class"] == "CAST" else output
+            if is_same(value, expression, query if exactly else None):
+                return index if is_positional else self._only_named(fold(given_name(output)))
         return None
 
     def _only_named(self, name: str) -> int | None:

@@ -3,22 +3,22 @@
 import re
 from dataclasses import dataclass, replace
 
-from duckdb import DuckDBPyConnection, _seam
+from duckdb import DuckDBPyConnection
 
 from millpond_dialect.errors import SqlError, State
 from millpond_dialect.nodes import Definition, Policy
 from millpond_dialect.quoting import quote_name
 from millpond_engine.analysis import Analysis
-from millpond_engine.analysis.resolution import columns_of
+from millpond_engine.analysis.resolution import describe
 from millpond_engine.catalog.model import Binding
 from millpond_engine.names import Column
-from millpond_engine.partitions import syntax
 from millpond_engine.partitions.buckets import DAY, Bucket
 from millpond_engine.partitions.narrowing import Descent, Narrowing
 from millpond_engine.partitions.outputs import Outputs
 from millpond_engine.partitions.tracing import Tracing
 from millpond_engine.slices import quote_slice_boundaries
 from millpond_engine.syntax import parser
+from millpond_engine.syntax.ctes import without_ctes
 from millpond_engine.syntax.tree import Node
 
 _TIME = re.compile(r"DATE|TIMESTAMP[\w ]*")
@@ -71,7 +71,7 @@ def partitioned(
     expression = bucket.of(quote_name(column.name)) if bucket else quote_name(column.name)
     value = _value_of(connection, column, expression) if bucket else column
     parsed = analysis.incremental_form and parser.parse(connection, analysis.incremental_form)
-    query: Node | None = syntax.without_ctes(parsed) if parsed else None
+    query: Node | None = without_ctes(connection, parsed) if parsed else None
     descent, narrowing = Descent(connection), None
     if query and column.type == given.type and _TIME.fullmatch(column.type):
         narrowing = descent.narrow(query, given.name, analysis.columns)
@@ -107,7 +107,7 @@ def _value_of(connection: DuckDBPyConnection, column: Column, expression: str) -
     sample = f"TRY_CAST('2000-01-01' AS {column.type})"
     query = f"SELECT {expression} AS value FROM (SELECT {sample} AS {quote_name(column.name)})"
     connection.execute(f"SELECT value::VARCHAR FROM ({query})").fetchall()
-    return columns_of(_seam.bind(connection, query))[0]
+    return describe(connection, query)[0]
 
 
 def _tracing(

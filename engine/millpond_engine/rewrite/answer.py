@@ -16,11 +16,12 @@ from duckdb import DuckDBPyConnection
 
 from millpond_engine.names import Column
 from millpond_engine.rewrite import rollup
-from millpond_engine.rewrite.block import AGGREGATE, Block, Mismatch, conjunction, reads_columns
+from millpond_engine.rewrite.block import Block, Mismatch, reads_columns
 from millpond_engine.rewrite.rows import Pairing, pair_rows, pair_sources
 from millpond_engine.rewrite.shapes import is_exact
 from millpond_engine.rewrite.stored import Stored, reference
 from millpond_engine.syntax import make, tree
+from millpond_engine.syntax.meaning import is_aggregate
 from millpond_engine.syntax.tree import Node
 
 
@@ -75,7 +76,7 @@ def _fixed_keys(stored: Stored, filters: list[Node]) -> set[str]:
     fixed = set()
     for condition in (each for each in filters if each["type"] == "COMPARE_EQUAL"):
         for key, value in ((condition["left"], condition["right"]), (condition["right"], condition["left"])):
-            column, kind = stored.key(key), value.get("literal", {}).get("kind")
+            column, kind = stored.key(key), tree.literal_kind(value)
             is_number = column is not None and column.type.endswith(("INT", "INTEGER"))
             if column and is_exact(column) and (kind == "STRING" or (kind == "INTEGER" and is_number)):
                 fixed.add(stored.shape(key))
@@ -88,7 +89,7 @@ def _row_for_row(stored: Stored, pairing: Pairing, filters: list[Node]) -> Node:
     def value(node: Node) -> Node | None:
         if column := stored.column(node):
             return reference(column)
-        if AGGREGATE in node or node["type"] == "GROUPING_FUNCTION":
+        if is_aggregate(node):
             raise Mismatch(f"the view does not hold {stored.describe(node)}")
         return None
 
@@ -116,20 +117,25 @@ def _regrouped(stored: Stored, filters: list[Node], aggregate: Callable[[Node], 
 
     def rebuild(expression: Node) -> Node:
         return stored.rebuild(
-            expression, lambda node: aggregate(node) if AGGREGATE in node else keys.get(stored.shape(node))
+            expression, lambda node: aggregate(node) if _is_call(node) else keys.get(stored.shape(node))
         )
 
     return _select(query, filters, rebuild) | {
         "group_expressions": [keys[stored.shape(key)] for key in typed],
         "group_sets": query.group_sets,
-        "having": conjunction([rebuild(each) for each in query.having]),
+        "having": make.conjunction([rebuild(each) for each in query.having]),
     }
+
+
+def _is_call(node: Node) -> bool:
+    """GROUPING() is left to be computed again."""
+    return is_aggregate(node) and node["class"] == "FUNCTION"
 
 
 def _select(query: Block, filters: list[Node], rebuild: Callable[[Node], Node]) -> Node:
     outputs = [rebuild(output) | {"alias": name} for output, name in zip(query.outputs, query.names, strict=True)]
     return make.select(outputs) | {
-        "where_clause": conjunction(filters),
+        "where_clause": make.conjunction(filters),
         "qualify": query.qualify and rebuild(query.qualify),
         "modifiers": tree.transform(query.modifiers, rebuild),
     }

@@ -6,9 +6,6 @@ from millpond_engine.names import Column
 from millpond_engine.syntax import make, tree
 from millpond_engine.syntax.tree import Node
 
-AGGREGATE = "is_aggregate"
-"""The key that marks a call of an aggregate function."""
-
 
 class Mismatch(Exception):
     """Why a view cannot answer a query, in words for EXPLAIN."""
@@ -84,21 +81,3 @@ def source_column(slot: int, column: Column) -> Node:
 
 def reads_columns(expression: Node) -> bool:
     return any("slot" in node for node in tree.walk(expression))
-
-
-def has_aggregate(expression: Node) -> bool:
-    return any(AGGREGATE in node for node in tree.walk(expression))
-
-
-def conjuncts(condition: Node | None) -> list[Node]:
-    if condition is None:
-        return []
-    if condition["type"] == "CONJUNCTION_AND":
-        return [part for child in condition["children"] for part in conjuncts(child)]
-    return [condition]
-
-
-def conjunction(conditions: list[Node]) -> Node | None:
-    if len(conditions) < 2:
-        return next(iter(conditions), None)
-    return {"class": "CONJUNCTION", "type": "CONJUNCTION_AND", "children": conditions}

@@ -1,7 +1,6 @@
 """Rewriting a whole query for one view. It reads the catalog and runs nothing."""
 
 import json
-from collections import Counter
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -9,12 +8,10 @@ import duckdb
 from duckdb import DuckDBPyConnection, _seam
 
 from millpond_dialect.errors import SqlError
-from millpond_dialect.quoting import fold
 from millpond_engine.analysis import Analysis, table_columns
-from millpond_engine.analysis.expansion import Expander, Scope
+from millpond_engine.analysis.expansion import expand
 from millpond_engine.analysis.findings import Findings
 from millpond_engine.analysis.plans import Plan
-from millpond_engine.analysis.resolution import search_path
 from millpond_engine.analysis.usage import SOURCE
 from millpond_engine.names import Column, Name
 from millpond_engine.results import Values
@@ -25,6 +22,7 @@ from millpond_engine.rewrite.reading import read_block
 from millpond_engine.rewrite.shapes import shape
 from millpond_engine.rewrite.stored import VIEW_ALIAS, reference
 from millpond_engine.syntax import make, parser, tree
+from millpond_engine.syntax.ctes import without_single_use_ctes
 from millpond_engine.syntax.tree import Node
 
 _ONE_VALUE_PER_QUERY = frozenset(
@@ -67,7 +65,7 @@ def describe_view(connection: DuckDBPyConnection, table: Name, analysis: Analysi
         raise Mismatch("the view's columns are declared with other types than its query's")
     if parser.scalar(connection, "system.main.current_setting('default_collation')"):
         raise Mismatch("the server has a default collation")
-    root = _with_ctes_inlined(_expand(connection, analysis.expanded, skip_temporary=True)[0])
+    root = without_single_use_ctes(_expand(connection, analysis.expanded, skip_temporary=True)[0])
     plan = Plan(connection, analysis.expanded).root
     depends_on_zone = plan is None or "TIME ZONE" in json.dumps(plan)
     try:
@@ -78,7 +76,7 @@ def describe_view(connection: DuckDBPyConnection, table: Name, analysis: Analysi
 
 
 def _view_block(connection: DuckDBPyConnection, root: Node) -> Block:
-    if root["cte_map"]["map"]:
+    if tree.ctes_of(root):
         raise Mismatch("it has a recursive or shared CTE")
     block = distinct_as_grouping(read_block(connection, root))
     cuts = [each for each in block.modifiers if each["type"] != "ORDER_MODIFIER"]
@@ -120,7 +118,7 @@ class Query:
 
     def rewrite(self, view: Candidate) -> Rewrite:
         """Every SELECT within the query that the view can answer is replaced."""
-        root, mismatches = _with_ctes_inlined(self._expanded), list[Mismatch]()
+        root, mismatches = without_single_use_ctes(self._expanded), list[Mismatch]()
         if not self._replace_within(root, view, mismatches, self.signature.names):
             raise next((each for each in mismatches if not isinstance(each, OtherTables)), OtherTables())
         if not self._is_faithful:
@@ -181,26 +179,7 @@ def _expand(connection: DuckDBPyConnection, text: str, *, skip_temporary: bool =
     root = parser.parse(connection, text)
     if root is None:
         raise Mismatch("the query has a PIVOT without an IN list")
-    expander = Expander(connection, skip_temporary)
     try:
-        expander.visit(root, Scope(search_path(connection)))
+        return root, expand(connection, root, skip_temporary=skip_temporary)
     except SqlError:
         raise Mismatch("the query uses a temporary object or a variable, or writes") from None
-    return root, expander.found
-
-
-def _with_ctes_inlined(query: Node) -> Node:
-    """A copy in which each outermost CTE that is read once is a subquery, so that it can be merged."""
-    root = tree.copy(query)
-    nodes = list(tree.walk(root))
-    defined = Counter(fold(cte["key"]) for node in nodes if tree.is_query(node) for cte in node["cte_map"]["map"])
-    tables = [node for node in nodes if node.get("type") == "BASE_TABLE" and len(tree.path_of(node)) == 1]
-    for cte in list(root["cte_map"]["map"]):
-        name, body = fold(cte["key"]), cte["value"]["query_node"]
-        readers = [node for node in tables if "qualified_name" in node and fold(tree.path_of(node)[0]) == name]
-        if len(readers) == 1 and max(defined.values()) == 1 and body["type"] != "RECURSIVE_CTE_NODE":
-            [reader] = readers
-            reader["column_name_alias"] += cte["value"]["aliases"][len(reader["column_name_alias"]) :]
-            tree.become_subquery(reader, body, tree.alias_of(reader))
-            root["cte_map"]["map"].remove(cte)
-    return root

@@ -1,27 +1,27 @@
 """From DuckDB's tree of a SELECT to a `Block`."""
 
-from dataclasses import replace
-
 import duckdb
-from duckdb import DuckDBPyConnection, _seam
+from duckdb import DuckDBPyConnection
 
-from millpond_dialect.quoting import fold
-from millpond_engine.analysis.resolution import columns_of
+from millpond_engine.analysis.resolution import describe
 from millpond_engine.analysis.usage import SOURCE
-from millpond_engine.rewrite.block import Block, InnerJoin, Mismatch, OtherJoin, Source, conjuncts, source_column
-from millpond_engine.rewrite.clauses import read_clauses
-from millpond_engine.rewrite.scope import Field, Scope
-from millpond_engine.rewrite.shapes import shape
+from millpond_engine.rewrite.block import Block, InnerJoin, Mismatch, OtherJoin, Source, reads_columns, source_column
+from millpond_engine.rewrite.expressions import BlockResolver
+from millpond_engine.rewrite.shapes import FIELD, shape
 from millpond_engine.syntax import make, parser, tree
+from millpond_engine.syntax.meaning import Field, Join, Scope, Select, Unresolved
+from millpond_engine.syntax.meaning.joins import FILTERING
 from millpond_engine.syntax.tree import Node
 
-_KEEP_LEFT_ROWS = ("LEFT", "SEMI", "ANTI")
-Joined = tuple[InnerJoin, list[Field]]
+_KEEP_LEFT_ROWS = ("LEFT", *FILTERING)
 
 
 def read_block(connection: DuckDBPyConnection, query: Node) -> Block:
     """`query` is expanded: it has no plain view or macro."""
-    return _Reader(connection).block(query)
+    try:
+        return _Reader(connection).block(query)
+    except Unresolved as unresolved:
+        raise Mismatch(f"it has {unresolved.reason}") from None
 
 
 class _Reader:
@@ -34,87 +34,102 @@ class _Reader:
     def block(self, query: Node) -> Block:
         if query["type"] != "SELECT_NODE":
             raise Mismatch("it is a set operation")
-        rows, fields = self._item(query["from_table"], padded=False)
-        return read_clauses(query, Scope(self.connection, fields), self.sources, rows)
+        rows, scope = self._item(query["from_table"], padded=False)
+        resolve = BlockResolver(self.connection, scope)
+        select = Select(query, resolve)
+        later = (node for value in select.after_grouping for node in tree.walk(value))
+        if any(each["value"] for node in later for each in node.get("outer", ())):
+            raise Mismatch("it has a correlated subquery outside WHERE")
+        if select.groups_by_nothing or not all(map(reads_columns, select.groups)):
+            raise Mismatch("it groups by a constant")
+        return Block(
+            self.sources,
+            InnerJoin(rows.parts, rows.conditions + _conjuncts(select.where)),
+            select.values,
+            [item.name for item in select.items],
+            select.groups if select.aggregates else None,
+            select.sets if select.groups or query["group_sets"] else [],
+            _conjuncts(select.having),
+            make.conjunction(select.qualify),
+            [_modifier(each, select, resolve) for each in query["modifiers"]],
+        )
 
-    def _item(self, item: Node, padded: bool) -> Joined:
+    def _item(self, item: Node, padded: bool) -> tuple[InnerJoin, Scope]:
         if item["type"] == "JOIN":
             return self._join(item, padded)
-        rows, names, values = self._merged(item, padded) or self._source(item)
-        names[: len(item["column_name_alias"])] = item["column_name_alias"]
-        table = fold(tree.alias_of(item))
-        return rows, [Field(table, name, value) for name, value in zip(names, values, strict=False)]
+        rows, fields = self._merged(item, padded) or self._source(item)
+        return rows, Scope.of_item(item, fields)
 
-    def _merged(self, item: Node, padded: bool) -> tuple[InnerJoin, list[str], list[Node]] | None:
-        if item["type"] != "SUBQUERY" or item["subquery"]["node"]["cte_map"]["map"]:
+    def _merged(self, item: Node, padded: bool) -> tuple[InnerJoin, list[Field]] | None:
+        if item["type"] != "SUBQUERY" or tree.ctes_of(item["subquery"]["node"]):
             return None
         count = len(self.sources)
         try:
             inner = self.block(item["subquery"]["node"])
             if _can_merge(inner, padded):
-                return inner.rows, inner.names, inner.outputs
-        except Mismatch:
+                outputs = enumerate(zip(inner.names, inner.outputs, strict=True))
+                return inner.rows, [Field(name, value | {FIELD: n}) for n, (name, value) in outputs]
+        except (Mismatch, Unresolved):
             pass  # it may still be the very subquery that the view has
         del self.sources[count:]
         return None
 
-    def _source(self, item: Node) -> tuple[InnerJoin, list[str], list[Node]]:
+    def _source(self, item: Node) -> tuple[InnerJoin, list[Field]]:
         bare = item | {"alias": "", "column_name_alias": []}
         if item["type"] == "BASE_TABLE" and SOURCE in item:
             columns = item[SOURCE].columns
         elif item["type"] == "SUBQUERY":
             try:
-                columns = columns_of(
-                    _seam.bind(self.connection, parser.render(self.connection, item["subquery"]["node"]))
-                )
+                columns = describe(self.connection, parser.render(self.connection, item["subquery"]["node"]))
             except duckdb.ProgrammingError:
                 raise Mismatch("a subquery in FROM refers to something outside it") from None
         else:
             raise Mismatch("it reads something other than tables")
         slot = len(self.sources)
         self.sources.append(Source(shape(bare), bare, columns))
-        return InnerJoin([slot]), [each.name for each in columns], [source_column(slot, each) for each in columns]
+        return InnerJoin([slot]), [Field(each.name, source_column(slot, each), each.type) for each in columns]
 
-    def _join(self, join: Node, padded: bool) -> Joined:
-        kind, method = join["join_type"], join["ref_type"]
+    def _join(self, node: Node, padded: bool) -> tuple[InnerJoin, Scope]:
+        kind, method = node["join_type"], node["ref_type"]
         if method not in ("REGULAR", "CROSS", "NATURAL", "ASOF"):
             raise Mismatch(f"it has a {method} join")
-        left, left_fields = self._item(join["left"], padded or kind not in ("INNER", *_KEEP_LEFT_ROWS))
-        right, right_fields = self._item(join["right"], padded or kind not in ("INNER", "RIGHT"))
-        conditions, right_fields = self._conditions(join, left_fields, right_fields)
-        fields = left_fields if kind in ("SEMI", "ANTI") else left_fields + right_fields
-        if method == "ASOF":
-            return InnerJoin([OtherJoin(f"ASOF {kind}", left, right, conditions)]), fields
-        if kind == "INNER":
-            return InnerJoin(left.parts + right.parts, left.conditions + right.conditions + conditions), fields
-        if kind == "RIGHT":
-            kind, left, right = "LEFT", right, left
-        if kind in _KEEP_LEFT_ROWS:
-            other = OtherJoin(kind, InnerJoin(left.parts), InnerJoin(right.parts), right.conditions + conditions)
-            return InnerJoin([other], left.conditions), fields
-        return InnerJoin([OtherJoin(kind, left, right, conditions)]), fields
+        left, left_scope = self._item(node["left"], padded or kind not in ("INNER", *_KEEP_LEFT_ROWS))
+        right, right_scope = self._item(node["right"], padded or kind not in ("INNER", "RIGHT"))
+        join = Join(node, left_scope, right_scope)
+        conditions = _conjuncts(join.conditions(BlockResolver(self.connection, join.inside)))
+        return _joined(f"ASOF {kind}" if method == "ASOF" else kind, left, right, conditions), join.scope()
 
-    def _conditions(self, join: Node, left: list[Field], right: list[Field]) -> tuple[list[Node], list[Field]]:
-        """Also gives the right side's fields as they are seen after the join."""
-        if join["condition"]:
-            return conjuncts(Scope(self.connection, left + right).resolve(join["condition"])), right
-        shared = [fold(name) for name in join["using_columns"]]
-        if join["ref_type"] == "NATURAL":
-            shared = sorted({fold(each.name) for each in left} & {fold(each.name) for each in right})
-        if shared and (join["join_type"] not in ("INNER", *_KEEP_LEFT_ROWS) or join["ref_type"] == "ASOF"):
-            raise Mismatch("it has USING on a right, full or ASOF join")
-        sides = {"left": Scope(self.connection, left), "right": Scope(self.connection, right)}
-        equal = {"class": "COMPARISON", "type": "COMPARE_EQUAL", "alias": ""}
-        conditions = [
-            equal | {side: scope.resolve(make.column(name)) for side, scope in sides.items()} for name in shared
-        ]
-        return conditions, [replace(each, needs_table=True) if fold(each.name) in shared else each for each in right]
+
+def _joined(kind: str, left: InnerJoin, right: InnerJoin, conditions: list[Node]) -> InnerJoin:
+    """Conditions go as far out as they can, so that it does not matter where they were written."""
+    if kind == "INNER":
+        return InnerJoin(left.parts + right.parts, left.conditions + right.conditions + conditions)
+    if kind == "RIGHT":
+        return _joined("LEFT", right, left, conditions)
+    if kind in _KEEP_LEFT_ROWS:
+        other = OtherJoin(kind, InnerJoin(left.parts), InnerJoin(right.parts), right.conditions + conditions)
+        return InnerJoin([other], left.conditions)
+    return InnerJoin([OtherJoin(kind, left, right, conditions)])
+
+
+def _conjuncts(conditions: list[Node]) -> list[Node]:
+    """A name may have stood for a conjunction."""
+    return [each for condition in conditions for each in tree.conjuncts(condition)]
+
+
+def _modifier(modifier: Node, select: Select, resolve: BlockResolver) -> Node:
+    def key(value: Node) -> Node:
+        return make.constant(select.values.index(value) + 1) if value in select.values else value
+
+    if modifier["type"] == "ORDER_MODIFIER":
+        return modifier | {"orders": [entry | {"expression": key(entry["expression"])} for entry in select.order]}
+    if modifier["type"] == "DISTINCT_MODIFIER":
+        return modifier | {"distinct_on_targets": list(map(key, select.distinct_on))}
+    return tree.inside(modifier, resolve)
 
 
 def _can_merge(inner: Block, padded: bool) -> bool:
     """A literal would not keep its type once merged, and a padded expression would not be NULL."""
     if inner.keys is not None or inner.modifiers or inner.has_windows:
-        return False
-    if len({fold(name) for name in inner.names}) < len(inner.names):
         return False
     return all("slot" in each or not (padded or each["class"] in ("CONSTANT", "PARAMETER")) for each in inner.outputs)

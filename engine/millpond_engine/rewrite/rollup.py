@@ -22,7 +22,7 @@ _EXACT_NUMBER = re.compile(r"(U?(TINY|SMALL|BIG)|HUGE)INT|U?INTEGER|BOOLEAN|DECI
 
 def over_source_rows(stored: Stored, call: Node) -> Node:
     """For a view with one row for each source row, though not in the sources' order."""
-    name = _name(call)
+    name = tree.function_of(call)
     if name in ("sum", *AVERAGES):
         _require_exact_sum(stored, call)
     elif name not in _ORDER_FREE and not call["order_bys"]["orders"]:
@@ -32,7 +32,7 @@ def over_source_rows(stored: Stored, call: Node) -> Node:
 
 def over_groups(stored: Stored, call: Node, *, one_group: bool) -> Node:
     """For a view that aggregates. With `one_group`, at most one of its rows passes the query's filter."""
-    name, column = _name(call), stored.column(call)
+    name, column = tree.function_of(call), stored.column(call)
     if one_group and column and (name in _COUNTS or name in _NULL_WITHOUT_ROWS):
         value = make.call("any_value", reference(column))
         return _from_template(stored, "coalesce(n, 0)", n=value) if name in _COUNTS else value
@@ -47,7 +47,7 @@ def over_groups(stored: Stored, call: Node, *, one_group: bool) -> Node:
 
 
 def _merged(stored: Stored, call: Node) -> Node:
-    name, column, condition = _name(call), stored.column(call), None
+    name, column, condition = tree.function_of(call), stored.column(call), None
     if column is None and call["filter"]:
         column, condition = stored.column(call | {"filter": None}), call["filter"]
     if column is None:
@@ -72,7 +72,7 @@ def _average(stored: Stored, call: Node) -> Node:
 
 
 def _require_exact_sum(stored: Stored, call: Node) -> str:
-    argument_type = stored.type_of(call["arguments"][0]["expression"]).type
+    argument_type = stored.type_of(tree.arguments_of(call)[0]).type
     if not _EXACT_NUMBER.fullmatch(argument_type):
         raise Mismatch(f"{stored.describe(call)} adds up {argument_type} values, which would round differently")
     return argument_type
@@ -80,7 +80,3 @@ def _require_exact_sum(stored: Stored, call: Node) -> str:
 
 def _from_template(stored: Stored, template: str, **arguments: Node) -> Node:
     return make.substituted(parser.parse_expression(stored.connection, template) or {}, arguments)
-
-
-def _name(call: Node) -> str:
-    return tree.path_of(call)[-1]

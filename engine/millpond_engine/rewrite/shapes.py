@@ -12,8 +12,11 @@ from millpond_engine.names import Column
 from millpond_engine.syntax import tree
 from millpond_engine.syntax.tree import Node
 
+FIELD = "position_in_subquery"
+"""The key that keeps apart two columns of a merged subquery that have one value, as DuckDB's rules for names do."""
+
 _IGNORED = frozenset(
-    {"query_location", "query_location_length", "named_param_map", "is_implicit", "is_operator", SOURCE, RESOLVED}
+    {"named_param_map", "is_implicit", "is_operator", SOURCE, RESOLVED, FIELD}
     | {"catalog", "schema", "function_name", "type_name", "catalog_name", "schema_name", "table_name"}
 )
 _NAMES = ("path", "column_names")
@@ -69,5 +72,5 @@ def _operation(node: Node) -> tuple[str, list[Node], bool] | None:
     if kind == "CONJUNCTION":
         return node["type"], node["children"], True
     if kind == "FUNCTION" and tree.path_of(node) == ["*"]:  # not +, which also joins lists
-        return "*", [argument["expression"] for argument in node["arguments"]], True
+        return "*", tree.arguments_of(node), True
     return None

@@ -2,15 +2,16 @@
 
 from collections.abc import Callable
 
-from duckdb import DuckDBPyConnection, _seam
+from duckdb import DuckDBPyConnection
 
-from millpond_engine.analysis.resolution import columns_of
+from millpond_engine.analysis.resolution import describe
 from millpond_engine.names import RESERVED_PREFIX, Column
 from millpond_engine.rewrite.averages import AVERAGES
-from millpond_engine.rewrite.block import AGGREGATE, Block, Mismatch, has_aggregate, reads_columns, slot_alias
+from millpond_engine.rewrite.block import Block, Mismatch, reads_columns, slot_alias
 from millpond_engine.rewrite.rows import Pairing
 from millpond_engine.rewrite.shapes import is_exact
 from millpond_engine.syntax import make, parser, tree
+from millpond_engine.syntax.meaning import has_aggregate, is_aggregate
 from millpond_engine.syntax.tree import Node
 
 VIEW_ALIAS = f"{RESERVED_PREFIX}_view"
@@ -75,9 +76,7 @@ class Stored:
             source = {"type": "JOIN", "left": source, "right": item, "join_type": "INNER", "ref_type": "CROSS"}
         if tree.contains(expression, "SUBQUERY"):
             raise Mismatch("an aggregate has a subquery in it")
-        return columns_of(
-            _seam.bind(self.connection, parser.render(self.connection, make.select([expression], source)))
-        )[0]
+        return describe(self.connection, parser.render(self.connection, make.select([expression], source)))[0]
 
     def describe(self, expression: Node) -> str:
         def unqualified(node: Node) -> Node | None:
@@ -90,11 +89,11 @@ class Stored:
     def _may_round_differently(self, expression: Node) -> bool:
         if self.query.divides_sums is not None and self.query.divides_sums == self.view.divides_sums:
             return False
-        averages = [node for node in tree.walk(expression) if AGGREGATE in node and tree.path_of(node)[-1] in AVERAGES]
-        return any(self.type_of(call["arguments"][0]["expression"]).type.startswith("DECIMAL") for call in averages)
+        averages = [node for node in tree.walk(expression) if is_aggregate(node) and tree.function_of(node) in AVERAGES]
+        return any(self.type_of(tree.arguments_of(call)[0]).type.startswith("DECIMAL") for call in averages)
 
     def _row_value(self, node: Node) -> Node | None:
-        if AGGREGATE in node:
+        if is_aggregate(node):
             return None
         if column := self.key(node):
             if self.keys is not None and not is_exact(column):

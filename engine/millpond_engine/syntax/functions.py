@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 from duckdb import DuckDBPyConnection
 
+from millpond_engine.slices import SLICE_MACROS
+
 CLOCK_WORDS = frozenset(
     {"current_date", "current_time", "current_timestamp", "localtime", "localtimestamp"}
     | {"current_catalog", "current_schema"}
@@ -41,7 +43,7 @@ class Builtin:
     unnests: bool = False
 
 
-_known = dict.fromkeys(("unnest", "unlist"), Builtin(unnests=True))
+_known = dict.fromkeys(("unnest", "unlist"), Builtin(unnests=True)) | dict.fromkeys(SLICE_MACROS, Builtin())
 
 
 def builtin(connection: DuckDBPyConnection, function: str) -> Builtin:

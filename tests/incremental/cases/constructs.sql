@@ -27,6 +27,19 @@ SELECT list_transform(toys, lambda x: list_transform([1, pet], lambda x, i: x + 
 SELECT notes -> 'a' AS a, notes ->> '$.b' AS b FROM pet
 SELECT pet, NULL AS nothing, [] AS empty, 'x' AS word, 1.50 AS price, kind::ENUM('cat', 'dog', 'eel') AS e FROM pet
 FROM visit SELECT twice: fee * 2
+SELECT list_transform([{'year': 0}], lambda chip: chip.year) AS l FROM pet
+SELECT list_transform([{'pet': 0}], lambda p: p.pet) AS l FROM pet p
+SELECT to_json(struct_pack(PET, Kind)) AS j FROM pet
+SELECT to_json(v) AS j FROM (SELECT PET, Kind FROM pet) v
+SELECT pet AS a, kg AS a FROM pet ORDER BY a, 1 LIMIT 2
+SELECT -pet AS pet FROM pet ORDER BY COLUMNS('pet') LIMIT 2
+SELECT -pet AS pet, -kg FROM pet ORDER BY pet.* LIMIT 2
+SELECT count(*) AS fee FROM visit GROUP BY pet HAVING list_sum(list_transform([1], lambda x: x + fee)) > 2
+SELECT pet + 1 AS pet, count(*) FROM visit GROUP BY pet QUALIFY rank() OVER (PARTITION BY pet ORDER BY count(*)) = 1 AND pet = 1
+SELECT pet AS z, * RENAME (fee AS z) FROM visit ORDER BY z, 1, day LIMIT 2
+SELECT pet AS z, COLUMNS('fee') AS z FROM visit WHERE z > 5
+SELECT pet % 2 AS pet FROM visit GROUP BY pet % 2 HAVING list_sum(list_transform([1], lambda x: x + pet % 2)) = 2
+SELECT count(*) AS x FROM visit GROUP BY pet HAVING list_sum(list_transform([5], lambda x: x)) = 5
 WITH pet AS (SELECT pet + 1 AS pet FROM pet), twice(n) AS (FROM pet UNION ALL FROM pet) SELECT n FROM twice
 SELECT name, fee FROM (pet JOIN visit USING (pet)) AS both_
 SELECT name, tag FROM pet, visit LEFT JOIN tag ON tag.pet = visit.pet WHERE pet.pet = visit.pet

@@ -1,10 +1,10 @@
 """A SELECT under construction: evaluates resolved expressions over the operator built so far."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from millpond_engine.incremental import algebra
-from millpond_engine.incremental.binding import subqueries, syntax
+from millpond_engine.incremental.binding import subqueries
 from millpond_engine.incremental.binding.context import Context
 from millpond_engine.incremental.operators.base import Operator
 from millpond_engine.incremental.sql import Expression
@@ -45,7 +45,7 @@ class Builder:
         self.operator, correlated = algebra.split(algebra.where(self.operator, map(self.context.expression, plain)))
         for each in tests + others:
             if each["class"] == "SUBQUERY" and _is_test(each):
-                test = syntax.inside(each, self._attached)
+                test = tree.inside(each, self._attached)
                 self.operator = subqueries.keep_matching(self.context, self.operator, test)
             else:
                 condition = self.expression(each)
@@ -61,7 +61,7 @@ class Builder:
             return None
         column = lookup(self._subqueries, node)
         if column is None or column not in self.operator.columns:
-            resolved = syntax.inside(node, self._attached)
+            resolved = tree.inside(node, self._attached)
             self.operator, column = subqueries.attach(self.context, self.operator, resolved)
             self._subqueries.insert(0, (node, column))
         return make.column(column.name)
@@ -84,16 +84,3 @@ def substitute(node: Node, known: Known) -> Node:
 
     result: Node = tree.transform(node, stored)
     return result
-
-
-def outermost(nodes: Iterable[Node], test: Callable[[Node], bool]) -> list[Node]:
-    """The distinct expressions that pass the test and are inside no other that does."""
-    found: list[Node] = []
-
-    def visit(part: Node) -> Node | None:
-        if test(part) and part not in found:
-            found.append(part)
-        return part if test(part) else None
-
-    tree.transform(list(nodes), visit)
-    return found

@@ -4,12 +4,11 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from millpond_engine.incremental.binding import syntax
 from millpond_engine.incremental.binding.context import Context
 from millpond_engine.incremental.operators.accumulators import Call
 from millpond_engine.incremental.sql import Expression
 from millpond_engine.names import Column
-from millpond_engine.syntax import make
+from millpond_engine.syntax import make, tree
 from millpond_engine.syntax.tree import Node
 
 _SYNONYMS = {"mean": "avg", "countif": "count_if", "count_star": "count"}
@@ -19,7 +18,7 @@ _SUM_TYPE = re.compile(r"HUGEINT|DOUBLE|DECIMAL\(38,\d+\)")
 
 
 def function_of(node: Node) -> str:
-    name = syntax.function_of(node)
+    name = tree.function_of(node)
     return _SYNONYMS.get(name, name)
 
 
@@ -40,11 +39,11 @@ def _described(context: Context, node: Node, whole: Expression, column: Column) 
     call = Call(function_of(node), whole, column)
     if not is_simple(node) or node["distinct"] or (call.function in _SUMMED and not _SUM_TYPE.fullmatch(column.type)):
         return call
-    argument = context.expression(syntax.arguments_of(node)[0]) if node["arguments"] else Expression("1", frozenset())
+    argument = context.expression(tree.arguments_of(node)[0]) if node["arguments"] else Expression("1", frozenset())
     call = replace(call, argument=argument, condition=node["filter"] and context.expression(node["filter"]))
     if call.function != "avg":
         return call
-    [total] = context.results([context.expression(make.call("sum", *syntax.arguments_of(node)))], aggregates=True)
+    [total] = context.results([context.expression(make.call("sum", *tree.arguments_of(node)))], aggregates=True)
     return replace(call, sum_type=total.type) if _SUM_TYPE.fullmatch(total.type) else Call("avg", whole, column)
 
 

@@ -7,28 +7,25 @@ from itertools import count
 from duckdb import DuckDBPyConnection, _seam
 
 from millpond_engine.analysis.resolution import columns_of as table_of
-from millpond_engine.incremental.binding import hazards, syntax
-from millpond_engine.incremental.binding.scope import Field, Scope
+from millpond_engine.incremental.binding import hazards
 from millpond_engine.incremental.exact import is_loose, twin_key
 from millpond_engine.incremental.interface import Unsupported
 from millpond_engine.incremental.operators.base import Operator
 from millpond_engine.incremental.sql import Columns, Expression, cast, columns_of, expression, select
 from millpond_engine.names import Column
 from millpond_engine.syntax import parser, tree
+from millpond_engine.syntax.meaning import Scope
 from millpond_engine.syntax.tree import Node
 
 
 @dataclass(frozen=True)
 class Relation:
-    """A query's operator, the fields that it returns, and its ORDER BY list."""
+    """A query's operator, the columns that it returns and its names for them, and its ORDER BY list."""
 
     operator: Operator
-    fields: Sequence[Field]
+    names: Sequence[str]
+    outputs: Columns
     order: Expression | None = None
-
-    @property
-    def outputs(self) -> Columns:
-        return tuple(each.column for each in self.fields)
 
 
 Definitions = Mapping[str, Callable[[], Relation]]
@@ -69,7 +66,7 @@ class Context:
     def expression(self, node: Node) -> Expression:
         """A resolved tree as SQL."""
         used = self.used(node)
-        if (name := syntax.name_of(node)) is not None:
+        if name := tree.name_of(node):
             return Expression(name, used, harmless=True)
         text = parser.render_expression(self.connection, node)
         return Expression(f"({text})", used, hazards.equated(node, self.columns), hazards.harmless(node, self.columns))

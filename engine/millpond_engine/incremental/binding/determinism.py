@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 
-from millpond_engine.incremental.binding import syntax
 from millpond_engine.incremental.interface import Unsupported
+from millpond_engine.syntax import tree
 from millpond_engine.syntax.tree import Node
 
 _NEEDS_ORDER = frozenset(
@@ -17,11 +17,11 @@ _SAMPLES = frozenset({"approx_quantile", "reservoir_quantile", "approx_top_k"})
 
 
 def check_aggregate(call: Node) -> None:
-    _check(syntax.function_of(call), ordered=bool(call["order_bys"]["orders"]))
+    _check(tree.function_of(call), ordered=bool(call["order_bys"]["orders"]))
 
 
 def check_window(call: Node) -> None:
-    _check(syntax.function_of(call), ordered=bool(call["orders"] or call["arg_orders"]))
+    _check(tree.function_of(call), ordered=bool(call["orders"] or call["arg_orders"]))
     if not call["orders"] and any(call[edge].endswith("_ROWS") for edge in ("start", "end")):
         raise Unsupported("a ROWS frame without ORDER BY")
 
@@ -35,18 +35,18 @@ def _check(function: str, *, ordered: bool) -> None:
 
 def with_sorted_list(call: Node) -> Node:
     """`list_sort(list(x))` and `len(list(x))` have one result, which is the same if the aggregate sorts."""
-    if syntax.function_of(call) not in _IGNORES_ORDER or not call["arguments"]:
+    if tree.function_of(call) not in _IGNORES_ORDER or not call["arguments"]:
         return call
     return _with_first(call, _sorted)
 
 
 def _sorted(node: Node) -> Node:
-    function = syntax.function_of(node) if node["class"] == "FUNCTION" and node["arguments"] else ""
+    function = tree.function_of(node) if node["class"] == "FUNCTION" and node["arguments"] else ""
     if function in ("list_distinct", "array_distinct"):
         return _with_first(node, _sorted)
     if function not in _LISTS or node["order_bys"]["orders"]:
         return node
-    key = {"type": "ASCENDING", "null_order": "NULLS LAST", "expression": syntax.arguments_of(node)[0]}
+    key = {"type": "ASCENDING", "null_order": "NULLS LAST", "expression": tree.arguments_of(node)[0]}
     return node | {"order_bys": node["order_bys"] | {"orders": [key]}}
 
 
@@ -61,6 +61,6 @@ def without_idle_limit(query: Node) -> Node:
     def is_idle(modifier: Node) -> bool:
         if modifier["type"] != "LIMIT_MODIFIER" or modifier["offset"] or modifier["limit_type"] != "ROW_COUNT":
             return False
-        return (syntax.integer_of(modifier["limit"]) or 0) > 0
+        return (tree.integer_of(modifier["limit"]) or 0) > 0
 
     return query | {"modifiers": [each for each in query["modifiers"] if not is_idle(each)]}

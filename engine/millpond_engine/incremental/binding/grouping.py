@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 
 from millpond_engine.incremental import algebra
-from millpond_engine.incremental.binding import syntax
-from millpond_engine.incremental.binding.builder import Builder, Known, lookup, outermost
+from millpond_engine.incremental.binding.builder import Builder, Known, lookup
 from millpond_engine.incremental.binding.calls import describe_calls, function_of, is_simple
 from millpond_engine.incremental.binding.context import Context
 from millpond_engine.incremental.exact import is_loose
@@ -15,7 +14,8 @@ from millpond_engine.incremental.operators.linear import Union, Unnest
 from millpond_engine.incremental.operators.staged import Staged
 from millpond_engine.incremental.sql import Columns, expression
 from millpond_engine.names import Column
-from millpond_engine.syntax import make
+from millpond_engine.syntax import make, tree
+from millpond_engine.syntax.meaning import is_aggregate
 from millpond_engine.syntax.tree import Node
 
 _MOST_SETS = 64
@@ -28,7 +28,7 @@ def group(builder: Builder, groups: Sequence[Node], sets: Sequence[Sequence[int]
     keys: Known = list(zip(groups, builder.compute(groups), strict=True))
     if len(sets) > 1 and len({column for _, column in keys}) < len(keys):
         raise Unsupported("grouping sets with one expression under two names")
-    found = outermost(users, syntax.is_aggregate)
+    found = tree.outermost(users, is_aggregate)
     nodes = [each for each in found if each["class"] == "FUNCTION"]
     flags = [(each, builder.context.integer()) for each in found if each["class"] != "FUNCTION"]
     if any((read := builder.context.reads(each)) and read.isdisjoint(builder.operator.names) for each in nodes):
@@ -72,9 +72,9 @@ def _with_distinct_arguments(builder: Builder, nodes: list[Node]) -> list[Node]:
     result = []
     for node in nodes:
         if node["distinct"] and node["arguments"] and builder.context.used(node) <= set(builder.operator.names):
-            [value] = syntax.arguments_of(node)
+            [value] = tree.arguments_of(node)
             if node["filter"]:
-                value = make.call("if", node["filter"], value, syntax.constant("NULL_LITERAL"))
+                value = make.call("if", node["filter"], value, make.constant(None))
             [column] = builder.compute([value])
             if function_of(node) == "count" or not is_loose(column):
                 node = make.call(function_of(node), make.column(column.name)) | {"distinct": True, "of": column.name}
@@ -119,6 +119,6 @@ def _beside_distinct(
         if "of" in node:
             return make.call(function_of(node), make.column(copies[node["of"]].name))
         conditions = [make.column(original.name), *filter(None, [node["filter"]])]
-        return node | {"filter": make.call("if", conditions[0], conditions[-1], syntax.constant("NULL_LITERAL"))}
+        return node | {"filter": make.call("if", conditions[0], conditions[-1], make.constant(None))}
 
     return union, list(map(rewritten, nodes))

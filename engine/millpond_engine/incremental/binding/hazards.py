@@ -3,9 +3,9 @@
 import re
 from collections.abc import Mapping
 
-from millpond_engine.incremental.binding import syntax
 from millpond_engine.incremental.sql import alike
 from millpond_engine.names import Column
+from millpond_engine.syntax import tree
 from millpond_engine.syntax.tree import Node
 
 _INTEGER = re.compile(r"U?(TINYINT|SMALLINT|INTEGER|BIGINT)")
@@ -43,7 +43,7 @@ def _needs_no_cast(column: Column, other: Node, columns: Mapping[str, Column]) -
 
 
 def _column(node: Node, columns: Mapping[str, Column]) -> Column | None:
-    return columns.get(syntax.name_of(node) or "")
+    return columns.get(tree.name_of(node))
 
 
 def _comparable(first: Column, second: Column) -> bool:

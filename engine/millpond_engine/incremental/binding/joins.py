@@ -1,20 +1,20 @@
-"""The FROM clause: its joins, and the names that they bring into scope."""
+"""The FROM clause: its joins."""
 
 from dataclasses import dataclass, replace
 
-from millpond_dialect.quoting import fold
 from millpond_engine.incremental import algebra
-from millpond_engine.incremental.binding import domains, subqueries, syntax
+from millpond_engine.incremental.binding import domains, subqueries
 from millpond_engine.incremental.binding.builder import Builder
 from millpond_engine.incremental.binding.context import Context, Definitions
-from millpond_engine.incremental.binding.resolving import Resolver
-from millpond_engine.incremental.binding.scope import Field, Scope, named
+from millpond_engine.incremental.binding.expressions import PlanResolver
 from millpond_engine.incremental.binding.sources import bind_source
 from millpond_engine.incremental.interface import Unsupported
 from millpond_engine.incremental.operators.base import Operator
 from millpond_engine.incremental.operators.plain import Lateral
 from millpond_engine.incremental.sql import Conditions, columns_of, expression
-from millpond_engine.syntax import tree
+from millpond_engine.syntax import make, tree
+from millpond_engine.syntax.meaning import Join, Scope
+from millpond_engine.syntax.meaning.joins import FILTERING
 from millpond_engine.syntax.tree import Node
 
 _STYLES = ("REGULAR", "NATURAL", "CROSS", "ASOF")
@@ -22,44 +22,16 @@ _STYLES = ("REGULAR", "NATURAL", "CROSS", "ASOF")
 
 def bind_from(context: Context, node: Node, outer: Scope | None, definitions: Definitions) -> tuple[Operator, Scope]:
     if node["type"] != "JOIN":
-        source = bind_source(context, node, outer, definitions)
-        return source.operator, Scope(source.fields, source.fields, outer)
+        return bind_source(context, node, outer, definitions)
     if node["ref_type"] not in _STYLES or node.get("sample"):
         raise Unsupported("a sample" if node.get("sample") else f"a {node['ref_type']} join")
     left, left_scope = bind_from(context, node["left"], outer, definitions)
     right, right_scope = bind_from(context, node["right"], left_scope, definitions)
-    scope = Scope([*left_scope.fields, *right_scope.fields], [*left_scope.visible, *right_scope.visible], outer)
-    pairs = _shared_fields(node, left_scope, right_scope)
-    conditions = [syntax.comparison("COMPARE_EQUAL", first.value, second.value) for first, second in pairs]
-    if conditions and node["ref_type"] == "ASOF":
-        conditions[-1]["type"] = "COMPARE_GREATERTHANOREQUALTO"
-    conditions += map(Resolver(context, scope, definitions), syntax.conjuncts(node["condition"]))
+    join = Join(node, left_scope, right_scope)
+    conditions = join.conditions(PlanResolver(context, join.inside, definitions))
     builder = Builder(context, _Joining(context, left, right, conditions).build(node))
-    if node["join_type"] in ("SEMI", "ANTI"):
-        return builder.operator, left_scope
-    scope.visible = _merged(builder, node["join_type"], scope, pairs)
+    scope = join.scope(lambda values: [make.column(column.name) for column in builder.compute(values)])
     return builder.operator, scope
-
-
-def _shared_fields(node: Node, left: Scope, right: Scope) -> list[tuple[Field, Field]]:
-    shared = node["using_columns"]
-    if node["ref_type"] == "NATURAL":
-        shared = [each.name for each in right.visible if fold(each.name) in (fold(own.name) for own in left.visible)]
-    pairs = [(named(left.visible, name), named(right.visible, name)) for name in dict.fromkeys(map(fold, shared))]
-    found = [(first, second) for first, second in pairs if first and second]
-    if len(found) < len(pairs):
-        raise Unsupported("USING with a hidden column")
-    return found
-
-
-def _merged(builder: Builder, kind: str, scope: Scope, pairs: list[tuple[Field, Field]]) -> list[Field]:
-    """USING shows each of its columns once, where the left one was."""
-    shown = {first: second if kind == "RIGHT" else first for first, second in pairs}
-    if kind == "FULL":
-        either = [syntax.operator("OPERATOR_COALESCE", first.value, second.value) for first, second in pairs]
-        shown = {own: replace(own, column=column) for own, column in zip(shown, builder.compute(either), strict=True)}
-    hidden = [second for _, second in pairs]
-    return [shown.get(each, each) for each in scope.visible if each not in hidden]
 
 
 @dataclass
@@ -71,7 +43,7 @@ class _Joining:
 
     def build(self, node: Node) -> Operator:
         kind = node["join_type"]
-        if node["ref_type"] == "ASOF" and kind not in ("SEMI", "ANTI"):  # to which any match is as good as the nearest
+        if node["ref_type"] == "ASOF" and kind not in FILTERING:  # to which any match is as good as the nearest
             if kind not in ("INNER", "LEFT"):
                 raise Unsupported(f"an ASOF {kind} join")
             return self._dependent(f"ASOF {kind}", self.right, self._plain(self.conditions), "an ASOF join")
@@ -106,7 +78,7 @@ class _Joining:
         return algebra.outer_join(self.left, self.right, self._plain(self.conditions), full=True)
 
     def _semi(self, kind: str) -> Operator:
-        if kind not in ("SEMI", "ANTI"):
+        if kind not in FILTERING:
             raise Unsupported(f"a {kind} join")
         right = self._filtered(self.right, self.conditions)
         if kind == "SEMI":

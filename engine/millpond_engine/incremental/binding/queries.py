@@ -9,23 +9,25 @@ from millpond_engine.incremental import algebra
 from millpond_engine.incremental.binding import ordering
 from millpond_engine.incremental.binding.builder import Builder
 from millpond_engine.incremental.binding.context import Context, Definitions, Relation
-from millpond_engine.incremental.binding.scope import Field, Scope, named
 from millpond_engine.incremental.binding.select import bind_select
-from millpond_engine.incremental.binding.sources import aliased
 from millpond_engine.incremental.interface import Unsupported
 from millpond_engine.incremental.operators.linear import Union
 from millpond_engine.incremental.operators.plain import SetOperation
 from millpond_engine.incremental.operators.recompute import Recompute
-from millpond_engine.incremental.sql import names, select
+from millpond_engine.incremental.sql import Columns, names, select
 from millpond_engine.names import Column
-from millpond_engine.syntax import tree
+from millpond_engine.syntax import make, tree
+from millpond_engine.syntax.ctes import cte_read_by
+from millpond_engine.syntax.meaning import Item, Scope
+from millpond_engine.syntax.meaning.scope import renamed
+from millpond_engine.syntax.meaning.select import sort_keys
 from millpond_engine.syntax.tree import Node
 
 _KINDS = {"RECURSIVE_CTE_NODE": "a recursive CTE"}
 
 
 def bind_query(context: Context, node: Node, outer: Scope | None, definitions: Definitions) -> Relation:
-    for entry in node["cte_map"]["map"]:
+    for entry in tree.ctes_of(node):
         definitions = {**definitions, fold(entry["key"]): _definition(context, entry, outer, definitions)}
     if node["type"] == "SELECT_NODE":
         return bind_select(context, node, outer, definitions)
@@ -37,18 +39,17 @@ def bind_query(context: Context, node: Node, outer: Scope | None, definitions: D
 
 def _definition(context: Context, entry: Node, outer: Scope | None, definitions: Definitions) -> Callable[[], Relation]:
     """A CTE is bound when it is first read. Its readers share its operators, each under new column names."""
-    tables = (tree.path_of(part) for part in tree.walk(context.root) if part.get("type") == "BASE_TABLE")
-    readers = sum(list(map(fold, path)) == [fold(entry["key"])] for path in tables)
+    readers = list(map(cte_read_by, tree.walk(context.root))).count(fold(entry["key"]))
 
     @cache
     def bound() -> Relation:
         relation = bind_query(context, entry["value"]["query_node"], outer, definitions)
-        return Relation(relation.operator, aliased(relation.fields, entry["value"]["aliases"]))
+        return Relation(relation.operator, renamed(relation.names, entry["value"]["aliases"]), relation.outputs)
 
     def copy() -> Relation:
-        fields = [replace(each, column=context.add(each.column)) for each in bound().fields]
-        originals = dict(zip((each.column for each in fields), bound().outputs, strict=True))
-        return Relation(algebra.renamed(bound().operator, originals), fields)
+        columns = tuple(map(context.add, bound().outputs))
+        originals = dict(zip(columns, bound().outputs, strict=True))
+        return Relation(algebra.renamed(bound().operator, originals), bound().names, columns)
 
     return bound if readers == 1 else copy
 
@@ -58,34 +59,36 @@ def _set_operation(context: Context, node: Node, parts: Sequence[Relation]) -> R
     keyword = "UNION ALL BY NAME" if by_name else "UNION ALL"
     stand_ins = (
         select(
-            [f"{each.column.name} AS {quote_name(each.name)}" for each in part.fields],
+            [f"{column.name} AS {quote_name(name)}" for name, column in zip(part.names, part.outputs, strict=True)],
             context.stand_in(dict.fromkeys(names(part.outputs))),
         )
         for part in parts
     )
     described = context.describe(f" {keyword} ".join(stand_ins))
-    titles = [each.name for each in (described if by_name else parts[0].fields)]
-    fields = [Field(title, context.add(each)) for title, each in zip(titles, described, strict=True)]
-    columns = tuple(each.column for each in fields)
+    titles, columns = names(described) if by_name else parts[0].names, tuple(map(context.add, described))
     inputs = tuple(part.operator for part in parts)
-    branches = tuple(_branch(part, fields, by_name) for part in parts)
+    branches = tuple(_branch(part, columns, titles if by_name else None) for part in parts)
     if kind.startswith("UNION"):
         union = Union(inputs, columns, branches)
-        return Relation(union if node["setop_all"] else algebra.aggregate(union, columns), fields)
+        return Relation(union if node["setop_all"] else algebra.aggregate(union, columns), titles, columns)
     operation = SetOperation(inputs, columns, branches, kind + (" ALL" if node["setop_all"] else ""))
-    return Relation(Recompute((operation,), columns, columns, kind), fields)
+    return Relation(Recompute((operation,), columns, columns, kind), titles, columns)
 
 
-def _branch(part: Relation, fields: Sequence[Field], by_name: bool) -> dict[str, Column]:
-    own = [named(part.fields, each.name) for each in fields] if by_name else list(part.fields)
-    return {each.column.name: source.column for each, source in zip(fields, own, strict=True) if source}
+def _branch(part: Relation, columns: Columns, titles: Sequence[str] | None) -> dict[str, Column]:
+    """The part's own column for each of `columns`, by title if there are any and otherwise by position."""
+    if titles is None:
+        return dict(zip(names(columns), part.outputs, strict=True))
+    own = dict(zip(map(fold, part.names), part.outputs, strict=True))
+    return {column.name: own[fold(title)] for column, title in zip(columns, titles, strict=True) if fold(title) in own}
 
 
 def _ordered(context: Context, node: Node, relation: Relation) -> Relation:
-    def refuse(_: Node) -> Node:
+    def refuse(_: Node) -> list[Node]:
         raise Unsupported("an ORDER BY key that is not a column of its set operation")
 
-    keys = ordering.sort_keys(node, [ordering.Item(each.name, each.value) for each in relation.fields], refuse)
+    outputs = zip(relation.names, relation.outputs, strict=True)
+    entries = sort_keys(node, [Item(name, make.column(column.name)) for name, column in outputs], refuse)
     builder = Builder(context, relation.operator)
-    order = ordering.order_of(builder.compute([key for key, _ in keys]), [suffix for _, suffix in keys])
-    return Relation(ordering.limited(builder.operator, node, order), relation.fields, order)
+    order = ordering.order_of(builder.compute([entry["expression"] for entry in entries]), entries)
+    return replace(relation, operator=ordering.limited(builder.operator, node, order), order=order)

@@ -3,21 +3,23 @@
 from duckdb import DuckDBPyConnection
 
 from millpond_engine.incremental import limits
-from millpond_engine.incremental.binding import syntax
 from millpond_engine.incremental.binding.context import Context, Relation
 from millpond_engine.incremental.binding.queries import bind_query
 from millpond_engine.incremental.interface import Unsupported
 from millpond_engine.incremental.sql import alike, names, select
 from millpond_engine.syntax import parser
+from millpond_engine.syntax.meaning import Unresolved
 
 
 def bind(connection: DuckDBPyConnection, query: str) -> Relation:
     root = parser.parse(connection, query)
     if root is None:
         raise Unsupported("a statement other than SELECT")
-    syntax.without_positions(root)
     context = Context(connection, bind_query, root)
-    relation = bind_query(context, root, None, {})
+    try:
+        relation = bind_query(context, root, None, {})
+    except Unresolved as unresolved:
+        raise Unsupported(unresolved.reason) from None
     if relation.operator.outer:
         raise Unsupported("a subquery or sort key that uses a column which its query does not group by or select")
     limits.check_size(relation.operator)

@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 
 from millpond_engine.incremental import algebra
-from millpond_engine.incremental.binding import domains, syntax
+from millpond_engine.incremental.binding import domains
 from millpond_engine.incremental.binding.context import Context, Relation
 from millpond_engine.incremental.operators.accumulators import accumulates, row_count
 from millpond_engine.incremental.operators.aggregate import Aggregate
@@ -13,6 +13,7 @@ from millpond_engine.incremental.operators.linear import Project
 from millpond_engine.incremental.operators.plain import Subquery
 from millpond_engine.incremental.sql import Columns, Expression, equality, expression
 from millpond_engine.names import Column
+from millpond_engine.syntax import make
 from millpond_engine.syntax.tree import Node
 
 Attached = tuple[Operator, Column]
@@ -88,7 +89,7 @@ def _compares_plainly(body: Relation) -> bool:
 
 
 def _matching(context: Context, body: Relation, node: Node) -> Operator:
-    comparison = syntax.comparison(node["comparison_type"], node["child"], body.fields[0].value)
+    comparison = make.comparison(node["comparison_type"], node["child"], make.column(body.outputs[0].name))
     return algebra.where(algebra.share(body.operator), [context.expression(comparison)])
 
 

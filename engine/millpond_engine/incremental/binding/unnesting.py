@@ -2,28 +2,27 @@
 
 from collections.abc import Sequence
 
-from millpond_engine.incremental.binding import syntax
-from millpond_engine.incremental.binding.builder import Builder, outermost
-from millpond_engine.incremental.binding.scope import Field
+from millpond_engine.incremental.binding.builder import Builder
 from millpond_engine.incremental.operators.linear import Unnest
 from millpond_engine.incremental.sql import select
+from millpond_engine.names import Column
+from millpond_engine.syntax import tree
+from millpond_engine.syntax.meaning import is_unnest
 from millpond_engine.syntax.tree import Node
 
 _OWN_NAME = "unnested value"
 
 
-def add_unnests(builder: Builder, users: Sequence[Node]) -> list[tuple[Node, list[Field]]]:
-    """Each call with the columns that it gives. Only those that come from a struct's fields have names."""
+def add_unnests(builder: Builder, users: Sequence[Node]) -> list[tuple[Node, list[tuple[str, Column]]]]:
+    """Each call with the columns that it gives. Only those that come from a struct's members have names."""
     context = builder.context
-    nodes = outermost(users, syntax.is_unnest)
+    nodes = tree.outermost(users, is_unnest)
     items = tuple(builder.expression(node) for node in nodes)
     results = []
     for node, item in zip(nodes, items, strict=True):
         described = context.describe(select([f'{item.sql} AS "{_OWN_NAME}"'], context.stand_in(item.columns)))
-        results.append(
-            (node, [Field("" if each.name == _OWN_NAME else each.name, context.add(each)) for each in described])
-        )
+        results.append((node, [("" if each.name == _OWN_NAME else each.name, context.add(each)) for each in described]))
     if nodes:
-        made = tuple(each.column for _, fields in results for each in fields)
+        made = tuple(column for _, columns in results for _, column in columns)
         builder.operator = Unnest((builder.operator,), builder.operator.columns + made, items, made)
     return results

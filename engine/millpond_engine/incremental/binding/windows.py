@@ -3,17 +3,18 @@
 from collections.abc import Sequence
 
 from millpond_engine.incremental import algebra
-from millpond_engine.incremental.binding.builder import Builder, Known, outermost
+from millpond_engine.incremental.binding.builder import Builder, Known
 from millpond_engine.incremental.operators.plain import Window
 from millpond_engine.incremental.operators.recompute import Recompute
 from millpond_engine.incremental.sql import Columns, Expression, expression, names
 from millpond_engine.names import Column
+from millpond_engine.syntax import tree
 from millpond_engine.syntax.tree import Node
 
 
 def add_windows(builder: Builder, users: Sequence[Node]) -> Known:
     """Windows share a stage if their partitions have a column in common, or if none has a partition."""
-    nodes = outermost(users, lambda part: part["class"] == "WINDOW")
+    nodes = tree.outermost(users, lambda part: part["class"] == "WINDOW")
     calls = [builder.expression(node) for node in nodes]
     partitions = [tuple(dict.fromkeys(builder.compute(node["partitions"]))) for node in nodes]
     columns = builder.context.results(calls)

@@ -1,19 +1,46 @@
 """Which expressions can be evaluated over an envelope's rows, and how to do so without raising."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Sequence
 
 from duckdb import DuckDBPyConnection
 
-from millpond_dialect.quoting import fold
-from millpond_engine.partitions import syntax
-from millpond_engine.partitions.tracing.model import Scope, Untraceable
+from millpond_engine.partitions.tracing.model import UNKNOWN, Envelope, Place, is_known
 from millpond_engine.slices import SLICE_MACROS
-from millpond_engine.syntax import parser, tree
-from millpond_engine.syntax.functions import Builtin, builtin
+from millpond_engine.syntax import make, parser, tree
+from millpond_engine.syntax.meaning import Resolver, Unresolved, is_unnest
 from millpond_engine.syntax.tree import Node
 
-_NEED_OTHER_ROWS = ("WINDOW", "SUBQUERY")
 _NEVER_RAISE = ("COLUMN_REF", "CONSTANT", "COMPARISON", "CONJUNCTION", "BETWEEN")
+
+
+class EnvelopeResolver(Resolver):
+    """`trace` gives what a subquery's node holds: its envelope, or None if it reads nothing that changed."""
+
+    def __init__(
+        self, connection: DuckDBPyConnection, place: Place, trace: Callable[[Node, Place], Envelope | None]
+    ) -> None:
+        super().__init__(connection, place.scope)
+        self._place, self._trace = place, trace
+
+    def subquery(self, node: Node) -> Node:
+        return {"subquery": self._trace(node["subquery"]["node"], self._place)}
+
+    def reference(self, path: Sequence[str]) -> Node:
+        """A value is written with its tables' aliases, which this query may have taken for tables of its own."""
+        try:
+            found = super().reference(path)
+            paths = () if self.scope.find_here(path) else filter(None, map(tree.reference_of, tree.walk(found)))
+            return UNKNOWN if any(self._is_captured(path, each) for each in paths) else found
+        except Unresolved:
+            return UNKNOWN
+
+    def _is_captured(self, typed: Sequence[str], written: Sequence[str]) -> bool:
+        scope = self.scope
+        while scope.outer and not scope.find_here(typed):
+            if scope.find_here(written):
+                return True
+            scope = scope.outer
+        return False
 
 
 class Expressions:
@@ -28,21 +55,6 @@ class Expressions:
         self.may_raise = False
         self.is_relaxed = False
 
-    def is_known(self, expression: Node, scope: Scope) -> bool:
-        parts = list(tree.parts_of(expression))
-        if any(part["class"] in ("STAR", "POSITIONAL_REFERENCE") for part in parts):
-            raise Untraceable("COLUMNS or a column's number")
-        needs_other_rows = any(
-            part["class"] in _NEED_OTHER_ROWS or part["type"] == "GROUPING_FUNCTION" for part in parts
-        )
-        return not (needs_other_rows or self.aggregates(expression)) and all(map(scope.knows, references(expression)))
-
-    def aggregates(self, value: object) -> bool:
-        return any(each.aggregate for each in self._traits(value))
-
-    def unnests(self, value: object) -> bool:
-        return any(each.unnests for each in self._traits(value))
-
     def text(self, expression: Node) -> str:
         return parser.render_expression(self._connection, expression)
 
@@ -52,39 +64,21 @@ class Expressions:
             return self.text(expression | {side: self._tried(expression[side]) for side in ("left", "right")})
         return self.text(self._tried(expression))
 
-    def conditions(self, condition: Node | None, scope: Scope) -> tuple[list[str], bool]:
-        """The terms of a conjunction that can be evaluated, and whether that is all of them."""
-        terms = syntax.conjuncts(condition)
-        kept = [self.guarded(term) for term in terms if self.is_known(term, scope)]
+    def conditions(self, terms: Sequence[Node]) -> list[str]:
+        """The terms of a conjunction that can be evaluated."""
+        kept = [self.guarded(term) for term in terms if is_known(term)]
         self.is_relaxed |= len(kept) < len(terms)
-        return kept, len(kept) == len(terms)
+        return kept
 
     def _tried(self, expression: Node) -> Node:
         """TRY cannot hold unnest, nor error(), which the slices call on a bad width."""
-        is_safe = all(part["class"] in _NEVER_RAISE for part in tree.parts_of(expression))
-        if is_safe or not any(references(expression)):
+        parts = list(tree.parts_of(expression))
+        if all(part["class"] in _NEVER_RAISE for part in parts) or not tree.contains(expression, "COLUMN_REF"):
             return expression
-        if _function_of(expression) in SLICE_MACROS:
+        if tree.function_of(expression) in SLICE_MACROS:
             arguments = [each | {"expression": self._tried(each["expression"])} for each in expression["arguments"]]
             return expression | {"arguments": arguments}
-        functions = set(map(_function_of, tree.parts_of(expression)))
-        if self.unnests(expression) or not functions.isdisjoint({"error", *SLICE_MACROS}):
+        if any(is_unnest(part) or tree.function_of(part) in ("error", *SLICE_MACROS) for part in parts):
             self.may_raise = True
             return expression
-        return {"class": "OPERATOR", "type": "OPERATOR_TRY", "alias": "", "children": [expression | {"alias": ""}]}
-
-    def _traits(self, value: object) -> Iterator[Builtin]:
-        for call in syntax.of_class(value, "FUNCTION"):
-            yield builtin(self._connection, _function_of(call))
-
-
-def references(node: Node) -> Iterator[list[str]]:
-    for part in tree.walk(node):
-        if part.get("class") == "COLUMN_REF":
-            yield part["column_names"]
-        elif part.get("class") == "FUNCTION" and len(path := tree.path_of(part)) > 1:
-            yield path[:-1]  # `name.lower()`
-
-
-def _function_of(expression: Node) -> str:
-    return fold(tree.path_of(expression)[-1]) if expression["class"] == "FUNCTION" else ""
+        return make.operator("OPERATOR_TRY", expression)

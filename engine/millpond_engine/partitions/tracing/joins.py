@@ -6,46 +6,45 @@ are no longer known, and in `sales LEFT JOIN shops` a changed shop reaches the s
 
 from dataclasses import replace
 
-from millpond_dialect.quoting import fold, quote_name
+from millpond_dialect.quoting import quote_name
+from millpond_engine.incremental.sql import all_of
 from millpond_engine.partitions.tracing.expressions import Expressions
-from millpond_engine.partitions.tracing.model import Envelope, Field, Scope, Untraceable
+from millpond_engine.partitions.tracing.model import Envelope, Untraceable, forgotten, is_known
+from millpond_engine.syntax.meaning import Join, Scope
+from millpond_engine.syntax.meaning.joins import FILTERING
 from millpond_engine.syntax.tree import Node
 
 # Whether the left and the right side keep their rows that match nothing.
 _PRESERVED = {"INNER": (False, False), "LEFT": (True, False), "RIGHT": (False, True), "FULL": (True, True)}
-_FILTERING = ("SEMI", "ANTI")
 
 
-class Join:
-    def __init__(self, expressions: Expressions, node: Node, left: Envelope, right: Envelope, outer: Scope) -> None:
-        self._left, self._right = left, right
-        self._kind = "FULL" if node["join_type"] == "OUTER" else node["join_type"]
-        self._shared = _using(node, left, right)
-        self._using = [name for name in self._shared if _knows(left, name) and _knows(right, name)]
-        scope = Scope((*left.fields, *right.fields), outer=outer)
-        kept, self._is_whole = expressions.conditions(node["condition"], scope)
-        if self._using != self._shared:
-            self._is_whole, expressions.is_relaxed = False, True
-        self._condition = f"ON {' AND '.join(kept) or 'true'}"
-        if self._using:
-            self._condition = f"USING ({', '.join(map(quote_name, self._using))})"
+class JoinEnvelope:
+    def __init__(
+        self, expressions: Expressions, node: Node, join: Join, terms: list[Node], left: Envelope, right: Envelope
+    ) -> None:
+        self._left, self._right, self._kind, self._scope = left, right, join.kind, join.scope()
+        kept = expressions.conditions(terms)
+        self._is_whole = len(kept) == len(terms)
+        # USING stays, for the sake of a lateral item that names its column.
+        self._using = [first.name for (first, _), term in zip(join.pairs, terms, strict=False) if is_known(term)]
+        self._condition = f"USING ({', '.join(map(quote_name, self._using))})" if self._using else f"ON {all_of(kept)}"
         # A changed row on the right of ASOF reaches at most the rows that meet its conditions.
         self._is_asof = node["ref_type"] == "ASOF"
-        is_plain = node["ref_type"] in ("REGULAR", "CROSS", "NATURAL") and self._kind in (*_PRESERVED, *_FILTERING)
+        is_plain = node["ref_type"] in ("REGULAR", "CROSS", "NATURAL") and self._kind in (*_PRESERVED, *FILTERING)
         is_simple_asof = self._is_asof and self._kind in ("INNER", "LEFT") and self._is_whole and not self._using
         if not (is_plain or is_simple_asof) or node.get("ranking_expression"):
             raise Untraceable(f"its {node['ref_type']} join")
 
     def envelope(self) -> Envelope:
-        return self._filtered() if self._kind in _FILTERING else self._joined()
+        return self._filtered() if self._kind in FILTERING else self._joined()
 
     def _filtered(self) -> Envelope:
         left, right = self._left, self._right
         if right.is_exact and self._is_whole:
             changed = tuple(self._text(each, self._kind, right.rows) for each in left.changed)
-            return Envelope(left.fields, self._text(left.rows, self._kind, right.rows), changed)
+            return Envelope(left.scope, self._text(left.rows, self._kind, right.rows), changed)
         reached = (self._text(left.rows, "SEMI", each) for each in right.changed)
-        return Envelope(left.fields, left.rows, (*left.changed, *reached))
+        return Envelope(left.scope, left.rows, (*left.changed, *reached))
 
     def _joined(self) -> Envelope:
         left, right = self._left, self._right
@@ -60,31 +59,16 @@ class Join:
         )
         is_needless = self._kind != "INNER" and (loses_left, loses_right) == (keeps_right, keeps_left)
         rows = self._text(left.rows, asof + self._kind, right.rows, is_needless=is_needless)
-        fields = self._fields(left.unknown() if loses_left else left, right.unknown() if loses_right else right)
-        return Envelope(fields, rows, changed)
+        lost = [side.scope for side, is_lost in ((left, loses_left), (right, loses_right)) if is_lost]
+        return Envelope(_without(self._scope, lost), rows, changed)
 
     def _text(self, left: str, kind: str, right: str, *, is_needless: bool = False) -> str:
         """Matching is needless when all that it would add is unknown columns."""
         return f"({left} {kind} JOIN {right} {'ON false' if is_needless and not self._using else self._condition})"
 
-    def _fields(self, left: Envelope, right: Envelope) -> tuple[Field, ...]:
-        suppliers = {"RIGHT": [self._right], "FULL": [self._left, self._right]}.get(self._kind, [self._left])
-        fields: list[Field] = []
-        for position, each in enumerate((*left.fields, *right.fields)):
-            is_merged = fold(each.name) in self._shared and not each.needs_table
-            if is_merged and position < len(left.fields):
-                fields.append(Field(each.name, all(_knows(side, fold(each.name)) for side in suppliers)))
-            if each.table or not is_merged:
-                fields.append(replace(each, needs_table=each.needs_table or is_merged))
-        return tuple(fields)
 
-
-def _knows(side: Envelope, name: str) -> bool:
-    return Scope(side.fields).knows([name])
-
-
-def _using(node: Node, left: Envelope, right: Envelope) -> list[str]:
-    if node["ref_type"] != "NATURAL":
-        return [fold(name) for name in node["using_columns"]]
-    on_right = {fold(each.name) for each in right.fields}
-    return list(dict.fromkeys(fold(each.name) for each in left.fields if fold(each.name) in on_right))
+def _without(scope: Scope, lost: list[Scope]) -> Scope:
+    """A column that a FULL join merges belongs to neither side, and is the same whether a row is padded or not."""
+    unknown = {each: forgotten(each) for side in lost for each in (*side.fields, *side.visible)}
+    fields, visible = ([unknown.get(each, each) for each in own] for own in (scope.fields, scope.visible))
+    return replace(scope, fields=fields, visible=visible)

@@ -2,35 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 
-from millpond_dialect.quoting import fold, quote_name
+from millpond_dialect.quoting import quote_name
+from millpond_engine.syntax import make, tree
+from millpond_engine.syntax.meaning import Field, Scope, Unresolved, is_aggregate
+from millpond_engine.syntax.tree import Node
+
+UNKNOWN = make.column("unknown") | {"is_unknown": True}
+"""The value of a column that holds no real values: a sum, say, which changed rows alone cannot give."""
 
 
-class Untraceable(Exception):
+class Untraceable(Unresolved):
     """Any partition may have changed. `reason` names the construct, as in "a PIVOT"."""
-
-    def __init__(self, reason: str) -> None:
-        super().__init__(reason)
-        self.reason = reason
-
-
-@dataclass(frozen=True)
-class Field:
-    """A column. One that is not `is_known` holds no real values: a sum, say, which changed rows alone cannot give.
-
-    Each side's copy of a USING column `needs_table`.
-    """
-
-    name: str
-    is_known: bool = True
-    table: str = ""
-    needs_table: bool = False
-
-    @property
-    def parts(self) -> tuple[str, ...]:
-        return (self.table, self.name) if self.table else (self.name,)
 
 
 @dataclass(frozen=True)
@@ -39,46 +24,49 @@ class Envelope:
     `changed` between them include every row that came or went. One that `is_exact` is just the relation.
     """
 
-    fields: tuple[Field, ...]
+    scope: Scope
     rows: str
     changed: tuple[str, ...] = ()
     is_exact: bool = False
 
-    def unknown(self) -> Envelope:
-        return replace(self, fields=tuple(replace(each, is_known=False) for each in self.fields))
-
-    def condensed(self) -> Envelope:
+    @classmethod
+    def of_query(cls, fields: Sequence[Field], rows: str, changed: tuple[str, ...] = ()) -> Envelope:
         """A query with nothing known needs only one row, which keeps whatever it is joined to from multiplying."""
-        if any(each.is_known for each in self.fields):
-            return self
-        row = f"SELECT {listed(f'NULL AS {quote_name(each.name)}' for each in self.fields)}"
-        return Envelope(self.fields, row, tuple(f"{row} WHERE EXISTS ({each})" for each in self.changed))
+        if not any(is_known(each.value) for each in fields):
+            rows = f"SELECT {listed(f'NULL AS {quote_name(each.name)}' for each in fields)}"
+            changed = tuple(f"{rows} WHERE EXISTS ({each})" for each in changed)
+        return cls(Scope(fields, fields), rows, changed)
+
+    @property
+    def fields(self) -> Sequence[Field]:
+        return self.scope.visible
 
 
 @dataclass(frozen=True)
-class Scope:
-    """`aliases` tells, by folded name, whether an entry of the select list is known. `source` is the FROM clause."""
+class Place:
+    """Where a subquery or a lateral item stands: the names in reach, and the FROM clauses that have them."""
 
-    fields: tuple[Field, ...] = ()
-    source: str | None = None
-    outer: Scope | None = None
-    aliases: Mapping[str, bool] = field(default_factory=dict)
+    scope: Scope
+    sources: tuple[str, ...] = ()
 
-    def knows(self, reference: Iterable[str]) -> bool:
-        first, *rest = map(fold, reference)
-        in_table = [each for each in self.fields if fold(each.table) == first]
-        meant = (
-            [each for each in in_table if [fold(each.name)] == rest[:1]]
-            or [each for each in self.fields if fold(each.name) == first and not each.needs_table]
-            or in_table
-            or [each for each in self.fields if not each.table and [fold(each.name)] == rest[:1]]
-        )
-        if meant:
-            return all(each.is_known for each in meant)
-        return self.aliases.get(first, True) and (self.outer is None or self.outer.knows([first, *rest]))
+    def within(self, scope: Scope, source: str) -> Place:
+        return Place(Scope(scope.fields, scope.visible, self.scope), (*self.sources, source))
 
-    def sources(self) -> list[str]:
-        return [*(self.outer.sources() if self.outer else ()), *filter(None, [self.source])]
+
+def output(name: str, *, known: bool = True, type_: str = "") -> Field:
+    return Field(name, make.column(name) if known else UNKNOWN, type_)
+
+
+def forgotten(field: Field) -> Field:
+    return replace(field, value=UNKNOWN)
+
+
+def is_known(value: Node) -> bool:
+    """Whether it can be worked out from one row of an envelope."""
+    return not any(
+        "is_unknown" in part or is_aggregate(part) or part.get("class") in ("WINDOW", "SUBQUERY")
+        for part in tree.walk(value)
+    )
 
 
 def listed(outputs: Iterable[str]) -> str:

@@ -12,9 +12,10 @@ from millpond_dialect.quoting import quote_name
 from millpond_engine.incremental import Delta
 from millpond_engine.incremental.exact import quoted, totals
 from millpond_engine.names import RESERVED_PREFIX, Column, Name
-from millpond_engine.partitions.tracing.model import Scope, Untraceable, union
+from millpond_engine.partitions.tracing.model import Place, Untraceable, is_known, union
 from millpond_engine.partitions.tracing.tracer import Tracer
-from millpond_engine.syntax import tree
+from millpond_engine.syntax import parser, tree
+from millpond_engine.syntax.meaning import Scope, Unresolved
 from millpond_engine.syntax.tree import Node
 
 _MOST_PAIRS = 50_000_000
@@ -60,17 +61,17 @@ class Tracing:
 
     def _trace(self, tracer: Tracer, connection: DuckDBPyConnection, prelude: str) -> _Traced | str:
         try:
-            envelope = tracer.query(self.query, Scope())
+            envelope = tracer.query(self.query, Place(Scope()))
             if envelope is None or not envelope.changed or len(envelope.fields) != self.width:
                 return "the shape of the query"
             wanted = envelope.fields[self.position]
-            if not wanted.is_known:
+            if not is_known(wanted.value):
                 return "a partition whose rows depend on those of others"
             sql = f"SELECT {quote_name(wanted.name)} FROM ({union(envelope.changed)})"
             _seam.bind(connection, f"{prelude} {sql}")
-        except Untraceable as untraceable:
-            return untraceable.reason
-        except (duckdb.BinderException, duckdb.ParserException, duckdb.CatalogException):
+        except Unresolved as unresolved:
+            return unresolved.reason
+        except (duckdb.BinderException, duckdb.ParserException, duckdb.CatalogException, parser.TooDeep):
             return "the shape of the query"
         return _Traced(sql, tracer.expressions.may_raise, tracer.expressions.is_relaxed)
 
