@@ -24,6 +24,7 @@ from millpond_engine.monitoring.vouchers import Vouchers
 from millpond_engine.refresh.binding import Bindings
 from millpond_engine.refresh.running import Running
 from millpond_engine.results import Notice
+from millpond_engine.schedule.checkpoints import Checkpointer
 from millpond_engine.schedule.clock import Clock
 from millpond_engine.schedule.housekeeping import Housekeeper
 from millpond_engine.schedule.scheduler import Scheduler
@@ -66,6 +67,7 @@ class Engine:
         self.running.observers.append(self.targets.notice_run)
         self.scheduler = Scheduler(self)
         self.housekeeper = Housekeeper(self)
+        self.checkpointer = Checkpointer(self)
         self._start()
 
     def _start(self) -> None:
@@ -79,6 +81,7 @@ class Engine:
         self.running.start()
         self.scheduler.start()
         self.housekeeper.start()
+        self.checkpointer.start()
         self.targets.publisher.start()
 
     def connect(
@@ -130,6 +133,7 @@ class Engine:
         self.scheduler.stop()
         self.targets.publisher.stop()
         self.housekeeper.stop()
+        self.checkpointer.stop()
         self.running.stop()
         with suppress(duckdb.Error), self.worker("shutdown") as session:
             self.vouchers.write(session)

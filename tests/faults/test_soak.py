@@ -30,8 +30,13 @@ def keep_going(server, step, deadline):
 
 def usage(server):
     process = psutil.Process(server.process.pid)
-    stored = sum(path.stat().st_size for path in server.folder.glob("millpond.duckdb"))
-    return {"memory, MB": process.memory_info().rss >> 20, "file, MB": stored >> 20, "threads": process.num_threads()}
+    file, log = (sum(path.stat().st_size for path in server.folder.glob(name)) for name in ("*.duckdb", "*.wal"))
+    return {
+        "memory, MB": process.memory_info().rss >> 20,
+        "file, MB": file >> 20,
+        "write-ahead log, MB": log >> 20,
+        "threads": process.num_threads(),
+    }
 
 
 @pytest.mark.timeout(SECONDS + 300)
