@@ -13,6 +13,7 @@ from millpond_dialect.quoting import fold
 from millpond_engine.names import RESERVED_PREFIX, Column
 from millpond_engine.partitions.buckets import Bucket, split_bucket
 from millpond_engine.syntax import make, parser, tree
+from millpond_engine.syntax.functions import UNNEST
 from millpond_engine.syntax.spelling import given_name, is_same
 from millpond_engine.syntax.tree import Node
 
@@ -85,13 +86,19 @@ def _output(query: Node, name: str, renames: list[str], *, is_unique: bool = Fal
     """The expression behind a column, where that is beyond doubt."""
     outputs = query.get("select_list", [])
     stars = tree.of_class(outputs, "STAR")
-    if any(renames or tree.star_options(star) & {"columns", "replace_list", "rename_list"} for star in stars):
+    is_edited = any(tree.star_options(star) & {"columns", "replace_list", "rename_list"} for star in stars)
+    if is_edited or (renames and any(map(_may_be_several, outputs))):
         return None
     names = [*renames, *map(given_name, outputs[len(renames) :])]
     first = next((index for index, each in enumerate(names) if fold(each) == name), None)
     if first is None:
         return make.column(name) if len(outputs) == 1 and stars and query["from_table"]["type"] != "JOIN" else None
-    return outputs[first] if is_unique or not tree.of_class(outputs[:first], "STAR") else None
+    return outputs[first] if is_unique or not any(map(_may_be_several, outputs[:first])) else None
+
+
+def _may_be_several(output: Node) -> bool:
+    """unnest() of a struct gives a column for each member."""
+    return bool(tree.of_class(output, "STAR")) or tree.function_of(output) in UNNEST
 
 
 def _may_be_alias(query: Node, output: Node, column: Node) -> bool:

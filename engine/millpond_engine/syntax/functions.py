@@ -14,6 +14,8 @@ CLOCK_WORDS = frozenset(
 )
 """Functions that are typed without brackets, and so are parsed as columns."""
 
+UNNEST = ("unnest", "unlist")
+
 PURE_TABLE_FUNCTIONS = frozenset(
     {"range", "generate_series", "unnest", "repeat", "repeat_row", "json_each", "json_tree"}
 )
@@ -43,7 +45,7 @@ class Builtin:
     unnests: bool = False
 
 
-_known = dict.fromkeys(("unnest", "unlist"), Builtin(unnests=True)) | dict.fromkeys(SLICE_MACROS, Builtin())
+_known = dict.fromkeys(UNNEST, Builtin(unnests=True)) | dict.fromkeys(SLICE_MACROS, Builtin())
 
 
 def builtin(connection: DuckDBPyConnection, function: str) -> Builtin:
