@@ -45,14 +45,16 @@ def _measure(
     db.execute(f"CREATE MATERIALIZED VIEW {name} OPTIONS (MATERIALIZED_TABLE 'pg.public.{name}') AS FROM orders")
     target.psql(f"{after.format(name)}; {after.format('copied')}")
 
+    copy_command = f"\\copy copied FROM '{server.data / 'orders.tsv'}'"
+
     def publish() -> None:
         db.execute(f"CALL SYSADMIN.loadMatView('public', '{name}')")
 
     def copy() -> None:
-        target.psql(f"TRUNCATE copied;\n\\copy copied FROM '{server.data / 'orders.tsv'}'")
+        target.psql(f"TRUNCATE copied;\n{copy_command}")
 
     full, plain = race(publish, copy, rounds=3)
-    yield slowdown(f"Full load of {kind}, against \\copy", full, plain, at_most=1.3)
+    yield slowdown(f"Full load of {kind}, against TRUNCATE and \\copy", full, plain, at_most=1.3)
     yield Figure(f"Memory added by a full load of {kind}", _growth(server, publish) / 2**20, "MB", at_most=200)
     target.psql(f"VACUUM {name}; CHECKPOINT")
     changes, refreshes = [], []
@@ -69,7 +71,20 @@ def _measure(
     yield speedup("The first such update, which may build an index and gather statistics", first, full)
     whole = seconds(lambda: db.execute(f"REFRESH MATERIALIZED VIEW {name} FULL"))
     yield speedup("With the refresh, against REFRESH FULL", median(changes[1:]), whole)
+    if before:
+        yield _all_rows_differ(db, target, publish, copy_command)
     db.execute(f"DROP MATERIALIZED VIEW {name}")
+
+
+def _all_rows_differ(
+    db: psycopg.Connection, target: Endpoint, publish: Callable[[], None], copy_command: str
+) -> Figure:
+    """TRUNCATE would lock readers out and show an empty table to an older snapshot, so psql has to delete too."""
+    db.execute("UPDATE orders SET amount = amount + 1")
+    target.psql("VACUUM; CHECKPOINT")
+    ours = seconds(publish)
+    theirs = seconds(lambda: target.psql(f"BEGIN; DELETE FROM copied;\n{copy_command}\nCOMMIT"))
+    return slowdown("A refresh and full load in which every row differs, against DELETE and \\copy", ours, theirs, 1.3)
 
 
 def _growth(server: Server, action: Callable[[], object]) -> int:

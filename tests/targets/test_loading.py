@@ -99,11 +99,12 @@ def test_a_table_with_more_on_it_stays_the_same_object(db, pg, addition):
 
 
 @pytest.mark.parametrize("options", [[TABLE], [TABLE, "MATERIALIZED_STAGE_TABLE 'pg.public.stage'"]])
-@pytest.mark.parametrize("is_existing", [False, True])
-def test_readers_see_only_whole_loads(db, pg, target, options, is_existing):
-    if is_existing:
-        pg.execute("CREATE TABLE shown (n bigint); CREATE TABLE stage (n bigint)")
-    publish(db, *options, query="SELECT count(*) OVER () AS n FROM items, range(300)")
+@pytest.mark.parametrize("existing", [None, "(id bigint, n bigint)", "(id bigint PRIMARY KEY, n bigint)"])
+def test_readers_see_only_whole_loads(db, pg, target, options, existing):
+    if existing:
+        pg.execute(f"CREATE TABLE shown {existing}; CREATE TABLE stage {existing}")
+    numbered = "SELECT row_number() OVER () AS id, if(id % 3 = 0, count(*) OVER (), NULL) AS n"
+    publish(db, *options, query=f"{numbered} FROM (SELECT 1 FROM items), range(300)")
     seen, done = set(), threading.Event()
 
     def read():
@@ -142,6 +143,43 @@ def test_an_existing_table_is_matched_by_name_and_never_dropped(db, pg):
     db.execute(RELOAD + "; DROP MATERIALIZED VIEW v")
     assert rows(pg, "SELECT id::int, label FROM shown ORDER BY 1") == rows(db, "FROM items ORDER BY 1")
     assert value(pg, "SELECT 'shown'::regclass::oid") == oid
+
+
+@pytest.mark.parametrize(
+    "meddling",
+    [
+        "UPDATE shown SET label = NULL",
+        "UPDATE shown SET label = 'ITEM 1'",
+        "UPDATE shown SET zero = '-0'",
+        "UPDATE shown SET span = '30 days'",
+        "UPDATE shown SET share = 1.00",
+        "UPDATE shown SET doc = '[ ]'",
+        "UPDATE shown SET id = 50",
+        "DELETE FROM shown",
+    ],
+)
+def test_a_full_load_into_a_keyed_table_writes_just_the_rows_that_differ(db, pg, meddling):
+    pg.execute(
+        "CREATE TABLE shown (id int PRIMARY KEY, label text, zero float8, span interval, share numeric, doc json)"
+    )
+    publish(db, query="SELECT *, 0::DOUBLE AS zero, INTERVAL 1 MONTH AS span, 1 AS share, '[]'::JSON AS doc FROM items")
+    spelled, versions = "SELECT shown::text FROM shown ORDER BY id", "SELECT xmin::text FROM shown WHERE id <> 1"
+    before = rows(pg, spelled), rows(pg, versions)
+    pg.execute(f"{meddling} WHERE id = 1")
+    db.execute(RELOAD)
+    assert (last_load(db), (rows(pg, spelled), rows(pg, versions))) == (("full", 10), before)
+
+
+def test_a_keyed_table_takes_all_new_rows_and_refuses_a_repeated_one(db, pg):
+    pg.execute("CREATE TABLE shown (id int PRIMARY KEY, label text)")
+    publish(db)
+    db.execute(f"UPDATE items SET id = id + 1; {RELOAD}")
+    loaded = bag(db, "items")
+    assert bag(pg, "shown") == loaded
+    db.execute("INSERT INTO items FROM items WHERE id = 1")
+    with refused("23505"):
+        db.execute(RELOAD)
+    assert bag(pg, "shown") == loaded
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,7 @@ from millpond_engine.names import Column
 from millpond_engine.targets.fit import Field, as_fields, matched
 from millpond_engine.targets.link import Changes, Link, Rows
 from millpond_engine.targets.postgres.copying import send_rows
+from millpond_engine.targets.postgres.reconciling import reconcile
 from millpond_engine.targets.postgres.removal import remove_rows
 from millpond_engine.targets.postgres.server import Server
 from millpond_engine.targets.postgres.swap import can_swap, swap_in
@@ -79,13 +80,14 @@ class PostgresLink(Link):
             return self._load_new(place, rows)
         if stage and self.exists(stage):
             self.clear(stage)
-            count = self.append(stage, rows)
+            staged = self.append(stage, rows)
             self.copy_over(stage, place, rows.columns)
             self.clear(stage)
-            return count
+            return staged
         if can_swap(self.server, table):
             return self._swap(table, rows, stage or place.sibling(f"millpond_{self.server.backend}_stage"))
-        self._fields(table, rows.columns)
+        if (count := reconcile(self.server, table, self._fields(table, rows.columns), rows)) is not None:
+            return count
         self.run(f"DELETE FROM {place.sql}")
         return self.append(place, rows)
 

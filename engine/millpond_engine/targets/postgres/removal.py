@@ -21,7 +21,7 @@ DELETE FROM {table}
 WHERE ctid = ANY (ARRAY(SELECT place FROM doomed)) AND ((tableoid, ctid) IN (SELECT part, place FROM doomed)) IS TRUE
 """
 _HAS_STATISTICS = "SELECT 1 FROM pg_stats WHERE (schemaname, tablename) = ({}, {}) LIMIT 1"
-_KEY_TYPES = frozenset(
+KEY_TYPES = frozenset(
     {"int2", "int4", "int8", "numeric", "float4", "float8", "date", "timestamp", "timestamptz", "uuid"}
     | {"text", "varchar", "bpchar", "bytea"}
 )
@@ -54,9 +54,12 @@ def _keys(server: Server, table: Table, fields: list[Field], changes: Changes) -
     usable = {
         field: quote_name(column.name)
         for field, column in zip(fields, changes.rows.columns, strict=True)
-        if field.type_name in _KEY_TYPES
+        if field.type_name in KEY_TYPES
     }
-    spread = _spread(server, usable, f"({changes.query(-1)})")
+    indexed = {field: name for field, name in usable.items() if field.name in table.indexed}
+    spread = _spread(server, indexed, changes)
+    if max(spread.values(), default=0) * 2 < changes.removed and len(indexed) < len(usable):
+        spread = _spread(server, usable, changes)
     if not spread:
         return []
     keys = [field for field in spread if field.name in table.indexed]
@@ -70,10 +73,12 @@ def _keys(server: Server, table: Table, fields: list[Field], changes: Changes) -
     return list(dict.fromkeys([*keys, best]))
 
 
-def _spread(server: Server, columns: dict[Field, str], rows: str) -> dict[Field, int]:
-    """The number of different values in each column that has no NULL."""
-    counts = "".join(f", CASE count({name}) WHEN count(*) THEN count(DISTINCT {name}) END" for name in columns.values())
-    [(_, *found)] = server.session.connection.execute(f"SELECT count(*){counts} FROM {rows}").fetchall()
+def _spread(server: Server, columns: dict[Field, str], changes: Changes) -> dict[Field, int]:
+    """The number of different values among the removed rows, in each column that has no NULL there."""
+    if not columns:
+        return {}
+    counts = ", ".join(f"CASE count({name}) WHEN count(*) THEN count(DISTINCT {name}) END" for name in columns.values())
+    [found] = server.session.connection.execute(f"SELECT {counts} FROM ({changes.query(-1)})").fetchall()
     return {field: count for field, count in zip(columns, found, strict=True) if count}
 
 
