@@ -38,8 +38,10 @@ class Housekeeper(Daemon):
         recover(self.engine)
         commits, now = self.engine.commits, self.engine.clock.now()
         if self._tidied_at < commits.last_write:
-            tick = commits.tick()
-            if all([self._tidy(session, log) for log in self.engine.catalog.structure.logs.values()]):  # noqa: C419
+            tick, logs = commits.tick(), self.engine.catalog.structure.logs
+            self._pruned = {key: value for key, value in self._pruned.items() if key in logs}
+            unfinished = [log for log in logs.values() if not self._tidy(session, log)]
+            if not unfinished:
                 self._tidied_at = tick
         if now - self._last_check >= timedelta(seconds=self.engine.settings.pipeline.active_check_seconds):
             self._last_check = now
@@ -67,7 +69,6 @@ class Housekeeper(Daemon):
         if not readers:
             return log.key not in self.engine.catalog.structure.logs
         if is_done:
-            self._pruned = {key: value for key, value in self._pruned.items() if key in catalog.structure.logs}
             self._pruned[log.key] = tick, revisions
         return is_done
 

@@ -44,11 +44,15 @@ def driven_views(structure: Structure, view: View, settings: PipelineSettings) -
     return structure.graph.in_order(found) if len(found) > 1 else list(found)
 
 
-def watched_tables(views: list[View]) -> set[Name]:
-    """The tables whose commits wake the last of these views."""
+def tables_read(views: list[View]) -> set[Name]:
+    return {name for view in views for name in (*(each.name for each in view.binding.tables), *view.depends_on)}
+
+
+def watched_names(views: list[View]) -> set[Name]:
+    """The tables, plain views and macros whose commits wake the last of these views."""
     excluded = Properties.of(views[-1].definition.properties).excluded_trigger_tables
-    tables = {name for view in views for name in (*(each.name for each in view.binding.tables), *view.depends_on)}
-    return {name for name in tables if not any(map(name.ends_with, excluded))}
+    routines = {each.name for view in views for each in view.binding.routines}
+    return routines | {name for name in tables_read(views) if not any(map(name.ends_with, excluded))}
 
 
 @dataclass(frozen=True)
@@ -69,6 +73,7 @@ class Job:
     view: View
     schedule: Schedule | None = None
     driven: list[View] = field(default_factory=list)
+    reads: set[Name] = field(default_factory=set)
     watched: set[Name] = field(default_factory=set)
     asked: list[tuple[datetime, Task]] = field(default_factory=list)
     timer: datetime | None = None

@@ -4,21 +4,22 @@ from __future__ import annotations
 
 import logging
 import threading
-from collections import defaultdict
+from collections.abc import Mapping
 from datetime import datetime, timedelta
 from enum import Enum, auto
 from typing import TYPE_CHECKING
 
 from millpond_dialect.errors import State
 from millpond_engine.catalog.model import Key, View
-from millpond_engine.catalog.snapshot import Catalog, Edits, Structure
+from millpond_engine.catalog.snapshot import Catalog, Edits
 from millpond_engine.commits import Footprint
 from millpond_engine.errors import translate
 from millpond_engine.names import Name
 from millpond_engine.refresh.batch import obstacle
 from millpond_engine.refresh.record import Method
 from millpond_engine.refresh.run import refresh
-from millpond_engine.schedule.jobs import LONG_AGO, Job, Task, driven_views, schedule_of, watched_tables
+from millpond_engine.schedule.agenda import Agenda
+from millpond_engine.schedule.jobs import LONG_AGO, Job, Task, driven_views, schedule_of, tables_read, watched_names
 
 if TYPE_CHECKING:
     from millpond_engine.engine import Engine
@@ -27,8 +28,6 @@ if TYPE_CHECKING:
 logger = logging.getLogger("millpond")
 
 _AFTER_LOSING = timedelta(milliseconds=200)
-# The wall clock can jump, and a machine can sleep.
-_LONGEST_WAIT_SECONDS = 5.0
 
 
 class _Outcome(Enum):
@@ -44,8 +43,9 @@ class Scheduler:
         self._engine = engine
         self._settings = engine.settings.pipeline
         self._jobs: dict[Key, Job] = {}
-        self._watchers: dict[Name, list[Job]] = {}
-        self._planned: Structure | None = None
+        self._watchers: dict[Name, set[Job]] = {}
+        self._agenda: Agenda[Job] = Agenda()
+        self._planned: Mapping[Key, View] | None = None
         self._changed = threading.Condition()
         self._is_stopping = False
         self._workers: list[tuple[threading.Thread, Session]] = []
@@ -81,6 +81,7 @@ class Scheduler:
             now, woken = self._engine.clock.now(), self._woken_by(footprint)
             for job in woken:
                 job.woken_at = job.woken_at or now
+                self._book(job)
             self._changed.notify(len(woken))
 
     def ask(self, view: View, task: Task) -> None:
@@ -89,14 +90,17 @@ class Scheduler:
             job = self._jobs.setdefault(view.key, Job(view))
             if all(task != waiting for _, waiting in job.asked):
                 job.asked.append((self._engine.clock.now(), task))
+            self._book(job)
             self._changed.notify()
 
     def withdraw(self, view: View) -> bool:
         with self._changed:
             job = self._jobs.get(view.key)
-            asked, was_waiting = (job.asked, bool(job.asked)) if job else ([], False)
-            asked.clear()
-            return was_waiting
+            if not (job and job.asked):
+                return False
+            job.asked.clear()
+            self._book(job)
+            return True
 
     def next_refresh(self, view: View) -> datetime | None:
         with self._changed:
@@ -108,6 +112,7 @@ class Scheduler:
             owed = [job for job in self._jobs.values() if job.is_running or job.asked or (job.woken_at and job.due)]
             for job in owed:
                 job.last_start = LONG_AGO
+                self._book(job)
             self._changed.notify(len(owed))
             return [job.view for job in owed]
 
@@ -135,40 +140,53 @@ class Scheduler:
         return {job for job in woken if footprint.tables or getattr(states.get(job.view.key), "is_materialized", False)}
 
     def _plan(self) -> None:
+        """Only the jobs of the views that have changed since the last time, and of the views that read those."""
         catalog = self._engine.catalog
-        if catalog.structure is self._planned:
-            return
-        self._planned = catalog.structure
-        watchers = defaultdict(list)
-        jobs = {}
-        for key, view in catalog.structure.views.items():
-            job = self._jobs.get(key)
-            if job or schedule_of(view, self._settings):
-                job = jobs[key] = job or Job(view)
-                self._update(job, view, catalog)
-                for name in job.watched:
-                    watchers[name].append(job)
-        self._jobs, self._watchers = jobs, dict(watchers)
+        old, new = self._planned or {}, catalog.structure.views
+        changed = [view for _, view in old.items() ^ new.items()]
+        names, self._planned = {view.name for view in changed}, new
+        for key in self._jobs.keys() - new.keys():
+            job = self._jobs.pop(key)
+            self._watch(job, set())
+            self._book(job)
+        readers = [key for key, job in self._jobs.items() if not names.isdisjoint(job.reads)]
+        for key in sorted({*readers, *(view.key for view in changed if view.key in new)}):
+            if key in self._jobs or schedule_of(new[key], self._settings):
+                self._update(self._jobs.setdefault(key, Job(new[key])), new[key], catalog)
+
+    def _watch(self, job: Job, names: set[Name]) -> None:
+        for name in job.watched - names:
+            self._watchers[name].remove(job)
+            if not self._watchers[name]:
+                del self._watchers[name]
+        for name in names:
+            self._watchers.setdefault(name, set()).add(job)
+        job.watched = names
+
+    def _book(self, job: Job) -> None:
+        """After anything that may change when it is due."""
+        is_waiting = self._jobs.get(job.view.key) is job and not job.is_running
+        self._agenda.put(job, job.due if is_waiting else None)
 
     def _update(self, job: Job, view: View, catalog: Catalog) -> None:
         state, now = catalog.states[view.key], self._engine.clock.now()
         is_refreshable = not state.is_disabled and not catalog.structure.database_of(view.name).is_read_only
         schedule = schedule_of(view, self._settings) if is_refreshable else None
         driven = driven_views(catalog.structure, view, self._settings) if schedule else []
+        job.reads = tables_read([*driven, view])
         if (view, schedule, driven) == (job.view, job.schedule, job.driven):
             return
         is_starting = schedule != job.schedule or (job.is_paused and not state.is_paused)
         job.view, job.schedule, job.driven, job.is_paused = view, schedule, driven, state.is_paused
-        job.watched = set()
+        self._watch(job, watched_names([*driven, view]) if job.is_on_update else set())
         if is_starting:
             job.timer, job.failures = None, 0
         if job.is_on_update:
-            job.watched = watched_tables([*driven, view])
-            job.watched.update(each.name for watched in (*driven, view) for each in watched.binding.routines)
             is_repaired = state.rebuild_reason is not None and not state.is_redefined
             if (is_starting or is_repaired) and state.is_materialized:
                 job.woken_at = now
         job.set_timers(now, state.fired_at or view.created_at, self._settings)
+        self._book(job)
 
     def _work(self, session: Session) -> None:
         while turn := self._take_turn():
@@ -184,20 +202,19 @@ class Scheduler:
                 if self._planned is None:
                     self._plan()
                 now = self._engine.clock.now()
-                times = {job: due for job in self._jobs.values() if not job.is_running and (due := job.due)}
-                for job in sorted((job for job, due in times.items() if due <= now), key=times.__getitem__):
-                    if not self._waits_for_upstream(job, times):
+                for job in self._agenda.due_by(now):
+                    if not self._waits_for_upstream(job):
+                        self._agenda.put(job, None)
                         return job, job.start(now), now
-                waits = [(due - now).total_seconds() for due in times.values() if due > now]
-                self._changed.wait(min([*waits, _LONGEST_WAIT_SECONDS]))
+                self._changed.wait(self._agenda.seconds_to_wait(now))
         return None
 
-    def _waits_for_upstream(self, job: Job, times: dict[Job, datetime]) -> bool:
+    def _waits_for_upstream(self, job: Job) -> bool:
         """So that a view fed along two paths runs once, over inputs that agree."""
-        structure = self._engine.catalog.structure
-        view = structure.views.get(job.view.key)
+        structure, time_of = self._engine.catalog.structure, self._agenda.time_of
+        view, own = structure.views.get(job.view.key), time_of(job) or LONG_AGO
         upstream = [self._jobs.get(each.key) for each in structure.graph.upstream(view)] if view else []
-        return any(each and (each.is_running or (each in times and times[each] <= times[job])) for each in upstream)
+        return any(each.is_running or ((due := time_of(each)) and due <= own) for each in upstream if each)
 
     def _run(self, session: Session, task: Task) -> _Outcome:
         session.is_cancelled, outcome = False, _Outcome.IDLE
@@ -225,3 +242,4 @@ class Scheduler:
             job.last_end = now
             job.last_start = job.last_start if outcome is _Outcome.IDLE else started
         job.set_timers(now, now, self._settings)
+        self._book(job)

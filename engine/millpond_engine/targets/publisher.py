@@ -16,6 +16,7 @@ from millpond_dialect.errors import SqlError, State
 from millpond_engine.catalog.model import Key, View
 from millpond_engine.errors import translate
 from millpond_engine.refresh.run import not_found
+from millpond_engine.schedule.agenda import Agenda
 from millpond_engine.targets.jobs import Job, Order, Ticket
 from millpond_engine.targets.publication import Publication
 from millpond_engine.targets.status import Status
@@ -27,8 +28,7 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger("millpond.targets")
 
-# The wall clock can jump, and a machine can sleep.
-_LONGEST_WAIT_SECONDS = 5.0
+_LONGEST_STOP_SECONDS = 5.0
 _CONFLICT_PAUSES = (0.02, 0.05, 0.1, 0.2, 0.5)
 
 
@@ -36,6 +36,8 @@ class Publisher:
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
         self.jobs: dict[Key, Job] = {}
+        self._agenda: Agenda[Job] = Agenda()
+        self._running: Counter[str | None] = Counter()
         self._changed = threading.Condition()
         self._is_stopping = False
         self._dispatcher = threading.Thread(target=self._dispatch, name="publisher", daemon=True)
@@ -78,7 +80,7 @@ class Publisher:
         with self._changed:
             job.is_held = not is_urgent and (job.is_held or job.order is None)
             job.add(order)
-            self._changed.notify()
+            self._book(job)
 
     def when_idle(self, job: Job, action: Callable[[], object]) -> None:
         """Otherwise nothing is done."""
@@ -107,11 +109,12 @@ class Publisher:
 
     def remove(self, key: Key) -> Job | None:
         """Waits for its load, if one is under way, to end. One that is stuck can no longer commit."""
-        deadline = time.monotonic() + _LONGEST_WAIT_SECONDS
+        deadline = time.monotonic() + _LONGEST_STOP_SECONDS
         with self._changed:
             job = self.jobs.pop(key, None)
-        if job is None:
-            return None
+            if job is None:
+                return None
+            self._book(job)
         while (thread := job.thread) and thread is not threading.current_thread() and time.monotonic() < deadline:
             if session := job.session:
                 self._interrupt(session)
@@ -130,18 +133,24 @@ class Publisher:
     def _dispatch(self) -> None:
         with self._changed:
             while not self._is_stopping:
-                now, jobs = self._engine.clock.now(), self.jobs.values()
-                running = Counter(job.target for job in jobs if job.thread)
-                times = {job: due for job in jobs if not job.thread and (due := job.due)}
-                for job in sorted((job for job, due in times.items() if due <= now), key=times.__getitem__):
-                    if running[job.target] < self._engine.settings.pipeline.workers:
-                        running[job.target] += 1
-                        job.thread = threading.Thread(target=self._work, args=(job, *job.take(now)), daemon=True)
+                now = self._engine.clock.now()
+                for job in list(self._agenda.due_by(now)):
+                    if self._running[target := job.target] < self._engine.settings.pipeline.workers:
+                        self._running[target] += 1
+                        self._agenda.put(job, None)
+                        job.thread = threading.Thread(
+                            target=self._work, args=(job, target, *job.take(now)), daemon=True
+                        )
                         job.thread.start()
-                waits = [(due - now).total_seconds() for due in times.values() if due > now]
-                self._changed.wait(min([*waits, _LONGEST_WAIT_SECONDS]) if self.jobs else None)
+                self._changed.wait(self._agenda.seconds_to_wait(now) if self.jobs else None)
 
-    def _work(self, job: Job, order: Order, tickets: list[Ticket]) -> None:
+    def _book(self, job: Job) -> None:
+        """After anything that may change when it is due."""
+        is_waiting = self.jobs.get(job.view.key) is job and not job.thread
+        self._agenda.put(job, job.due if is_waiting else None)
+        self._changed.notify()
+
+    def _work(self, job: Job, target: str | None, order: Order, tickets: list[Ticket]) -> None:
         outcome: int | SqlError
         try:
             with self._engine.worker("publisher") as session, session.activity.doing(f"publishing {job.view.name}"):
@@ -149,7 +158,9 @@ class Publisher:
                 order, outcome = self._attempt(session, job, order)
         except Exception as error:
             outcome = translate(error)
-        self._finish(job, order, outcome)
+        with self._changed:
+            self._running[target] -= 1
+            self._finish(job, order, outcome)
         for ticket in tickets:
             if isinstance(outcome, SqlError):
                 ticket.set_exception(outcome)
@@ -175,14 +186,13 @@ class Publisher:
         return order, failure
 
     def _finish(self, job: Job, order: Order, outcome: int | SqlError) -> None:
-        with self._changed:
-            has_failed = isinstance(outcome, SqlError)
-            job.failures = job.failures + 1 if has_failed or outcome == BUSY else 0
-            job.last_end, job.is_loading = self._engine.clock.now(), False
-            job.thread = job.session = None
-            job.error = outcome.message if isinstance(outcome, SqlError) else None
-            if has_failed:
-                job.try_again(order)
-            elif outcome == BUSY:
-                job.try_again(Order(start=order.start))
-            self._changed.notify()
+        has_failed = isinstance(outcome, SqlError)
+        job.failures = job.failures + 1 if has_failed or outcome == BUSY else 0
+        job.last_end, job.is_loading = self._engine.clock.now(), False
+        job.thread = job.session = None
+        job.error = outcome.message if isinstance(outcome, SqlError) else None
+        if has_failed:
+            job.try_again(order)
+        elif outcome == BUSY:
+            job.try_again(Order(start=order.start))
+        self._book(job)

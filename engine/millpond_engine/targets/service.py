@@ -176,6 +176,7 @@ class Targets:
 
     def _let_go(self, session: Session, key: Key, *, is_dropped: bool) -> None:
         """The drop script runs once. A later try could undo the work of a new view with the same target."""
+        self.between_batches.discard(key)
         job = self.publisher.remove(key)
         if job is None:
             return
