@@ -134,7 +134,7 @@ def test_it_says_when_the_server_cannot_be_reached(page):
     page.errors()
 
 
-def test_names_sql_and_errors_are_only_text(page, side, web_server):
+def test_names_sql_and_errors_are_only_text(side, page, web_server):
     name, text = quote_name(MARKUP), quote_text(MARKUP)
     side.execute(f"CREATE TABLE {quote_name(MARKUP + 't')} AS SELECT '1' AS a")
     side.execute(f"""CREATE MATERIALIZED VIEW {name} CONSTRAINT {name} EXPECT (a > 0) COMMENT {text}
@@ -173,3 +173,19 @@ def test_three_hundred_boxes_run_left_to_right_and_never_overlap(page):
         assert all(boxes[f"v{a}"][0] + 100 < boxes[f"v{b}"][0] for a, b in edges)
         assert all(abs(a[0] - b[0]) >= 100 or abs(a[1] - b[1]) >= 40 for a, b in combinations(boxes.values(), 2))
     assert len(laid_out(page, [(1, 2), (2, 3), (3, 1)])) == 3
+
+
+def test_a_failed_publish_shows_until_a_load_succeeds(side, page, web_server):
+    database = side.info.dbname
+    side.execute("CREATE TABLE t AS SELECT -1 AS n; CREATE TABLE shown (n INTEGER CHECK (n > 0))")
+    side.execute(f"CREATE MATERIALIZED VIEW v OPTIONS (MATERIALIZED_TABLE '{database}.public.shown') AS FROM t")
+    page.open(web_server.url)
+    name = f"{database}.public.v"
+    summary = f'.node[data-id="mv:{name}"] .summary'
+    assert page.texts(summary) == ["fresh · load failed"]
+    assert name in page.texts(".entry b")[:2]
+    text = select(page, name)
+    assert "Publishing failed" in text and "CHECK" in text and f"to {database}.public.shown" in text
+    side.execute("UPDATE t SET n = 1")
+    side.execute("REFRESH MATERIALIZED VIEW v")
+    wait_until(lambda: "load failed" not in page.texts(summary)[0])

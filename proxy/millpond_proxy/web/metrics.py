@@ -18,6 +18,7 @@ from millpond_proxy.web.reader import Reader
 
 _VIEW_STATES = ("fresh", "stale", "running", "failed", "inactive")
 _CONNECTION_STATES = ("active", "idle", "idle in transaction", "idle in transaction (aborted)")
+_SERIES_PER_VIEW = 20
 _DURATION_BUCKETS = (0.005, 0.025, 0.1, 0.5, 2.5, 10, 60, 300, 1800)
 
 _VIEWS = """
@@ -74,6 +75,13 @@ class _Pipeline(Collector):
         self._durations.labels(method).observe(time.monotonic() - record.started)
         with self._counting:
             self._runs[record.view.name, method, "success" if record.error is None else "failure"] += 1
+            if len(self._runs) > _SERIES_PER_VIEW * len(self._reader.engine.catalog.structure.views):
+                self._forget_dropped()
+
+    def _forget_dropped(self) -> None:
+        """A view's series end when it is dropped or renamed, even if nobody scrapes them."""
+        existing = self._reader.engine.catalog.structure.view_at
+        self._runs = Counter({key: count for key, count in self._runs.items() if key[0] in existing})
 
     def collect(self) -> Iterator[Metric]:
         with self._reader.session() as session:
@@ -88,11 +96,9 @@ class _Pipeline(Collector):
         yield from self._connections()
 
     def _run_counts(self, session: Session) -> Metric:
-        """A view's series end when it is dropped or renamed."""
         family = CounterMetricFamily("millpond_runs", "Runs that were logged.", labels=["view", "method", "outcome"])
         with self._counting:
-            existing = session.catalog.structure.view_at
-            self._runs = Counter({key: count for key, count in self._runs.items() if key[0] in existing})
+            self._forget_dropped()
             for (name, method, outcome), count in self._runs.items():
                 family.add_metric([shown(session, name), method, outcome], count)
         return family

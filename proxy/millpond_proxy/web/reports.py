@@ -11,8 +11,9 @@ RUNS_SHOWN = 60
 _VIEWS = """
     SELECT v.* REPLACE (epoch_ms(last_refresh_at) AS last_refresh_at, epoch_ms(next_refresh_at) AS next_refresh_at),
         name IN (SELECT name FROM pipeline_schedules() WHERE paused) AS paused,
-        name IN (SELECT view_name FROM pipeline_expectations() WHERE failed > 0) AS has_violations
-    FROM pipeline_views() v ORDER BY name
+        name IN (SELECT view_name FROM pipeline_expectations() WHERE failed > 0) AS has_violations,
+        t.target, epoch_ms(t.loaded_at) AS loaded_at, nullif(t.error, v.last_error) AS load_error
+    FROM pipeline_views() v LEFT JOIN pipeline_targets() t ON t.view_name = v.name ORDER BY name
 """
 _RUNS = f"""
     SELECT run_id, epoch_ms(started_at) AS started_at, success, method, reason, rows_added, rows_removed, duration_ms,

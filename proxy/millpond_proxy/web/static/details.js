@@ -44,6 +44,7 @@ function problems(view) {
   const problem = (state, title, text) => text && html("p", { class: `problem ${state}` }, html("b", {}, title), text);
   return [
     problem("failed", "The last run failed", view.last_error),
+    problem("failed", "Publishing failed", view.load_error),
     problem("inactive", "Inactive", view.inactive_reason),
   ];
 }
@@ -61,6 +62,7 @@ function facts(view, details) {
     Rows: view.row_count !== null && whole(view.row_count),
     Partitions: total && `${whole(total)}, of which ${whole(stale)} stale`,
     Refreshed: view.last_refresh_at === null ? "never" : moment(view.last_refresh_at),
+    Published: view.target && [view.loaded_at === null ? "never" : moment(view.loaded_at), aside(`to ${view.target}`)],
     "Next run": [nextRun(view), aside(view.schedule)],
     "Last method": view.last_method && [view.last_method, aside(view.last_reason)],
     Incremental: view.is_incremental

@@ -35,6 +35,7 @@ function shortened(name, room) {
 
 function face(node, { width, height }) {
   const { view, status } = node;
+  const badge = view?.load_error ? "failed" : view?.has_violations && "violations";
   const name = shortened(node.name, width - TEXT_LEFT - PADDING - (view ? BADGE : 0));
   return [
     svg("title", {}, `${node.name}: ${summary(node)}${view?.has_violations ? " · has violations" : ""}`),
@@ -42,7 +43,7 @@ function face(node, { width, height }) {
     glyphAt(status, PADDING, height / 2 - 8),
     svg("text", { class: "name", x: TEXT_LEFT, y: view ? 21 : 20.5 }, name),
     view && svg("text", { class: "summary", x: TEXT_LEFT, y: 38 }, summary(node)),
-    view?.has_violations && glyphAt("violations", width - PADDING - 14, 8),
+    badge && glyphAt(badge, width - PADDING - 14, 8),
   ];
 }
 

@@ -6,7 +6,7 @@ import { glyph } from "./glyphs.js";
 import { summary } from "./pipeline.js";
 
 const URGENCY = { failed: 0, inactive: 1, running: 2, stale: 3, fresh: 4 };
-const urgencyOf = (node) => URGENCY[node.status] ?? 5;
+const urgencyOf = (node) => (node.view?.load_error ? URGENCY.failed : (URGENCY[node.status] ?? 5));
 
 export const mostUrgentFirst = (nodes) => nodes.toSorted((a, b) => urgencyOf(a) - urgencyOf(b));
 
@@ -14,7 +14,8 @@ function entry(node, open) {
   const { view } = node;
   const problem = { failed: view?.last_error, inactive: view?.inactive_reason }[node.status];
   const size = view?.row_count != null && counted(view.row_count, "row");
-  const notes = problem ? [node.status, problem] : [summary(node), size, view?.has_violations && "has violations"];
+  const facts = view?.load_error ? [view.load_error] : [size, view?.has_violations && "has violations"];
+  const notes = problem ? [node.status, problem] : [summary(node), ...facts];
   return html(
     "button",
     { class: "entry", "data-key": node.id, click: () => open(node.id) },

@@ -33,6 +33,7 @@ export function buildNodes({ views, lineage }) {
 export function summary({ view, status }) {
   if (!view) return SOURCE_KINDS[status];
   if (view.last_refresh_at === null) return `${status} · never built`;
+  if (view.load_error) return `${status} · load failed`;
   const method = view.is_incremental ? view.last_method : "full";
   return method && method !== "none" ? `${status} · ${method}` : status;
 }
