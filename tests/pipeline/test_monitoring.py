@@ -62,6 +62,30 @@ def test_views_over_the_functions_stay_current(totals, other):
     assert one(other, "SELECT is_stale FROM audit WHERE name = 'totals'") is True
 
 
+@pytest.mark.parametrize(
+    "source",
+    [
+        "query('from stale')",
+        "query('FROM ' || '\"Stale Ones\"')",
+        "query_table('Stale Ones')",
+        "wrapped",
+        "named('stale')",
+    ],
+)
+def test_a_new_session_reaches_them_through_text(totals, other, source):
+    totals.execute("""
+        CREATE VIEW stale AS FROM pipeline_views() WHERE is_stale; CREATE VIEW "Stale Ones" AS FROM stale;
+        CREATE VIEW wrapped AS FROM query('FROM stale'); CREATE MACRO named(t) AS TABLE FROM query_table(t)""")
+    assert rows(other, f"SELECT name FROM {source}") == []
+    totals.execute("DELETE FROM sacks")
+    assert rows(other, f"SELECT name FROM {source}") == [("totals",)]
+
+
+def test_computed_text_never_gets_an_earlier_statements_rows(totals):
+    totals.execute("FROM pipeline_views(); DELETE FROM sacks")
+    assert one(totals, "SELECT is_stale FROM query('FROM pipeline' || '_views()')") is True
+
+
 def test_times_are_in_the_sessions_zone(totals):
     totals.execute("SET TimeZone = 'Asia/Tokyo'")
     assert one(totals, "SELECT now() - started_at BETWEEN '0s' AND '10m' FROM pipeline_run_logs()") is True

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from dataclasses import replace
 from typing import TYPE_CHECKING
+from weakref import WeakKeyDictionary
 
 from millpond_dialect.classify import classify
 from millpond_dialect.errors import SqlError, State
 from millpond_dialect.statement import Kind, Statement
 from millpond_engine.capture.triggers import SERVER_VARIABLE
-from millpond_engine.monitoring.reach import FIRES
+from millpond_engine.monitoring.reach import FIRES, MONITORS, RUNS_TEXT
 from millpond_engine.slices import SLICE_MACROS, quote_slice_boundaries
 
 if TYPE_CHECKING:
@@ -20,11 +21,12 @@ SET VARIABLE {SERVER_VARIABLE} = true;
 SET SESSION enable_progress_bar = true; SET SESSION enable_progress_bar_print = false;
 SET SESSION progress_bar_time = 0;
 """
+_ever_made: WeakKeyDictionary[Session, set[str]] = WeakKeyDictionary()
 
 
 def provide_functions(session: Session, statement: Statement, effective: Statement, *, executing: bool) -> Statement:
     """Gives the statement to run. Unless it is `executing`, the functions have their columns but no rows."""
-    needed = session.engine.reach.of(effective.words)
+    needed = session.engine.reach.of(effective)
     if not needed:
         return statement
     is_stored = statement.command == "CREATE TRIGGER" or any(
@@ -47,14 +49,18 @@ def provide_for_runs(session: Session, sql: str) -> None:
         session.connection.execute(_FOR_RUNS)
         session.provided.add(SERVER_VARIABLE)
     statement = classify(f"SELECT {sql}")
-    if needed := session.engine.reach.of(statement.words):
+    if needed := session.engine.reach.of(statement):
         _provide(session, needed - {FIRES}, statement, executing=not session.is_monitoring)
 
 
 def _provide(session: Session, functions: frozenset[str], statement: Statement, executing: bool) -> None:
+    if RUNS_TEXT in functions:
+        # Computed text may call a function that is left from an earlier statement, with that one's rows.
+        functions = functions - {RUNS_TEXT} | _ever_made.get(session, set()) - {FIRES}
     for name in sorted(functions, key=lambda name: name != FIRES):
-        if name not in SLICE_MACROS:
+        if name in MONITORS:
             session.engine.define_monitor(session, name, statement, executing)
+            _ever_made.setdefault(session, set()).add(name)
         elif name not in session.provided:
             session.connection.execute(SLICE_MACROS[name])
             session.provided.add(name)
