@@ -1,6 +1,7 @@
 """The tables whose rows a statement changes."""
 
 from collections.abc import Iterator
+from itertools import takewhile
 
 from millpond_dialect.cursor import Cursor
 from millpond_dialect.nodes import Parts
@@ -12,6 +13,7 @@ QUERY_WORDS = frozenset(
     {"select", "from", "values", "table", "with", "(", "describe", "desc", "summarize"}
     | {"pivot", "pivot_wider", "unpivot", "pivot_longer"}
 )
+_NEXT_INSERT = (("insert", "into"), ("ignore", "into"))
 
 
 def target_name(cursor: Cursor) -> Parts:
@@ -55,8 +57,8 @@ def _same_level(cursor: Cursor, index: int, partners: dict[int, int]) -> Iterato
 
 def _updates_on_conflict(cursor: Cursor, partners: dict[int, int]) -> bool:
     tokens = cursor.tokens
-    level = _same_level(cursor, cursor.index, partners)
-    return any(tokens[index].key == "update" and tokens[index - 1].key == "do" for index in level)
+    pairs = ((tokens[index - 1].key, tokens[index].key) for index in _same_level(cursor, cursor.index, partners))
+    return ("do", "update") in takewhile(lambda pair: pair not in _NEXT_INSERT, pairs)
 
 
 def _insert(cursor: Cursor) -> tuple[Verb, Parts] | None:

@@ -250,7 +250,9 @@ class RedefinePlainView(PipelineStatement):
 
 @dataclass(frozen=True)
 class SetFrontendConfig(PipelineStatement):
-    settings: dict[str, str]
+    """ADMIN SET FRONTEND CONFIG, whose one setting is enable_mv_automatic_active_check."""
+
+    checks_active: bool
 
 
 @dataclass(frozen=True)

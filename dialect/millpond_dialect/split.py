@@ -3,6 +3,8 @@
 from millpond_dialect.outline import outline
 
 _SURELY_CODE = frozenset("abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ(")
+# Tokens take some fifty times the room of their text, so a long script is read a piece at a time.
+_WINDOW = 1 << 18
 
 
 def split_statements(text: str) -> list[str]:
@@ -18,12 +20,16 @@ def split_statements(text: str) -> list[str]:
 def statement_spans(text: str) -> list[tuple[int, int]]:
     """Where each statement starts and ends, for placing an error within the whole message."""
     spans = []
-    start, has_code = 0, False
-    for token in outline(text).tokens:
-        if token.key != ";":
-            has_code = True
-            continue
-        if has_code:
-            spans.append((start, token.start))
-        start, has_code = token.end, False
-    return [*spans, (start, len(text))] if has_code else spans
+    start, size = 0, _WINDOW
+    while True:
+        offset, has_code = start, False
+        for token in outline(text[offset : offset + size]).tokens:
+            if token.key != ";":
+                has_code = True
+                continue
+            if has_code:
+                spans.append((start, offset + token.start))
+            start, has_code = offset + token.end, False
+        if offset + size >= len(text):
+            return [*spans, (start, len(text))] if has_code else spans
+        size = _WINDOW if start > offset else size * 4

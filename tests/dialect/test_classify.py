@@ -131,6 +131,11 @@ def test_split(text):
     assert split_statements(text) == SPLITS[text]
 
 
+def test_a_long_script_is_split_wherever_its_pieces_end():
+    statements = [f"SELECT '{'x;' * length}' /* ; */" for length in (1, 200_000, 3, 131_060, 5, 70_000, 70_000, 0)]
+    assert split_statements(";".join(statements) + "; -- the end") == statements
+
+
 def test_tokens_are_placed_by_character():
     text = "é /* ü */ \"a\"\"ß\" 'ø''' x"
     assert [(text[token.start : token.end], token.value) for token in tokenize(text)] == [

@@ -108,9 +108,7 @@ STATEMENTS = {
     "ALTER MATERIALIZED VIEW IF EXISTS v RENAME TO w": n.AlterView(V, n.RenameTo("w"), True),
     "ALTER TABLE s.a SWAP WITH b": n.SwapTables(("s", "a"), ("b",)),
     "ALTER VIEW v (a) AS SELECT 1": n.RedefinePlainView(V, "SELECT 1", ("a",)),
-    "ADMIN SET FRONTEND CONFIG('enable_mv_automatic_active_check'='FALSE')": n.SetFrontendConfig(
-        {"enable_mv_automatic_active_check": "false"}
-    ),
+    "ADMIN SET FRONTEND CONFIG('enable_mv_automatic_active_check'='FALSE')": n.SetFrontendConfig(False),
     "EXEC SYSADMIN.loadMatView('s', f('a', 1), true)": n.CallProcedure("loadmatview", ("'s'", "f('a', 1)", "true")),
     "CALL sysadmin.matViewStatus(viewName => 'v', schemaName => $1)": n.CallProcedure("matviewstatus", ("$1", "'v'")),
     "INSERT INTO t FROM v OPTION NOCACHE v, s.w": n.NoCache("INSERT INTO t FROM v", (V, ("s", "w"))),

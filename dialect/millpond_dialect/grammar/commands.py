@@ -8,7 +8,7 @@ from millpond_dialect.grammar.clauses import ClauseParser
 from millpond_dialect.quoting import fold
 
 _DEPENDENTS = {"CASCADE": nodes.Dependents.CASCADE, "RESTRICT": nodes.Dependents.RESTRICT}
-_FRONTEND_SETTINGS = {"enable_mv_automatic_active_check": values.boolean}
+_ACTIVE_CHECK = "enable_mv_automatic_active_check"
 
 # Each procedure's parameters, and how many of them must be given.
 _PROCEDURES = {
@@ -19,7 +19,7 @@ _PROCEDURES = {
 
 
 def _read_settings(given: dict[str, str]) -> dict[str, bool]:
-    return values.read_values("setting", _FRONTEND_SETTINGS, given)
+    return values.read_values("setting", {_ACTIVE_CHECK: values.boolean}, given)
 
 
 class CommandParser(ClauseParser):
@@ -46,7 +46,7 @@ class CommandParser(ClauseParser):
     def admin(self) -> nodes.SetFrontendConfig:
         self.expect("SET FRONTEND CONFIG")
         settings = _read_settings(self.pairs(str.lower, _read_settings))
-        return nodes.SetFrontendConfig({key: str(value).lower() for key, value in settings.items()})
+        return nodes.SetFrontendConfig(settings[_ACTIVE_CHECK])
 
     def call(self) -> nodes.CallProcedure | None:
         if fold(self._curr.text.strip('"')) != "sysadmin" or self._next.text != ".":

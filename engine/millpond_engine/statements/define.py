@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -60,8 +61,8 @@ def check_clauses(session: Session, view: View) -> None:
     check_setup(session, view)
     if definition.schedule:
         check_schedule(definition.schedule, view.context.time_zone)
-    names = [fold(each.name) for each in definition.expectations]
-    if repeated := next((name for name in names if names.count(name) > 1), None):
+    names = Counter(fold(each.name) for each in definition.expectations)
+    if repeated := next((name for name, count in names.items() if count > 1), None):
         raise SqlError(State.DUPLICATE_OBJECT, f"Constraint '{repeated}' of '{view.name.name}' already exists")
     if Properties.of(definition.properties).partition_ttl:
         check_ttl(bind(session, view, planned=False, defining=True).scheme)

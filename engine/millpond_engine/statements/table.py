@@ -8,8 +8,6 @@ from typing import TYPE_CHECKING, Any
 from duckdb import _seam
 
 from millpond_dialect import nodes
-from millpond_dialect.errors import SqlError, State
-from millpond_dialect.values import boolean
 from millpond_engine.results import Result, Values
 from millpond_engine.statements.alter import alter_view
 from millpond_engine.statements.create import create_view
@@ -21,8 +19,6 @@ from millpond_engine.targets.statements.procedures import call_procedure, descri
 
 if TYPE_CHECKING:
     from millpond_engine.session import Session
-
-_ACTIVE_CHECK = "enable_mv_automatic_active_check"
 
 
 def run_pipeline(session: Session, statement: nodes.PipelineStatement, values: Values) -> Result:
@@ -42,15 +38,7 @@ def describe_pipeline(session: Session, statement: nodes.PipelineStatement, valu
 
 
 def _set_frontend_config(session: Session, statement: nodes.SetFrontendConfig) -> Result:
-    for key, value in statement.settings.items():
-        if key != _ACTIVE_CHECK:
-            raise SqlError(
-                State.UNDEFINED_OBJECT, f"Unknown frontend setting '{key}'", hint=f"There is {_ACTIVE_CHECK}."
-            )
-        try:
-            session.engine.repairs_automatically = boolean(value)
-        except ValueError as error:
-            raise SqlError(State.INVALID_PARAMETER_VALUE, f"{key} must be 'true' or 'false'") from error
+    session.engine.repairs_automatically = statement.checks_active
     return Result()
 
 

@@ -61,6 +61,7 @@ def dotted(tokens: list[Token], index: int) -> tuple[Token, ...]:
 def references(tokens: list[Token]) -> Iterator[Reference]:
     keys, partners = [*(token.key for token in tokens), "", ""], bracket_partners(tokens)
     levels, after = [_Level()], None
+    first_pivot, first_recursive = (keys.index(word) if word in keys else len(keys) for word in ("pivot", "recursive"))
     for index, token in enumerate(tokens):
         key, level = token.key, levels[-1]
         if after and key in ("lateral", "only"):
@@ -70,18 +71,18 @@ def references(tokens: list[Token]) -> Iterator[Reference]:
             following = tokens[index + 2 * len(names) - 1 : index + 2 * len(names)] if names else []
             if not names or (following and following[0].key == "(" and after != "copy"):
                 yield Reference(())
-            elif len(names) > 1 or level.ctes.get(token.folded, len(tokens)) > index:
+            elif len(names) > 1 or all(each.ctes.get(token.folded, len(tokens)) > index for each in levels):
                 has_alias = bool(following) and following[0].is_name and following[0].key not in _NOT_AN_ALIAS
                 yield Reference(names, not has_alias and after not in _WHOLE_TABLE)
         if key in ("(", "[", "{"):
-            levels.append(_Level(dict(level.ctes), bool(after), keys[index - 1] in _TAKES_FROM))
+            levels.append(_Level({}, bool(after), keys[index - 1] in _TAKES_FROM))
             after = after if after != "using" else None
             continue
         if key in (")", "]", "}") and len(levels) > 1:
             levels.pop()
         elif token.is_name and keys[index - 1] in ("with", "recursive", ","):
-            _note_cte(level, keys, partners, index, token.folded)
-        after = key if _leads_to_table(level, keys, index) else None
+            _note_cte(level, keys, partners, index, token.folded, is_recursive=index > first_recursive)
+        after = key if _leads_to_table(level, keys, index, may_pivot=index > first_pivot) else None
 
 
 def substitute(text: str, replacement: Callable[[Reference], str | None]) -> str:
@@ -99,7 +100,7 @@ def substitute(text: str, replacement: Callable[[Reference], str | None]) -> str
     return apply_edits(text, edits.values())
 
 
-def _leads_to_table(level: _Level, keys: list[str], index: int) -> bool:
+def _leads_to_table(level: _Level, keys: list[str], index: int, *, may_pivot: bool) -> bool:
     key, before = keys[index], keys[index - 1]
     if before == "." or (before == "as" and key != "table" and key not in _NOT_A_TABLE):
         return False
@@ -108,7 +109,7 @@ def _leads_to_table(level: _Level, keys: list[str], index: int) -> bool:
     elif key == "from" and not level.is_function and keys[max(index - 2, 0) : index] not in _COMPARISONS:
         level.is_in_from = True
         return before != "delete"
-    elif key == "join" or (key == "using" and not level.has_join and "pivot" not in keys[:index]):
+    elif key == "join" or (key == "using" and not level.has_join and not may_pivot):
         level.is_in_from, level.has_join = True, key == "join"
         return True
     is_first = before in ("", "(", "as")
@@ -117,9 +118,11 @@ def _leads_to_table(level: _Level, keys: list[str], index: int) -> bool:
     return (key == "," and level.is_in_from) or (is_first and key in (*_WHOLE_TABLE, "pivot", "unpivot"))
 
 
-def _note_cte(level: _Level, keys: list[str], partners: dict[int, int], index: int, name: str) -> None:
+def _note_cte(
+    level: _Level, keys: list[str], partners: dict[int, int], index: int, name: str, *, is_recursive: bool
+) -> None:
     """Unless it is recursive, its own query still reads the table of that name."""
     at = partners[index + 1] + 1 if keys[index + 1] == "(" else index + 1
     ahead = keys[at : at + 4]
     if ahead[:1] == ["as"] and "(" in ahead and set(ahead[1 : ahead.index("(")]) <= {"not", "materialized"}:
-        level.ctes.setdefault(name, index if "recursive" in keys[:index] else partners[at + ahead.index("(")])
+        level.ctes.setdefault(name, index if is_recursive else partners[at + ahead.index("(")])
