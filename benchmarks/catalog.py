@@ -1,9 +1,9 @@
-"""Browsing a database of 1,000 tables, and connecting. Every look-up is made on a new connection."""
+"""Browsing a database of 1,000 tables. Every look-up is made on a new connection."""
 
 from collections.abc import Iterator
 from statistics import median
 
-from benchmarks.harness import Bench, Figure, race, seconds, slowdown
+from benchmarks.harness import Bench, Figure, seconds
 from tests.clients.installed import PROGRAMS, jdbc_url, run_java
 from tests.support.endpoint import Endpoint
 
@@ -24,8 +24,6 @@ def run(bench: Bench) -> Iterator[Figure]:
         for command in (r"\dt", r"\d t1"):
             yield from _figures(f"psql `{command}`", _psql(ours, command), _psql(theirs, command))
         yield from _figures("JDBC getColumns", _jdbc(ours), _jdbc(theirs))
-        timings = race(lambda: ours.connect().close(), lambda: theirs.connect().close(), rounds=100)
-        yield slowdown("Connecting, against PostgreSQL", *timings, at_most=3)
 
 
 def _figures(name: str, ours: Timings, theirs: Timings) -> Iterator[Figure]:

@@ -1,5 +1,6 @@
-"""What a statement pays for going through the server: point queries, batches, many clients, connecting and TPC-H."""
+"""What a statement pays for going through the server: small statements, batches, many clients, connecting and TPC-H."""
 
+import itertools
 import selectors
 import subprocess
 import time
@@ -11,7 +12,7 @@ from typing import Any
 
 import psycopg
 
-from benchmarks.harness import TPCH_TABLES, Bench, Figure, race, slowdown
+from benchmarks.harness import TPCH_TABLES, Bench, Figure, race, seconds, slowdown
 from tests.support.endpoint import Endpoint
 from tests.support.programs import require_program
 
@@ -20,6 +21,8 @@ JDBC_DRIVER = "/usr/share/java/postgresql.jar"
 
 POINT = "SELECT o_orderkey, o_totalprice, o_orderdate FROM orders WHERE o_orderkey = {}"
 POINTS = 50
+TPCH_ROUNDS = 12
+LONG_VALUES_ROWS = 33_000
 CLIENTS, CLIENT_SECONDS = 32, 3
 BATCH_ROWS = 20_000
 BATCH_TABLE = "CREATE TABLE batch (id int, name text, amount float8)"
@@ -28,6 +31,7 @@ BATCH_TABLE = "CREATE TABLE batch (id int, name text, amount float8)"
 def run(bench: Bench) -> Iterator[Figure]:
     with bench.server(tables=TPCH_TABLES) as server, bench.embedded(TPCH_TABLES) as duck, server.connect() as ours:
         yield from _points(ours, duck)
+        yield from _writes(ours, duck)
         yield _many_clients(server.endpoint)
         yield _tpch(ours, duck)
         times = race(*(partial(_connect, each.endpoint) for each in (server, bench.postgres)), rounds=50)
@@ -52,6 +56,30 @@ def _points(ours: psycopg.Connection[Any], duck: Any) -> Iterator[Figure]:
     for form, queries in forms.items():
         times = [each / POINTS for each in race(*map(repeated, queries), rounds=40)]
         yield slowdown(f"Point query, {form}, against embedded DuckDB", *times, at_most=2)
+
+
+def _writes(ours: psycopg.Connection[Any], duck: Any) -> Iterator[Figure]:
+    numbers = itertools.count()
+
+    def insert(rows: int) -> str:
+        values = (f"({next(numbers)}, 'name {n}', {n / 7:.3f})" for n in range(rows))
+        return f"INSERT INTO written VALUES {', '.join(values)}"
+
+    def send(connection: Any, statements: Callable[[], list[str]]) -> None:
+        for sql in statements():
+            connection.execute(sql)
+
+    for connection in (ours, duck):
+        connection.execute("CREATE TABLE written (id int, name text, amount float8)")
+    works: list[tuple[str, Callable[[], list[str]], int]] = [
+        ("One-row INSERT", lambda: [insert(1)], 500),
+        ("One-row UPDATE", lambda: [f"UPDATE written SET amount = {next(numbers)} WHERE id = 0"], 500),
+        ("BEGIN and COMMIT", lambda: ["BEGIN", "COMMIT"], 500),
+        ("A megabyte of VALUES", lambda: [insert(LONG_VALUES_ROWS)], 3),
+    ]
+    for name, statements, rounds in works:
+        times = race(partial(send, ours, statements), partial(send, duck, statements), rounds=rounds)
+        yield slowdown(f"{name}, against embedded DuckDB", *times)
 
 
 def _ask_for_a_while(url: str, clients: int) -> float:
@@ -86,10 +114,14 @@ def _tpch(ours: psycopg.Connection[Any], duck: Any) -> Figure:
     def fetch(connection: Any, sql: str) -> object:
         return connection.execute(sql).fetchall()
 
+    def fastest(sql: str) -> list[float]:
+        """The gap is a few percent, and other work on the machine moves a median by more than that."""
+        rounds = [[seconds(partial(fetch, each, sql)) for each in (ours, duck)] for _ in range(TPCH_ROUNDS)]
+        return list(map(min, zip(*rounds, strict=True)))
+
     queries = [path.read_text() for path in sorted((HERE / "tpch" / "queries").glob("*.sql"))]
-    times = [race(partial(fetch, ours, sql), partial(fetch, duck, sql)) for sql in queries]
     name = f"The {len(queries)} TPC-H queries, against embedded DuckDB"
-    return slowdown(name, *map(sum, zip(*times, strict=True)), at_most=1.05)
+    return slowdown(name, *map(sum, zip(*map(fastest, queries), strict=True)), at_most=1.05)
 
 
 def _connect(endpoint: Endpoint) -> None:
