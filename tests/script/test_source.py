@@ -35,6 +35,12 @@ def test_steps(text, expected):
     assert steps == [(f"s:{line}", opening, rows) for line, opening, rows in expected]
 
 
+def test_a_long_script_is_split_at_its_own_semicolons():
+    statements = [f" SELECT '{';' * (n * n % 97)}', $é$;$é$ /* ; */" for n in range(5000)]
+    statements[2000] = f" SELECT '{'; x' * 100_000}'"
+    assert [step.text for step in Script("s", ";".join(statements)).steps()] == statements
+
+
 def test_other_encodings_are_refused_with_the_line():
     with pytest.raises(SqlError, match="s:2: the script is not UTF-8"):
         Script.decode("s", "SELECT 1;\nSELECT 'é'".encode("latin-1"))

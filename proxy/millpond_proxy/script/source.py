@@ -13,6 +13,7 @@ from millpond_proxy.copy import parse_copy
 
 # Where a COPY FROM STDIN may end. The lexer then decides, without having to read the rows that follow.
 _MAYBE_COPY = re.compile(r"\bstdin\b(?s:.*?);[ \t]*(?:--.*)?\r?\n", re.IGNORECASE)
+_WINDOW_CHARACTERS = 1 << 16
 _END_OF_ROWS = re.compile(r"^\\\.\r?$|\Z", re.MULTILINE)
 
 
@@ -34,7 +35,7 @@ class Script:
         start = searched = 0
         while candidate := _MAYBE_COPY.search(self.text, searched):
             searched = candidate.end()
-            *before, last = self._split(start, searched) or [Step(self, start, searched)]
+            *before, last = list(self._split(start, searched)) or [Step(self, start, searched)]
             yield from before
             start = last.start
             if last.end < searched and _takes_rows(last.text):
@@ -48,7 +49,16 @@ class Script:
         line = self.text.count("\n", 0, offset) + 1
         return f"{self.name}:{line}"
 
-    def _split(self, start: int, end: int) -> list["Step"]:
+    def _split(self, start: int, end: int) -> Iterator["Step"]:
+        """A window at a time, since tokens take far more memory than their text. Its last statement may go on."""
+        size = _WINDOW_CHARACTERS
+        while start + size < end:
+            whole = self._steps_within(start, start + size)[:-1]
+            yield from whole
+            start, size = (whole[-1].end + 1, _WINDOW_CHARACTERS) if whole else (start, size * 2)
+        yield from self._steps_within(start, end)
+
+    def _steps_within(self, start: int, end: int) -> list["Step"]:
         return [Step(self, start + first, start + last) for first, last in statement_spans(self.text[start:end])]
 
 
