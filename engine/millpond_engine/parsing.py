@@ -1,29 +1,45 @@
 """Running the server's own SQL without parsing it each time, which is a tenth of the cost of a small refresh."""
 
 import threading
+from collections import OrderedDict
 from collections.abc import Mapping, Sequence
-from functools import lru_cache
 from typing import Any
 
 import duckdb
 
-_LONGEST = 1 << 16
-_parser = duckdb.connect(config={"threads": 1, "errors_as_json": True})
-_parsing = threading.Lock()
+# A parsed statement takes about 20 bytes for each character.
+_MOST_CHARACTERS = 1 << 21
+
+
+class _Parser:
+    """Keeps the statements that were used last."""
+
+    def __init__(self) -> None:
+        self._connection = duckdb.connect(config={"threads": 1, "errors_as_json": True})
+        self._lock = threading.Lock()
+        self._kept: OrderedDict[str, duckdb.Statement] = OrderedDict()
+        self._characters = 0
+
+    def parse(self, sql: str) -> duckdb.Statement:
+        with self._lock:
+            if (statement := self._kept.get(sql)) is None:
+                [statement] = self._connection.extract_statements(sql)
+                self._kept[sql] = statement
+                self._characters += len(sql)
+            self._kept.move_to_end(sql)
+            while self._characters > _MOST_CHARACTERS:
+                self._characters -= len(self._kept.popitem(last=False)[0])
+            return statement
+
+
+_parser = _Parser()
 
 
 def run_again(
     connection: duckdb.DuckDBPyConnection, sql: str, values: Sequence[object] | Mapping[str, object]
 ) -> list[tuple[Any, ...]]:
     """`sql` is one statement. Named `values` that it does not mention are ignored."""
-    statement = (_parse if len(sql) <= _LONGEST else _parse.__wrapped__)(sql)
+    statement = _parser.parse(sql)
     if isinstance(values, Mapping):
         return connection.execute(statement, {name: values[name] for name in statement.named_parameters}).fetchall()
     return connection.execute(statement, values).fetchall()
-
-
-@lru_cache(2048)
-def _parse(sql: str) -> duckdb.Statement:
-    with _parsing:
-        [statement] = _parser.extract_statements(sql)
-    return statement

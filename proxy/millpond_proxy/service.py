@@ -1,5 +1,6 @@
 """A running server: its listeners and its engine, started and stopped in order."""
 
+import gc
 import logging
 import time
 from contextlib import ExitStack
@@ -40,6 +41,7 @@ class Service:
                 self.web = stack.enter_context(WebServer(self.settings, self.settings.http_port))
             self.clients = Clients(stack.enter_context(Engine(self.settings)), self.settings)
             pyarrow.array([])  # Arrow loads pandas, if installed, on first use; no client should wait for that
+            gc.freeze()  # or each full collection would stall every client to walk the loaded modules
             stack.enter_context(backend.serving(self.clients))
             for listener in listeners:
                 stack.enter_context(listener.accepting())

@@ -40,7 +40,8 @@ class Shelf:
         return self._commits.last_write != self._last_write and time.monotonic() - self._made_at > _MAX_AGE_SECONDS
 
 
-_SHARED: WeakKeyDictionary[Engine, dict[Hashable, Shelf]] = WeakKeyDictionary()
+# The last change of schema, and the shelves that were begun since.
+_SHARED: WeakKeyDictionary[Engine, tuple[int, dict[Hashable, Shelf]]] = WeakKeyDictionary()
 _SHARING = threading.Lock()
 
 
@@ -49,9 +50,11 @@ def find_shelf(session: Session) -> Shelf:
     last_change, own_changes = session.schema_version
     if own_changes or session.unit:
         return Shelf(session.engine)
-    key = last_change, frozenset(session.configuration.chosen.items()), session.user, session.read_only
+    key = frozenset(session.configuration.chosen.items()), session.user, session.read_only
     with _SHARING:
-        shelves = _SHARED.setdefault(session.engine, {})
+        change, shelves = _SHARED.get(session.engine, (None, {}))
+        if change != last_change:
+            _, shelves = _SHARED[session.engine] = last_change, {}
         shelf = shelves.pop(key, None)
         shelves[key] = shelf = Shelf(session.engine) if shelf is None or shelf.is_expired else shelf
         if len(shelves) > _MAX_SHARED:
