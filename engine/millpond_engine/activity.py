@@ -5,6 +5,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
+_LONGEST_SHOWN_QUERY = 4096
+
 
 @dataclass
 class Activity:
@@ -19,11 +21,17 @@ class Activity:
     query_start: datetime | None = None
     state_change: datetime | None = None
 
+    def start(self, query: str) -> None:
+        self.state, self.query = "active", query[:_LONGEST_SHOWN_QUERY]
+        self.query_start = self.state_change = datetime.now(UTC)
+
+    def stop(self, state: str = "idle") -> None:
+        self.state, self.state_change = state, datetime.now(UTC)
+
     @contextmanager
     def doing(self, query: str) -> Iterator[None]:
-        self.state, self.query = "active", query
-        self.query_start = self.state_change = datetime.now(UTC)
+        self.start(query)
         try:
             yield
         finally:
-            self.state, self.state_change = "idle", datetime.now(UTC)
+            self.stop()

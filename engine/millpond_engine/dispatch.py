@@ -109,3 +109,4 @@ def _remember(session: Session, statement: Statement) -> None:
         session.prepared[statement.prepared_name] = statement
     elif statement.command == "DEALLOCATE" and statement.prepared_name:
         session.prepared.pop(statement.prepared_name, None)
+        session.prepared_targets.pop(statement.prepared_name, None)

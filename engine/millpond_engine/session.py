@@ -20,12 +20,13 @@ from millpond_engine.analysis import resolve
 from millpond_engine.catalog.model import View
 from millpond_engine.catalog.snapshot import Catalog
 from millpond_engine.errors import translate
+from millpond_engine.memo import Memo
 from millpond_engine.names import Name
 from millpond_engine.recovery import MAY_INVALIDATE, recover
 from millpond_engine.results import Notice, Result, Values
 from millpond_engine.retrying import BRIEF_SECONDS, attempt
 from millpond_engine.session_settings import Configuration
-from millpond_engine.transaction import Isolation, Savepoint, Transaction
+from millpond_engine.transaction import Isolation, Transaction
 from millpond_engine.unit import Unit
 from millpond_engine.writes.dynamic import screened
 
@@ -60,8 +61,7 @@ class Session:
         self.is_cancelled = False
         self.is_monitoring = False
         self._schema_changes = 0
-        self._resolved: dict[Parts, Name | None] = {}
-        self._resolved_in = (0, 0)
+        self._resolved: Memo[Name | None] = Memo()
         self._interrupting = threading.RLock()
         self._open_connection({})
 
@@ -126,7 +126,6 @@ class Session:
             self.configuration.choose(name.lower(), value)
         except duckdb.Error as error:
             raise translate(error) from error
-        self._resolved.clear()
 
     def cancel(self) -> None:
         self.is_cancelled = True
@@ -180,12 +179,9 @@ class Session:
 
     def resolve(self, parts: Parts) -> Name | None:
         """The table or view that a name means here, if there is one."""
-        if self._resolved_in != self.schema_version:
-            self._resolved_in = self.schema_version
-            self._resolved.clear()
-        if self._resolved.get(parts) is None:
-            self._resolved[parts] = resolve(self.connection, parts, path=self.configuration.search_path)
-        return self._resolved[parts]
+        connection, configuration = self.connection, self.configuration
+        version = self.schema_version, configuration.context.search_path
+        return self._resolved.get(version, parts, lambda: resolve(connection, parts, path=configuration.search_path))
 
     def begin(self, isolation: Isolation = Isolation.READ_COMMITTED, read_only: bool = False) -> None:
         if self.transaction is None:
@@ -211,34 +207,10 @@ class Session:
         if self.transaction:
             self.transaction.failed = True
 
-    def savepoint(self, name: str) -> None:
-        transaction = self._block("SAVEPOINT")
-        transaction.require_usable()
-        transaction.savepoints.append(Savepoint(name, self.unit, self.unit.writes if self.unit else 0))
-
-    def release(self, name: str) -> None:
-        transaction = self._block("RELEASE SAVEPOINT")
-        transaction.require_usable()
-        del transaction.savepoints[transaction.position_of(name) :]
-
-    def rollback_to(self, name: str) -> None:
-        """DuckDB has no savepoints, so this undoes either nothing or everything that the transaction wrote."""
-        transaction = self._block("ROLLBACK TO SAVEPOINT")
-        position = transaction.position_of(name)
-        savepoint, unit = transaction.savepoints[position], self.unit
-        has_nothing_to_undo = unit is not None and unit.writes == savepoint.writes and self._can_go_on()
-        if not has_nothing_to_undo and savepoint.unit is not None:
-            self.fail()
-            cause = "data was written since it" if unit and unit.writes > savepoint.writes else "DuckDB has aborted"
-            raise SqlError(
-                State.FEATURE_NOT_SUPPORTED,
-                f'cannot roll back to savepoint "{name}": {cause}',
-                hint="DuckDB cannot undo part of a transaction. Use ROLLBACK.",
-            )
-        if not has_nothing_to_undo:
-            self.abandon_unit()
-        del transaction.savepoints[position + 1 :]
-        transaction.failed = False
+    def resume(self) -> None:
+        """Once what made the transaction fail has been undone."""
+        if self.transaction:
+            self.transaction.failed = False
 
     def take_snapshot(self) -> None:
         """Before a read: fix the snapshot, if the transaction is to have just one."""
@@ -328,15 +300,3 @@ class Session:
         if failure.state in MAY_INVALIDATE or isinstance(error, duckdb.TransactionException):
             recover(self.engine)
         return failure
-
-    def _can_go_on(self) -> bool:
-        try:
-            self.connection.execute("SELECT 1").fetchall()
-        except duckdb.TransactionException:
-            return False
-        return True
-
-    def _block(self, command: str) -> Transaction:
-        if self.transaction is None:
-            raise SqlError(State.NO_ACTIVE_SQL_TRANSACTION, f"{command} can only be used in transaction blocks")
-        return self.transaction

@@ -1,6 +1,6 @@
 """A client's transaction block."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from enum import StrEnum
 
 from millpond_dialect.errors import SqlError, State
@@ -18,13 +18,6 @@ class Isolation(StrEnum):
         return self in (Isolation.REPEATABLE_READ, Isolation.SERIALIZABLE)
 
 
-@dataclass(frozen=True)
-class Savepoint:
-    name: str
-    unit: Unit | None
-    writes: int
-
-
 @dataclass
 class Transaction:
     """`unit` is DuckDB's transaction, which opens only when the block needs a fixed snapshot."""
@@ -33,7 +26,6 @@ class Transaction:
     read_only: bool = False
     failed: bool = False
     unit: Unit | None = None
-    savepoints: list[Savepoint] = field(default_factory=list)
 
     @property
     def has_written(self) -> bool:
@@ -45,9 +37,3 @@ class Transaction:
                 State.IN_FAILED_SQL_TRANSACTION,
                 "current transaction is aborted, commands ignored until end of transaction block",
             )
-
-    def position_of(self, name: str) -> int:
-        for position in reversed(range(len(self.savepoints))):
-            if self.savepoints[position].name == name:
-                return position
-        raise SqlError(State.INVALID_SAVEPOINT_SPECIFICATION, f'savepoint "{name}" does not exist')

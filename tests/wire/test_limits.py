@@ -136,6 +136,8 @@ def test_prepared_statements_are_counted(server):
     with log_in(server) as wire:
         replies = wire.ask(*(parse("SELECT 1", f"s{number}") for number in range(25)), SYNC)
         assert replies == ["1"] * 20 + ["E ERROR 54000", "Z I"]
+        assert wire.ask(query("DEALLOCATE s0; PREPARE a AS SELECT 1"))[-2:] == ["C PREPARE", "Z I"]
+        assert wire.ask(query("PREPARE b AS SELECT 1")) == ["E ERROR 54000", "Z I"]
 
 
 @pytest.mark.parametrize(

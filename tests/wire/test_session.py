@@ -204,7 +204,9 @@ def test_cancel_needs_the_key(database):
 
 
 def test_statement_timeout_cancels_and_keeps_the_session(db):
+    db.execute("SET statement_timeout = '1h'")
     db.execute("SET statement_timeout = 200")
+    assert one(db, "SELECT 1") == 1
     with pytest.raises(errors.QueryCanceled, match="statement timeout"):
         db.execute(ENDLESS)
     db.execute("RESET statement_timeout")

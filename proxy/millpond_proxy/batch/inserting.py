@@ -12,6 +12,7 @@ from millpond_dialect.errors import SqlError, State
 from millpond_engine.codecs.parameters import decode_parameter_rows
 from millpond_engine.codecs.rows import Chunk, Column, RowStream
 from millpond_engine.errors import translate
+from millpond_engine.memo import Memo
 from millpond_engine.names import RESERVED_PREFIX
 from millpond_engine.results import Result
 from millpond_proxy.batch.form import Form
@@ -43,7 +44,7 @@ class Inserted:
 class Inserter:
     def __init__(self, client: Client) -> None:
         self._client, self._session = client, client.session
-        self._last_checked: tuple[object, bool] = None, False
+        self._checked: Memo[bool] = Memo()
 
     def insert(
         self, form: Form, rows: Rows, columns: Sequence[Column] | None, formats: Sequence[int]
@@ -72,11 +73,10 @@ class Inserter:
         return Inserted(len(table), encode(result))
 
     def _sees_statements(self, table: str) -> bool:
-        key = table, self._session.schema_version
-        if self._last_checked[0] != key:
-            found = self._session.connection.execute(_SEES_STATEMENTS, [table, RESERVED_PREFIX]).fetchall()
-            self._last_checked = key, bool(found)
-        return self._last_checked[1]
+        def look() -> bool:
+            return bool(self._session.connection.execute(_SEES_STATEMENTS, [table, RESERVED_PREFIX]).fetchall())
+
+        return self._checked.get(self._session.schema_version, table, look)
 
     def _insert_table(self, form: Form, table: pa.Table) -> Result:
         source = _seam.register_source(self._session.connection, table)
@@ -91,10 +91,10 @@ class Inserter:
     def _find_culprit(self, form: Form, rows: Rows, encode: Callable[[Result], list[Chunk]]) -> Inserted | None:
         """The transaction is lost already, so it is run again to meet the row at fault, and then left failed."""
         client, session, writes = self._client, self._session, self._client.transactions.journal.writes
-        if session.transaction is None or writes is None:
+        if writes is None:
             return None
         session.abandon_unit()
-        session.transaction.failed = False
+        session.resume()
         inserted = None
         try:
             for write in writes:

@@ -13,6 +13,7 @@ from millpond_dialect.nodes import Parts
 from millpond_dialect.quoting import fold, quote_text
 from millpond_dialect.statement import Statement
 from millpond_dialect.tokens import Token, tokenize
+from millpond_engine.memo import Memo
 from millpond_engine.session import Session
 from millpond_proxy.pgcatalog.definitions import physical
 from millpond_proxy.pgcatalog.snapshot import Snapshot
@@ -21,7 +22,6 @@ Origin = tuple[int, int]
 
 NOWHERE = (0, 0)
 _LONGEST_READ = 8192
-_MAX_REMEMBERED = 256
 _RESHAPING = frozenset({"union", "intersect", "except", "pivot", "unpivot"})
 _AFTER_SOURCES = frozenset({"where", "group", "having", "window", "qualify", "order", "limit", "offset", "fetch", ";"})
 _AFTER_TABLE = frozenset(
@@ -41,19 +41,14 @@ class Origins:
     def __init__(self, session: Session, snapshot: Snapshot) -> None:
         self._session = session
         self._snapshot = snapshot
-        self._found: dict[Shape, list[Origin]] = {}
-        self._version: object = None
+        self._found: Memo[list[Origin]] = Memo()
 
     def find(self, statement: Statement) -> list[Origin]:
         is_candidate = len(statement.text) <= _LONGEST_READ and "from" in statement.words
         shape = _shape(statement.text) if is_candidate and statement.words.isdisjoint(_RESHAPING) else None
         if shape is None:
             return []
-        if self._snapshot.version != self._version or len(self._found) > _MAX_REMEMBERED:
-            self._version, self._found = self._snapshot.version, {}
-        if shape not in self._found:
-            self._found[shape] = list(self._resolve(shape))
-        return self._found[shape]
+        return self._found.get(self._snapshot.version, shape, lambda: list(self._resolve(shape)))
 
     def _resolve(self, shape: Shape) -> Iterator[Origin]:
         tables = [(alias, self._columns(parts)) for alias, parts in shape.tables]

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from datetime import UTC, datetime
 
 from buenavista.core import Session as BuenaVistaSession
 
@@ -14,17 +13,15 @@ from millpond_engine.errors import translate
 from millpond_engine.results import Notice, Values
 from millpond_engine.session import Session
 from millpond_proxy.config import Limits
+from millpond_proxy.parameters.model import Parameter, parameter_list, values_for
 from millpond_proxy.session.interruption import Interruption
 from millpond_proxy.session.outcome import Outcome
-from millpond_proxy.session.parameters import Parameter, parameter_list, values_for
 from millpond_proxy.session.portals import Portal, Portals, Prepared
 from millpond_proxy.session.request import EMPTY, Request, parse_requests
 from millpond_proxy.session.runner import Runner
 from millpond_proxy.session.transactions import Transactions
 from millpond_proxy.settings.definitions import MESSAGE_LEVELS
 from millpond_proxy.settings.store import SessionSettings
-
-_LONGEST_SHOWN_QUERY = 4096
 
 
 class Client(BuenaVistaSession):  # type: ignore[misc]
@@ -72,9 +69,7 @@ class Client(BuenaVistaSession):  # type: ignore[misc]
 
         Whatever goes wrong fails the transaction, and comes out as a SqlError.
         """
-        activity = self.session.activity
-        activity.state, activity.query = "active", request.text[:_LONGEST_SHOWN_QUERY]
-        activity.query_start = activity.state_change = datetime.now(UTC)
+        self.session.activity.start(request.text)
         self.interruption.arm(self.settings.seconds("statement_timeout"))
         try:
             try:
@@ -99,11 +94,10 @@ class Client(BuenaVistaSession):  # type: ignore[misc]
 
     def rest(self) -> None:
         """Nothing more runs until the client speaks."""
-        activity, transaction = self.session.activity, self.session.transaction
-        activity.state = "idle"
-        if transaction:
-            activity.state = "idle in transaction (aborted)" if transaction.failed else "idle in transaction"
-        activity.state_change = datetime.now(UTC)
+        state = "idle"
+        if transaction := self.session.transaction:
+            state = "idle in transaction (aborted)" if transaction.failed else "idle in transaction"
+        self.session.activity.stop(state)
 
     def _parse(self, text: str) -> tuple[Request, ...]:
         size, tokens, hint = self._limits.statement_size, self._limits.statement_tokens, "Send bulk data by COPY."
@@ -125,7 +119,7 @@ class Client(BuenaVistaSession):  # type: ignore[misc]
         """A named statement is checked now. The unnamed one is about to run, which will tell."""
         if name and name in self.prepared:
             raise SqlError(State.DUPLICATE_PREPARED_STATEMENT, f'prepared statement "{name}" already exists')
-        self._require_room(name)
+        self.require_room(name)
         self.prepared.pop(name, None)
         prepared = Prepared(self.parse_one(text), declared)
         self.require_usable(prepared.request)
@@ -135,11 +129,12 @@ class Client(BuenaVistaSession):  # type: ignore[misc]
         return prepared
 
     def add_portal(self, name: str, portal: Portal) -> None:
-        self._require_room(name)
+        self.require_room(name)
         self.portals.add(name, portal)
 
-    def _require_room(self, name: str) -> None:
-        if name and len(self.prepared) + len(self.portals) >= (limit := self._limits.prepared_statements):
+    def require_room(self, name: str) -> None:
+        limit = self._limits.prepared_statements
+        if name and len(self.prepared) + len(self.prepared_in_sql) + len(self.portals) >= limit:
             message = f"this session already has {limit} prepared statements and cursors (limits.prepared_statements)"
             raise SqlError(State.PROGRAM_LIMIT_EXCEEDED, message)
 
@@ -216,6 +211,7 @@ class Client(BuenaVistaSession):  # type: ignore[misc]
         self.interruption.cancel()
 
     def close(self) -> None:
+        self.interruption.close()
         try:
             self.portals.close_all()
         finally:

@@ -8,8 +8,8 @@ from millpond_dialect.errors import SqlError, State
 from millpond_engine.codecs.rows import Column, RowStream
 from millpond_engine.errors import translate
 from millpond_engine.results import Values
+from millpond_proxy.parameters.model import Parameter
 from millpond_proxy.session.outcome import Outcome
-from millpond_proxy.session.parameters import Parameter
 
 if TYPE_CHECKING:
     from millpond_proxy.session.request import Request

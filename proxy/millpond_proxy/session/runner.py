@@ -8,17 +8,18 @@ from millpond_dialect.errors import SqlError
 from millpond_dialect.statement import Statement
 from millpond_engine.codecs.pgtypes import BY_OID
 from millpond_engine.codecs.rows import Column, RowStream, describe
+from millpond_engine.memo import Memo
 from millpond_engine.results import Result, Values
 from millpond_engine.session import Session
 from millpond_engine.targets.statements.routing import for_target
+from millpond_proxy.parameters.empty_arrays import EMPTY_ARRAY, with_empty_lists
+from millpond_proxy.parameters.inference import infer_parameters
+from millpond_proxy.parameters.model import Parameter
+from millpond_proxy.parameters.signature import sample_signature
 from millpond_proxy.pgcatalog import Catalog, Translation
-from millpond_proxy.session.empty_arrays import EMPTY_ARRAY, with_empty_lists
-from millpond_proxy.session.inference import infer_parameters
 from millpond_proxy.session.outcome import Outcome
-from millpond_proxy.session.parameters import Parameter
 from millpond_proxy.session.portals import Portal, Portals
 from millpond_proxy.session.request import Request
-from millpond_proxy.session.signature import sample_signature
 from millpond_proxy.session.transactions import Transactions
 from millpond_proxy.settings.store import SessionSettings
 
@@ -26,7 +27,6 @@ _WITHOUT_ROWS = (
     *("CREATE", "DROP", "ALTER", "COMMENT", "ATTACH", "DETACH", "CHECKPOINT", "FORCE", "VACUUM", "ANALYZE"),
     *("SET", "RESET", "TRUNCATE", "EXPORT", "IMPORT", "INSTALL", "LOAD"),
 )
-_MOST_REMEMBERED = 512
 _REPEATABLE = ("SELECT", "INSERT", "UPDATE", "DELETE", "MERGE", "TRUNCATE", "CREATE", "DROP", "ALTER", "COMMENT")
 
 
@@ -36,8 +36,7 @@ class Runner:
     ) -> None:
         self._session, self._settings, self._portals, self._transactions = session, settings, portals, transactions
         self.catalog = Catalog(session, settings)
-        self._inferred: dict[tuple[Request, tuple[int, ...]], list[Parameter]] = {}
-        self._inferred_in: object = None
+        self._inferred: Memo[list[Parameter]] = Memo()
 
     def translate(self, request: Request) -> Translation:
         """Also makes the connection ready for the statement."""
@@ -52,14 +51,9 @@ class Runner:
 
     def parameters(self, request: Request, declared: tuple[int, ...]) -> list[Parameter]:
         """Remembered, since many drivers parse a statement anew each time that they run it."""
-        scope = self._session.schema_version, self._settings.get("search_path")
-        if scope != self._inferred_in or len(self._inferred) >= _MOST_REMEMBERED:
-            self._inferred_in, self._inferred = scope, {}
-        if not request.is_cached:
-            return self._infer(request, declared)
-        if (request, declared) not in self._inferred:
-            self._inferred[request, declared] = self._infer(request, declared)
-        return self._inferred[request, declared]
+        infer = partial(self._infer, request, declared)
+        version = self._session.schema_version, self._settings.get("search_path")
+        return self._inferred.get(version, (request, declared), infer) if request.is_cached else infer()
 
     def _infer(self, request: Request, declared: Sequence[int]) -> list[Parameter]:
         translation = self.translate(request)

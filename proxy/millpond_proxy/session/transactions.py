@@ -6,8 +6,9 @@ from millpond_dialect.errors import SqlError, State
 from millpond_engine.session import Session
 from millpond_engine.transaction import Isolation
 from millpond_proxy.session.journal import Journal
-from millpond_proxy.session.portals import Portal, Portals
-from millpond_proxy.settings.store import Chosen, SessionSettings
+from millpond_proxy.session.portals import Portals
+from millpond_proxy.session.savepoints import Savepoints
+from millpond_proxy.settings.store import SessionSettings
 
 
 class Transactions:
@@ -20,14 +21,15 @@ class Transactions:
         self.is_explicit = False
         self.journal = Journal()
         self._at_begin = settings.chosen
-        self._at_savepoints: list[tuple[Chosen, frozenset[Portal]]] = []
+        self._savepoints = Savepoints(session, settings, portals)
 
     def open(self) -> None:
         """Starts an implicit block, unless there is a block already."""
         if self._session.transaction is None:
             get = self._settings.get
             self._session.begin(Isolation(get("transaction_isolation")), get("transaction_read_only") == "on")
-            self.journal, self._at_begin, self._at_savepoints = Journal(), self._settings.chosen, []
+            self.journal, self._at_begin = Journal(), self._settings.chosen
+            self._savepoints = Savepoints(self._session, self._settings, self._portals)
 
     def open_if_needed(self, is_alone: bool) -> None:
         """A statement on its own is left to commit by itself, which is faster and lets the engine retry it."""
@@ -70,24 +72,16 @@ class Transactions:
 
     def savepoint(self, name: str) -> None:
         self.require_block("SAVEPOINT")
-        self._session.savepoint(name)
-        self._at_savepoints.append((self._settings.chosen, self._portals.open_now()))
+        self._savepoints.add(name)
         self.journal.give_up()
 
     def release(self, name: str) -> None:
         self.require_block("RELEASE SAVEPOINT")
-        self._session.release(name)
-        self._forget_released()
+        self._savepoints.release(name)
 
     def rollback_to(self, name: str) -> None:
         self.require_block("ROLLBACK TO SAVEPOINT")
-        if transaction := self._session.transaction:
-            chosen, portals = self._at_savepoints[transaction.position_of(name)]
-            self._portals.close_all(keep=lambda portal: portal in portals)
-            self._portals.free_connection()
-            self._session.rollback_to(name)
-            self._forget_released()
-            self._settings.restore(chosen)
+        self._savepoints.return_to(name)
 
     def require_block(self, command: str, implicit_will_do: bool = False) -> None:
         if not (self.is_explicit or (implicit_will_do and self._session.transaction)):
@@ -96,10 +90,6 @@ class Transactions:
     def forbid_block(self, command: str) -> None:
         if self.is_explicit or (self._session.transaction and self._session.transaction.has_written):
             raise SqlError(State.ACTIVE_SQL_TRANSACTION, f"{command} cannot run inside a transaction block")
-
-    def _forget_released(self) -> None:
-        if self._session.transaction:
-            del self._at_savepoints[len(self._session.transaction.savepoints) :]
 
     def _commit(self) -> None:
         had_block = self._session.transaction is not None

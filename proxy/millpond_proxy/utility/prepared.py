@@ -9,8 +9,8 @@ from millpond_dialect.errors import SqlError, State
 from millpond_dialect.quoting import fold, quote_name
 from millpond_dialect.tokens import tokenize
 from millpond_engine.codecs.rows import Column
+from millpond_proxy.parameters.model import mentions
 from millpond_proxy.session.outcome import Outcome
-from millpond_proxy.session.parameters import mentions
 from millpond_proxy.session.portals import Portal, Prepared
 from millpond_proxy.utility.base import Action, Parser, Utility, identifier, rest
 
@@ -24,6 +24,7 @@ class Prepare(Utility):
     body: str
 
     def run(self, client: "Client", portal: Portal) -> Outcome:
+        client.require_room(self.name)
         request = client.parse_one(self.body)
         if request.utility or request.statement.pipeline:
             raise SqlError(State.SYNTAX_ERROR, "PREPARE takes a query, INSERT, UPDATE, DELETE or MERGE")

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from millpond_dialect.errors import SqlError, State
+from millpond_engine.codecs.base import decode
 from millpond_engine.codecs.bulk.cells import Array, Numbers, from_spans, overlapping
 
 _COUNT = struct.Struct("!H")
@@ -31,11 +32,7 @@ class Body:
         if end < 0:
             raise malformed("invalid string in message")
         raw, self.at = self._data[self.at : end], end + 1
-        try:
-            return raw.decode()
-        except UnicodeDecodeError as error:
-            message = f'invalid byte sequence for encoding "UTF8": 0x{raw[error.start]:02x}'
-            raise SqlError(State.CHARACTER_NOT_IN_REPERTOIRE, message) from None
+        return decode(raw)
 
     def take(self, size: int) -> bytes:
         start, self.at = self.at, self.at + size

@@ -20,7 +20,7 @@ from millpond_dialect.tokens import tokenize
 from millpond_engine.codecs.pgtypes import BY_OID
 from millpond_engine.codecs.table import codec_for_oid
 from millpond_engine.session import Session
-from millpond_proxy.session.parameters import Mention, Parameter, mentions, parameter_list
+from millpond_proxy.parameters.model import Mention, Parameter, mentions, parameter_list
 
 Types = dict[int, DuckDBPyType | None]
 

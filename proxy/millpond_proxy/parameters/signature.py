@@ -11,7 +11,7 @@ from millpond_dialect.statement import Statement
 from millpond_engine.codecs.parameters import decode_parameter
 from millpond_engine.codecs.pgtypes import BY_NAME, BY_OID
 from millpond_engine.session import Session
-from millpond_proxy.session.parameters import Parameter, values_for
+from millpond_proxy.parameters.model import Parameter, values_for
 
 _SAMPLES = {
     "date": b"2000-01-01",

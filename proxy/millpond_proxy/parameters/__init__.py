@@ -1,0 +1,1 @@
+"""A statement's parameters, and what DuckDB's binder can be made to tell of their types."""

@@ -1,0 +1,70 @@
+"""Savepoints. DuckDB has none, so going back to one undoes either nothing or all that the transaction wrote."""
+
+from typing import NamedTuple
+
+import duckdb
+
+from millpond_dialect.errors import SqlError, State
+from millpond_engine.session import Session
+from millpond_proxy.session.portals import Portal, Portals
+from millpond_proxy.settings.store import Chosen, SessionSettings
+
+
+class _Savepoint(NamedTuple):
+    """`writes` is None if DuckDB's transaction had not opened."""
+
+    name: str
+    writes: int | None
+    settings: Chosen
+    portals: frozenset[Portal]
+
+
+class Savepoints:
+    """Those of one transaction block."""
+
+    def __init__(self, session: Session, settings: SessionSettings, portals: Portals) -> None:
+        self._session, self._settings, self._portals = session, settings, portals
+        self._stack: list[_Savepoint] = []
+
+    def add(self, name: str) -> None:
+        writes = self._session.unit.writes if self._session.unit else None
+        self._stack.append(_Savepoint(name, writes, self._settings.chosen, self._portals.open_now()))
+
+    def release(self, name: str) -> None:
+        del self._stack[self._position(name) :]
+
+    def return_to(self, name: str) -> None:
+        position = self._position(name)
+        savepoint = self._stack[position]
+        self._portals.close_all(keep=lambda portal: portal in savepoint.portals)
+        self._portals.free_connection()
+        self._undo_writes(savepoint)
+        del self._stack[position + 1 :]
+        self._session.resume()
+        self._settings.restore(savepoint.settings)
+
+    def _position(self, name: str) -> int:
+        for position in reversed(range(len(self._stack))):
+            if self._stack[position].name == name:
+                return position
+        raise SqlError(State.INVALID_SAVEPOINT_SPECIFICATION, f'savepoint "{name}" does not exist')
+
+    def _undo_writes(self, savepoint: _Savepoint) -> None:
+        unit = self._session.unit
+        if unit and unit.writes == (savepoint.writes or 0) and self._can_go_on():
+            return
+        if savepoint.writes is not None:
+            cause = "data was written since it" if unit and unit.writes > savepoint.writes else "DuckDB has aborted"
+            raise SqlError(
+                State.FEATURE_NOT_SUPPORTED,
+                f'cannot roll back to savepoint "{savepoint.name}": {cause}',
+                hint="DuckDB cannot undo part of a transaction. Use ROLLBACK.",
+            )
+        self._session.abandon_unit()
+
+    def _can_go_on(self) -> bool:
+        try:
+            self._session.connection.execute("SELECT 1").fetchall()
+        except duckdb.TransactionException:
+            return False
+        return True
