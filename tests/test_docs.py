@@ -1,30 +1,47 @@
-"""The SQL in the manual and the examples runs, and prints what the manual says that it prints."""
+"""The SQL in the manual and the examples runs and prints what it is said to, and the manual leaves nothing out."""
 
 import re
+from dataclasses import fields
 from pathlib import Path
 
+import click
+import httpx
 import pytest
 
+from millpond_dialect import nodes
+from millpond_dialect.classify import classify
+from millpond_dialect.grammar.commands import PROCEDURES
+from millpond_dialect.options import Options
+from millpond_dialect.properties import Properties
 from millpond_dialect.split import split_statements
+from millpond_engine.monitoring.reach import MONITORS
+from millpond_engine.slices import SLICE_MACROS
 from millpond_proxy.cli import main
+from tests.web.browser import page_url
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 MANUAL = "\n".join(page.read_text() for page in PAGES)
+OUTPUT = re.compile(r";\n((?:-- .*\n)+)")
+MARK = "end of output"
 
 
-def sql_blocks(page):
-    return re.findall(r"^```sql\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+def sql_of(page):
+    return "".join(re.findall(r"^ *```sql\n(.*?)^ *```", page.read_text(), re.MULTILINE | re.DOTALL))
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if sql_blocks(page)], ids=lambda page: page.name)
+def undocumented(words):
+    return sorted({word for word in words if not re.search(rf"(?<![\w-]){word}(?![\w-])", MANUAL)})
+
+
+@pytest.mark.parametrize("page", list(filter(sql_of, PAGES)), ids=lambda page: page.name)
 def test_a_pages_sql(page, start_server):
     """Comment lines straight after a statement are its output, as `psql --no-align --tuples-only` prints it."""
-    script = "".join(sql_blocks(page))
-    assert split_statements(script)
-    printed = start_server().psql(script, "--quiet")
-    for shown in re.findall(r";\n((?:-- .*\|.*\n|-- \S+\n)+)", script):
-        assert re.sub(r"^-- ", "", shown, flags=re.MULTILINE) in printed + "\n"
+    script = sql_of(page)
+    *outputs, _ = start_server().psql(OUTPUT.sub(rf";\n\\echo {MARK}\n", script), "--quiet").split(MARK)
+    for shown, printed in zip(OUTPUT.findall(script), outputs, strict=True):
+        lines = [line.removeprefix("-- ") for line in shown.splitlines()]
+        assert printed.splitlines()[-len(lines) :] == lines
 
 
 @pytest.mark.parametrize("example", sorted(ROOT.glob("examples/*.sql")), ids=lambda path: path.name)
@@ -40,5 +57,39 @@ def test_links_lead_somewhere():
             assert (page.parent / target).exists(), f"{page.name} links to {target}"
 
 
-def test_every_command_is_documented():
+def test_every_command_and_its_options_are_documented():
     assert [name for name in main.commands if f"millpond {name}" not in MANUAL] == []
+    options = [each for command in main.commands.values() for each in command.params if isinstance(each, click.Option)]
+    assert undocumented(option.opts[0] for option in options) == []
+
+
+def test_every_kind_of_statement_has_an_example_that_runs():
+    shown = [classify(text).pipeline for page in PAGES for text in split_statements(sql_of(page))]
+    shown += [each.alteration for each in shown if isinstance(each, nodes.AlterView)]
+    kinds = {*nodes.PipelineStatement.__subclasses__(), *nodes.Alteration.__subclasses__()}
+    assert kinds - set(map(type, shown)) == set()
+    assert {each.procedure for each in shown if isinstance(each, nodes.CallProcedure)} == PROCEDURES.keys()
+
+
+def test_every_keyword_is_documented():
+    grammar = "".join(path.read_text() for path in ROOT.glob("dialect/millpond_dialect/grammar/*.py"))
+    assert undocumented(" ".join(re.findall(r'"([A-Z][A-Z ]+)"', grammar)).split()) == []
+
+
+def test_every_option_and_property_is_documented():
+    assert undocumented(field.name.upper() for field in fields(Options)) == []
+    assert undocumented(field.name for field in fields(Properties)) == []
+
+
+def test_every_function_and_its_columns_are_documented(db):
+    assert undocumented([*MONITORS, *SLICE_MACROS]) == []
+    for function in set(MONITORS) - {"pipeline_quarantine"}:
+        [row] = re.findall(rf"^\| `{function}\(\)` \|.*", (ROOT / "docs/sql.md").read_text(), re.MULTILINE)
+        columns = [column.name for column in db.execute(f"FROM {function}()").description]
+        assert re.findall(r"`(\w+)`", re.sub(r" \(.*?\)", "", row)) == columns
+
+
+def test_every_metric_is_documented(start_server):
+    metrics = httpx.get(page_url(start_server("--http-port", "0")) + "metrics", trust_env=False).text
+    families = re.findall(r"^# TYPE (millpond_\w+)", metrics, re.MULTILINE)
+    assert families and undocumented(families) == []

@@ -11,7 +11,7 @@ _DEPENDENTS = {"CASCADE": nodes.Dependents.CASCADE, "RESTRICT": nodes.Dependents
 _ACTIVE_CHECK = "enable_mv_automatic_active_check"
 
 # Each procedure's parameters, and how many of them must be given.
-_PROCEDURES = {
+PROCEDURES = {
     "loadmatview": (("schemaname", "viewname", "invalidate"), 2),
     "updatematview": (("schemaname", "viewname", "refreshcriteria"), 3),
     "matviewstatus": (("schemaname", "viewname"), 2),
@@ -54,10 +54,10 @@ class CommandParser(ClauseParser):
         self._advance(2)
         with self.located():
             typed = self.name()
-            if (procedure := fold(typed)) not in _PROCEDURES:
+            if (procedure := fold(typed)) not in PROCEDURES:
                 hint = "The procedures are loadMatView, updateMatView and matViewStatus."
                 raise SqlError(State.UNDEFINED_FUNCTION, f"procedure SYSADMIN.{typed} does not exist", hint=hint)
-            return nodes.CallProcedure(procedure, self._arguments(typed, *_PROCEDURES[procedure]))
+            return nodes.CallProcedure(procedure, self._arguments(typed, *PROCEDURES[procedure]))
 
     def _arguments(self, procedure: str, parameters: tuple[str, ...], required: int) -> tuple[str, ...]:
         given = Clauses()
