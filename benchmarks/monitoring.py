@@ -1,4 +1,4 @@
-"""How long the page and pipeline_views() take to answer, with 300 views and 100,000 logged runs."""
+"""How long the page and pipeline_views() take to answer, with 300 views and 100,000 logged runs at scale 1."""
 
 import random
 import statistics
@@ -26,7 +26,7 @@ def run(bench: Bench) -> Iterator[Figure]:
         with server.connect() as db:
             build_pipeline(db)
         server.stop()
-        add_history(server.folder / "millpond.duckdb")
+        add_history(server.folder / "millpond.duckdb", round(RUNS * bench.scale))
         yield from _after_restarts(server, page, "all fresh")
         url = page_url(server.start())
         with server.connect() as db:
@@ -58,11 +58,11 @@ def _add_feed(db, feed: str) -> str:
     return f"{feed}_daily"
 
 
-def add_history(path) -> None:
+def add_history(path, runs: int) -> None:
     """Copies each view's one run to earlier hours, since clients cannot write the logs."""
     with duckdb.connect(path) as file:
         [(views,)] = file.execute("SELECT max(run_id) FROM __pipeline__.run_logs").fetchall()
-        copies = RUNS // views + 1
+        copies = runs // views + 1
         earlier = f"to_hours({copies} - copy)"
         times = f", started_at - {earlier} AS started_at, finished_at - {earlier} AS finished_at"
         for table, replaced in (("run_logs", times), ("expectation_logs", "")):

@@ -13,6 +13,12 @@ MERGE = """
 MERGE INTO {table} t USING ({rows}) s(id, customer, day, amount, note) ON t.id = s.id
 WHEN MATCHED THEN UPDATE SET amount = t.amount + s.amount + 1 WHEN NOT MATCHED THEN INSERT
 """
+# What a client could write instead, which shows the cost of the triggers alone.
+BY_HAND = """
+BEGIN; UPDATE {table} t SET amount = t.amount + s.amount + 1 FROM ({rows}) s(id, customer, day, amount) WHERE t.id = s.id;
+INSERT INTO {table} FROM ({rows}) s(id) ANTI JOIN {table} USING (id); COMMIT
+"""
+CONTESTS = {"Upsert": (UPSERT, UPSERT), "MERGE": (MERGE, MERGE), "UPDATE and INSERT, for a MERGE": (BY_HAND, MERGE)}
 OTHER_TABLES = 200
 
 
@@ -26,21 +32,21 @@ def run(bench: Bench) -> Iterator[Figure]:
             db.execute(f"INSERT INTO {table} SELECT {ROW.format('range')} FROM range({count})")
         db.execute("CREATE MATERIALIZED VIEW totals AS SELECT customer, sum(amount) FROM watched GROUP BY ALL")
         sources = {
-            "one new row": (lambda turn: _values([count * 100 + turn]), 60),
-            "one existing row": (lambda turn: _values([turn * 997 % count]), 60),
-            "10 rows, half of them new": (partial(_few, count), 40),
-            "1,000 rows, likewise": (partial(_many, count, 1000), 10),
-            "10% of the table, likewise": (partial(_many, count, count // 10), 3),
+            "one new row": (lambda turn: _values([count * 100 + turn]), 30),
+            "one existing row": (lambda turn: _values([turn * 997 % count]), 30),
+            "10 rows, half of them new": (partial(_few, count), 30),
+            "1,000 rows, half of them new": (partial(_many, count, 1000), 10),
+            "10% of the table, half of it new": (partial(_many, count, count // 10), 3),
         }
         turns = {table: itertools.count(1) for table in ("watched", "unwatched")}
 
         def write(statement: str, rows, table: str) -> None:
             db.execute(statement.format(table=table, rows=rows(next(turns[table]))))
 
-        for name, statement in (("Upsert", UPSERT), ("MERGE", MERGE)):
-            for size, (rows, rounds) in sources.items():
-                timings = race(*(partial(write, statement, rows, table) for table in turns), rounds=rounds)
-                yield slowdown(f"{name} of {size}", *timings)
+        for size, (rows, rounds) in sources.items():
+            for name, statements in CONTESTS.items():
+                writes = (partial(write, each, rows, table) for each, table in zip(statements, turns, strict=True))
+                yield slowdown(f"{name} of {size}", *race(*writes, rounds=rounds))
         db.execute("REFRESH MATERIALIZED VIEW totals")
         expected = "SELECT customer, sum(amount) FROM unwatched GROUP BY ALL ORDER BY ALL"
         assert db.execute("FROM totals ORDER BY ALL").fetchall() == db.execute(expected).fetchall()
