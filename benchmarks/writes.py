@@ -15,8 +15,10 @@ WHEN MATCHED THEN UPDATE SET amount = t.amount + s.amount + 1 WHEN NOT MATCHED T
 """
 # What a client could write instead, which shows the cost of the triggers alone.
 BY_HAND = """
-BEGIN; UPDATE {table} t SET amount = t.amount + s.amount + 1 FROM ({rows}) s(id, customer, day, amount) WHERE t.id = s.id;
-INSERT INTO {table} FROM ({rows}) s(id) ANTI JOIN {table} USING (id); COMMIT
+BEGIN;
+UPDATE {table} t SET amount = t.amount + s.amount + 1 FROM ({rows}) s(id, customer, day, amount) WHERE t.id = s.id;
+INSERT INTO {table} FROM ({rows}) s(id) ANTI JOIN {table} USING (id);
+COMMIT
 """
 CONTESTS = {"Upsert": (UPSERT, UPSERT), "MERGE": (MERGE, MERGE), "UPDATE and INSERT, for a MERGE": (BY_HAND, MERGE)}
 OTHER_TABLES = 200

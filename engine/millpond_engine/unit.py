@@ -19,7 +19,7 @@ from millpond_engine.results import Notice
 
 if TYPE_CHECKING:
     from millpond_engine.session import Session
-    from millpond_engine.targets.links import Links
+    from millpond_engine.targets.links.transactions import Links
 
 WRITERS_GRACE_SECONDS = 1.0
 

@@ -1,11 +1,7 @@
 """What the tests of publishing share."""
 
-from collections import Counter
-from contextlib import contextmanager
-
-import psycopg
-import pytest
-
+from tests.pipeline import checks
+from tests.pipeline.checks import rows
 from tests.support.waiting import wait_until
 
 ITEMS = "CREATE TABLE items AS SELECT range::INTEGER AS id, 'item ' || range AS label FROM range(10)"
@@ -17,16 +13,8 @@ def config_for(endpoint, more=""):
     return f'[targets.pg]\nurl = "{endpoint.url()}"\n{more}'
 
 
-def rows(connection, query):
-    return connection.execute(query).fetchall()
-
-
-def value(connection, query):
-    return rows(connection, query)[0][0]
-
-
 def bag(connection, table):
-    return Counter(map(repr, rows(connection, f"SELECT * FROM {table}")))
+    return checks.bag(connection, f"SELECT * FROM {table}")
 
 
 def publish(db, *options, query="FROM items", name="v"):
@@ -51,18 +39,5 @@ def status_in_table(pg):
     return rows(pg, "SELECT Valid, LoadState, Cardinality, LoadNumber FROM status")[0]
 
 
-def notices_of(connection):
-    found = []
-    connection.add_notice_handler(lambda notice: found.append(notice.message_primary))
-    return found
-
-
 def await_lock_wait(pg):
     wait_until(lambda: rows(pg, "SELECT 1 FROM pg_locks WHERE NOT granted"))
-
-
-@contextmanager
-def refused(state, match=None):
-    with pytest.raises(psycopg.Error, match=match) as caught:
-        yield caught
-    assert caught.value.sqlstate == state, caught.value

@@ -4,8 +4,9 @@ import random
 
 import pytest
 
+from tests.pipeline.checks import fails, one, rows
 from tests.support.waiting import wait_until
-from tests.targets.helpers import STATUS, TABLE, bag, last_load, publish, refused, rows, status, value
+from tests.targets.helpers import STATUS, TABLE, bag, last_load, publish, status
 
 REFRESH = "REFRESH MATERIALIZED VIEW v"
 VALUES = (("NULL", "1", "2"), ("NULL", "''", "'a'", "'A'"), ("NULL", "0.0", "'-0.0'", "'nan'"), ("NULL", "[1]", "[]"))
@@ -56,8 +57,8 @@ def test_a_large_table_of_ours_gets_an_index_for_removals(db, pg):
     publish(db, query="SELECT label, id FROM items")
     db.execute("DELETE FROM items WHERE id % 1000 = 0")
     db.execute(REFRESH)
-    assert (last_load(db), value(pg, "SELECT count(*) FROM shown")) == (("changes", 60), 59940)
-    assert value(pg, "SELECT indexdef FROM pg_indexes WHERE tablename = 'shown'").endswith("btree (id)")
+    assert (last_load(db), one(pg, "SELECT count(*) FROM shown")) == (("changes", 60), 59940)
+    assert one(pg, "SELECT indexdef FROM pg_indexes WHERE tablename = 'shown'").endswith("btree (id)")
 
 
 def test_a_view_that_is_recomputed_sends_only_what_differs(db, pg):
@@ -83,7 +84,7 @@ def test_commits_flow_to_the_target_and_to_views_downstream(db, pg):
     db.execute("CREATE MATERIALIZED VIEW passing AS SELECT id FROM v; DROP MATERIALIZED VIEW passing")
     for number in range(20):
         db.execute(f"UPDATE items SET id = id + 100 WHERE id % 10 = {number % 10}")
-    wait_until(lambda: bag(pg, "shown") == bag(db, "items") and value(db, "FROM total") == 2045)
+    wait_until(lambda: bag(pg, "shown") == bag(db, "items") and one(db, "FROM total") == 2045)
     assert last_load(db)[0] == "changes"
 
 
@@ -91,8 +92,8 @@ def test_the_log_is_pruned_behind_the_target(db):
     publish(db)
     db.execute("UPDATE items SET label = 'x' WHERE id < 4")
     db.execute(REFRESH)
-    log = value(db, "SELECT log_id FROM __millpond__.logs WHERE record->>'$.table.name' = 'v'")
-    wait_until(lambda: value(db, f"SELECT count(*) FROM __millpond__.log_{log}") == 1)
+    log = one(db, "SELECT log_id FROM __millpond__.logs WHERE record->>'$.table.name' = 'v'")
+    wait_until(lambda: one(db, f"SELECT count(*) FROM __millpond__.log_{log}") == 1)
     db.execute("DELETE FROM items WHERE id = 9")
     db.execute(REFRESH)
     assert last_load(db) == ("changes", 1)
@@ -107,7 +108,7 @@ def test_renaming_a_view_and_changing_its_target(db, pg):
     assert bag(pg, "moved") == bag(db, "items")
     db.execute("CREATE OR REFRESH MATERIALIZED VIEW v AS FROM items; DELETE FROM items")
     db.execute(REFRESH)
-    assert (value(pg, "SELECT count(*) FROM moved"), rows(db, "FROM pipeline_targets()")) == (9, [])
+    assert (one(pg, "SELECT count(*) FROM moved"), rows(db, "FROM pipeline_targets()")) == (9, [])
 
 
 def test_an_attached_table_keeps_its_key_and_feeds_views(db, attached):
@@ -126,7 +127,7 @@ def test_an_attached_table_keeps_its_key_and_feeds_views(db, attached):
     assert rows(db, f"SELECT n.*, LoadState, LoadNumber FROM {attached}.main.n, {attached}.main.status") == [
         (9, "LOADED", 3)
     ]
-    with refused("42809"):
+    with fails("42809"):
         publish(db, f"MATERIALIZED_TABLE '{attached}.main.n'", name="other")
 
 
@@ -140,4 +141,4 @@ def test_scripts_swap_tables_in_an_attached_database(db, attached):
     )
     db.execute("DELETE FROM items WHERE id = 1")
     db.execute(REFRESH)
-    assert (bag(db, f"{attached}.main.shown"), value(db, "SELECT count(*) FROM loads")) == (bag(db, "items"), 2)
+    assert (bag(db, f"{attached}.main.shown"), one(db, "SELECT count(*) FROM loads")) == (bag(db, "items"), 2)

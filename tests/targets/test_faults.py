@@ -10,6 +10,7 @@ from contextlib import suppress
 import psycopg
 import pytest
 
+from tests.pipeline.checks import fails, notices, one, rows
 from tests.support.postgres import Postgres
 from tests.support.server import Server
 from tests.support.waiting import wait_until
@@ -21,14 +22,10 @@ from tests.targets.helpers import (
     bag,
     config_for,
     last_load,
-    notices_of,
     publish,
-    refused,
-    rows,
     script,
     status,
     status_in_table,
-    value,
 )
 
 REFRESH = "REFRESH MATERIALIZED VIEW v"
@@ -45,10 +42,10 @@ def test_a_rejected_row_is_retried(db, pg):
     pg.execute("ALTER TABLE shown ADD CONSTRAINT small CHECK (id < 100)")
     old = bag(pg, "shown")
     db.execute("INSERT INTO items VALUES (100, 'large'), (50, 'fine'); DELETE FROM items WHERE id = 1")
-    with refused("23514", "was not published"):
+    with fails("23514", "was not published"):
         db.execute(REFRESH)
     assert (bag(pg, "shown"), status_in_table(pg), status(db)) == (old, *[(True, "FAILED_LOAD", 10, 1)] * 2)
-    assert '"small"' in value(db, "SELECT error FROM pipeline_targets()")
+    assert '"small"' in one(db, "SELECT error FROM pipeline_targets()")
     pg.execute("ALTER TABLE shown DROP CONSTRAINT small")
     wait_until(lambda: status_in_table(pg) == (True, "LOADED", 11, 2))
     assert bag(pg, "shown") == bag(db, "items")
@@ -60,10 +57,10 @@ def test_a_failing_script_undoes_the_whole_load(db, pg):
     publish(db, TABLE, STATUS, after, "MATVIEW_ONERROR_ACTION 'THROW_EXCEPTION'")
     pg.execute("DROP TABLE needed")
     db.execute("DELETE FROM items WHERE id > 0")
-    with refused("42P01", "MATVIEW_AFTER_LOAD_SCRIPT failed"):
+    with fails("42P01", "MATVIEW_AFTER_LOAD_SCRIPT failed"):
         db.execute("CALL SYSADMIN.loadMatView('public', 'v', true)")
-    assert (value(pg, "SELECT count(*) FROM shown"), status_in_table(pg)[0]) == (10, False)
-    with refused("55000"):
+    assert (one(pg, "SELECT count(*) FROM shown"), status_in_table(pg)[0]) == (10, False)
+    with fails("55000"):
         db.execute("FROM v")
     pg.execute("CREATE TABLE needed ()")
     wait_until(lambda: status(db) == (True, "LOADED", 1, 2))
@@ -75,8 +72,8 @@ def test_the_log_stays_bounded_while_loads_fail(db, pg):
     pg.execute("ALTER TABLE shown ADD CONSTRAINT stuck CHECK (label LIKE 'item%')")
     for number in range(3):
         db.execute(f"UPDATE items SET label = {number}; {REFRESH}")
-    log = value(db, "SELECT log_id FROM __millpond__.logs WHERE record->>'$.table.name' = 'v'")
-    wait_until(lambda: value(db, f"SELECT count(*) FROM __millpond__.log_{log}") <= 21)
+    log = one(db, "SELECT log_id FROM __millpond__.logs WHERE record->>'$.table.name' = 'v'")
+    wait_until(lambda: one(db, f"SELECT count(*) FROM __millpond__.log_{log}") <= 21)
     pg.execute("ALTER TABLE shown DROP CONSTRAINT stuck")
     db.execute(REFRESH)
     assert (last_load(db), bag(pg, "shown")) == (("full", 10), bag(db, "items"))
@@ -92,16 +89,16 @@ def test_a_target_that_restarts_in_a_load_and_stays_down_for_a_while(start_serve
         db.execute("INSERT INTO items VALUES (10, 'new')")
         load = pool.submit(db.execute, REFRESH + " FULL")
         await_lock_wait(pg)
-        assert (value(pg, "SELECT count(*) FROM shown"), status_in_table(pg)) == (10, (True, "LOADING", 10, 1))
+        assert (one(pg, "SELECT count(*) FROM shown"), status_in_table(pg)) == (10, (True, "LOADING", 10, 1))
         postgres.stop()
-        with refused("08006"):
+        with fails("08006"):
             load.result()
         assert status(db)[0] and status(db)[1] in ("FAILED_LOAD", "LOADING")
 
-        notices = notices_of(db)
+        heard = notices(db)
         publish(db, "MATERIALIZED_TABLE 'pg.public.late'", name="late")
-        assert "Cannot connect to target 'pg'" in notices[0]
-        assert value(db, "SELECT count(*) FROM late") == 11
+        assert "Cannot connect to target 'pg'" in heard[0]
+        assert one(db, "SELECT count(*) FROM late") == 11
         postgres.start()
         with postgres.connect() as pg:
             wait_until(lambda: rows(db, "SELECT DISTINCT load_state FROM pipeline_targets()") == [("LOADED",)])
@@ -122,7 +119,7 @@ def test_kills_restarts_and_a_restored_backup(start_server, target, pg):
     await_lock_wait(pg)
     server.kill()
     pg.execute("SELECT pg_advisory_unlock(1)")
-    wait_until(lambda: value(pg, "SELECT count(*) FROM shown") == 11)
+    wait_until(lambda: one(pg, "SELECT count(*) FROM shown") == 11)
     db = server.start().connect()
     wait_until(lambda: last_load(db) == ("full", 11))
     assert bag(pg, "shown") == bag(db, "items")
@@ -137,7 +134,7 @@ def test_kills_restarts_and_a_restored_backup(start_server, target, pg):
     shutil.copy(server.folder / "backup", server.folder / "millpond.duckdb")
     db = server.start().connect()
     wait_until(lambda: bag(pg, "shown") == bag(db, "items"))
-    assert value(pg, "SELECT count(*) FROM starts") == 4
+    assert one(pg, "SELECT count(*) FROM starts") == 4
 
 
 def test_two_servers_share_a_ttl_and_one_takes_over(start_server, tmp_path, target, pg):
@@ -151,7 +148,7 @@ def test_two_servers_share_a_ttl_and_one_takes_over(start_server, tmp_path, targ
     servers[0].kill()
     pg.execute("UPDATE source SET id = 2")
     wait_until(lambda: rows(pg, "TABLE shown") == [(2,)])
-    assert value(pg, "SELECT min(gap) >= '400 ms' FROM (SELECT at - lag(at) OVER (ORDER BY at) AS gap FROM loads) g")
+    assert one(pg, "SELECT min(gap) >= '400 ms' FROM (SELECT at - lag(at) OVER (ORDER BY at) AS gap FROM loads) g")
 
 
 @pytest.fixture(scope="module")
@@ -184,12 +181,12 @@ def test_a_dead_target_holds_up_no_other_view(troubled, pg):
 @pytest.mark.parametrize("name", ["stranger", "malformed"])
 def test_credentials_appear_nowhere(troubled, name):
     with troubled.fresh_database() as endpoint, endpoint.connect() as db:
-        notices = notices_of(db)
+        heard = notices(db)
         publish(db, f"MATERIALIZED_TABLE '{name}.public.t'", query="SELECT 1")
         with pytest.raises(psycopg.errors.ConnectionFailure) as caught:
             db.execute(f"FROM {name}.public.t")
         tables = ("pipeline_targets()", "pipeline_run_logs()", "__millpond__.publications", "pg_stat_activity")
-        everything = repr([notices, str(caught.value), troubled.log, *(rows(db, f"FROM {each}") for each in tables)])
+        everything = repr([heard, str(caught.value), troubled.log, *(rows(db, f"FROM {each}") for each in tables)])
     assert f"Cannot connect to target '{name}'" in everything.replace("\\", "") and "hunter2" not in everything
 
 

@@ -5,19 +5,8 @@ from dataclasses import replace
 
 import pytest
 
-from tests.targets.helpers import (
-    ITEMS,
-    STATUS,
-    TABLE,
-    bag,
-    config_for,
-    last_load,
-    publish,
-    refused,
-    rows,
-    status_in_table,
-    value,
-)
+from tests.pipeline.checks import fails, one, rows
+from tests.targets.helpers import ITEMS, STATUS, TABLE, bag, config_for, last_load, publish, status_in_table
 
 RELOAD = "REFRESH MATERIALIZED VIEW v FULL"
 EVERY_TYPE = r"""
@@ -49,7 +38,7 @@ def test_every_type_arrives_and_can_be_removed_again(db, pg):
     assert rows(pg, "SELECT shown::text FROM shown") == [(printed,)] * 2
     db.execute("DELETE FROM items WHERE id = 0")
     db.execute("REFRESH MATERIALIZED VIEW v")
-    assert (last_load(db), value(pg, "SELECT count(*) FROM shown")) == (("changes", 1), 1)
+    assert (last_load(db), one(pg, "SELECT count(*) FROM shown")) == (("changes", 1), 1)
     db.execute("CREATE MATERIALIZED VIEW back AS FROM pg.public.shown")
     columns = "* EXCLUDE (day, struct), day::VARCHAR"
     assert repr(rows(db, f"SELECT {columns} FROM back")) == repr(rows(db, f"SELECT {columns} FROM v"))
@@ -71,12 +60,12 @@ def test_a_reload_keeps_indexes_grants_and_dependent_views(db, pg, with_view):
         WHERE relnamespace = 'public'::regnamespace UNION ALL
         SELECT conname || pg_get_constraintdef(oid) FROM pg_constraint WHERE conrelid = 'shown'::regclass ORDER BY 1
     """
-    before, oid = rows(pg, facts), value(pg, "SELECT 'shown'::regclass::oid")
+    before, oid = rows(pg, facts), one(pg, "SELECT 'shown'::regclass::oid")
     db.execute("INSERT INTO items VALUES (10, 'new')")
     db.execute(RELOAD)
     assert (last_load(db), bag(pg, "shown"), rows(pg, facts)) == (("full", 11), bag(db, "v"), before)
-    assert (value(pg, "SELECT 'shown'::regclass::oid") == oid) == with_view
-    assert not with_view or value(pg, "TABLE counted") == 11
+    assert (one(pg, "SELECT 'shown'::regclass::oid") == oid) == with_view
+    assert not with_view or one(pg, "TABLE counted") == 11
 
 
 @pytest.mark.parametrize(
@@ -93,9 +82,9 @@ def test_a_reload_keeps_indexes_grants_and_dependent_views(db, pg, with_view):
 def test_a_table_with_more_on_it_stays_the_same_object(db, pg, addition):
     publish(db)
     pg.execute(addition)
-    oid = value(pg, "SELECT 'shown'::regclass::oid")
+    oid = one(pg, "SELECT 'shown'::regclass::oid")
     db.execute(RELOAD)
-    assert (value(pg, "SELECT 'shown'::regclass::oid"), bag(pg, "shown")) == (oid, bag(db, "v"))
+    assert (one(pg, "SELECT 'shown'::regclass::oid"), bag(pg, "shown")) == (oid, bag(db, "v"))
 
 
 @pytest.mark.parametrize("options", [[TABLE], [TABLE, "MATERIALIZED_STAGE_TABLE 'pg.public.stage'"]])
@@ -118,10 +107,10 @@ def test_readers_see_only_whole_loads(db, pg, target, options, existing):
         old.execute("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1")
         for _ in range(3):
             db.execute("INSERT INTO items VALUES (0, ''); " + RELOAD)
-        assert value(old, "SELECT count(*) FROM shown") in (3000, 3900)
+        assert one(old, "SELECT count(*) FROM shown") in (3000, 3900)
     done.set()
     reader.join()
-    assert (seen, value(pg, "SELECT count(*) FROM shown")) == ({(True,)}, 3900)
+    assert (seen, one(pg, "SELECT count(*) FROM shown")) == ({(True,)}, 3900)
 
 
 def test_a_long_reader_does_not_hold_up_a_load(db, pg, target):
@@ -131,18 +120,18 @@ def test_a_long_reader_does_not_hold_up_a_load(db, pg, target):
         db.execute("DELETE FROM items WHERE id > 0")
         db.execute(RELOAD)
         assert rows(pg, "TABLE shown") == [(0, "item 0")]
-    assert value(pg, "SELECT count(*) FROM pg_tables WHERE schemaname = 'public'") == 1
+    assert one(pg, "SELECT count(*) FROM pg_tables WHERE schemaname = 'public'") == 1
 
 
 def test_an_existing_table_is_matched_by_name_and_never_dropped(db, pg):
     pg.execute("CREATE TABLE shown (label varchar(20), at serial, id numeric(9, 2)); INSERT INTO shown VALUES ('old')")
-    oid = value(pg, "SELECT 'shown'::regclass::oid")
+    oid = one(pg, "SELECT 'shown'::regclass::oid")
     publish(db, query='SELECT id AS "ID", label FROM items')
     db.execute("UPDATE items SET label = 'changed' WHERE id = 3; REFRESH MATERIALIZED VIEW v")
     assert last_load(db) == ("changes", 2)
     db.execute(RELOAD + "; DROP MATERIALIZED VIEW v")
     assert rows(pg, "SELECT id::int, label FROM shown ORDER BY 1") == rows(db, "FROM items ORDER BY 1")
-    assert value(pg, "SELECT 'shown'::regclass::oid") == oid
+    assert one(pg, "SELECT 'shown'::regclass::oid") == oid
 
 
 @pytest.mark.parametrize(
@@ -177,7 +166,7 @@ def test_a_keyed_table_takes_all_new_rows_and_refuses_a_repeated_one(db, pg):
     loaded = bag(db, "items")
     assert bag(pg, "shown") == loaded
     db.execute("INSERT INTO items FROM items WHERE id = 1")
-    with refused("23505"):
+    with fails("23505"):
         db.execute(RELOAD)
     assert bag(pg, "shown") == loaded
 
@@ -201,7 +190,7 @@ def test_a_keyed_table_takes_all_new_rows_and_refuses_a_repeated_one(db, pg):
 )
 def test_a_table_that_does_not_fit_is_refused(db, pg, ddl, state):
     pg.execute(ddl)
-    with refused(state):
+    with fails(state):
         publish(db, query="SELECT id, 0.25 AS share, TIMESTAMP '2020-01-01 01:00:00.5' AS at FROM items")
     assert rows(db, "FROM pipeline_status()") == []
 
@@ -230,7 +219,7 @@ def test_our_table_follows_the_views_columns(db, pg):
 def test_options_that_cannot_work_are_refused(db, pg, options, state):
     pg.execute("CREATE TABLE source AS SELECT 1 AS id")
     publish(db)
-    with refused(state):
+    with fails(state):
         publish(db, options, name="other", query="FROM pg.public.source")
 
 
@@ -238,7 +227,7 @@ def test_nothing_is_published_before_commit_or_after_rollback(db, pg):
     db.execute("BEGIN")
     publish(db)
     db.execute("ROLLBACK")
-    assert value(pg, "SELECT to_regclass('shown')") is None
+    assert one(pg, "SELECT to_regclass('shown')") is None
     publish(db)
     change = (
         "BEGIN; DELETE FROM items WHERE id > 0; REFRESH MATERIALIZED VIEW v; CALL SYSADMIN.loadMatView('public', 'v')"
@@ -246,7 +235,7 @@ def test_nothing_is_published_before_commit_or_after_rollback(db, pg):
     db.execute(change)
     db.execute("ROLLBACK")
     db.execute(change)
-    assert value(pg, "SELECT count(*) FROM shown") == 10
+    assert one(pg, "SELECT count(*) FROM shown") == 10
     db.execute("COMMIT")
     assert rows(pg, "TABLE shown") == [(0, "item 0")]
 
@@ -262,7 +251,7 @@ def test_a_first_build_in_batches_is_published_once_it_is_whole(db, pg):
 def test_a_view_with_no_data_leaves_its_target_alone(db, pg):
     publish(db)
     db.execute(f"CREATE OR REPLACE MATERIALIZED VIEW v OPTIONS ({TABLE}) AS FROM items WHERE id = 0 WITH NO DATA")
-    assert value(pg, "SELECT count(*) FROM shown") == 10
+    assert one(pg, "SELECT count(*) FROM shown") == 10
     definition = rows(db, "SHOW CREATE MATERIALIZED VIEW v")[0][1]
     db.execute(f"DROP MATERIALIZED VIEW v; {definition}")
     assert rows(pg, "TABLE shown") == [(0, "item 0")]
@@ -278,4 +267,4 @@ def test_a_role_that_may_only_change_rows(start_server, target, pg):
     publish(db)
     db.execute("DELETE FROM items WHERE id = 1; REFRESH MATERIALIZED VIEW v")
     assert (last_load(db), bag(pg, "shown")) == (("changes", 1), bag(db, "items"))
-    assert value(db, "CALL SYSADMIN.loadMatView('public', 'v')") == 9
+    assert one(db, "CALL SYSADMIN.loadMatView('public', 'v')") == 9

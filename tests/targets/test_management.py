@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from tests.pipeline.checks import fails, notices, one, rows
 from tests.support.waiting import wait_until
 from tests.targets.helpers import (
     STATUS,
@@ -11,14 +12,10 @@ from tests.targets.helpers import (
     await_lock_wait,
     bag,
     last_load,
-    notices_of,
     publish,
-    refused,
-    rows,
     script,
     status,
     status_in_table,
-    value,
 )
 
 LOAD = "CALL SYSADMIN.loadMatView('public', 'v')"
@@ -62,16 +59,16 @@ def test_teiids_actor_example(db, database, pg):
 
     pg.execute("INSERT INTO actor VALUES (3, 'Cy', 'Cedar', '2020-01-03')")
     assert database.psql("EXEC SYSADMIN.loadMatView('sakila', 'actor', true)") == "3"
-    assert (bag(pg, "mat_actor"), value(pg, "SELECT count(*) FROM mat_actor_staging")) == (bag(pg, "actor"), 2)
+    assert (bag(pg, "mat_actor"), one(pg, "SELECT count(*) FROM mat_actor_staging")) == (bag(pg, "actor"), 2)
 
     pg.execute("UPDATE actor SET first_name = NULL")
-    with refused("23514"):
+    with fails("23514"):
         db.execute("CALL SYSADMIN.loadMatView('sakila', 'actor')")
-    assert (status_in_table(pg)[0], value(pg, "SELECT count(first_name) FROM mat_actor")) == (True, 3)
-    with refused("42809"):
+    assert (status_in_table(pg)[0], one(pg, "SELECT count(first_name) FROM mat_actor")) == (True, 3)
+    with fails("42809"):
         db.execute("DELETE FROM sakila.actor")
     db.execute("DROP MATERIALIZED VIEW sakila.actor")
-    assert (rows(pg, "TABLE status"), value(pg, "SELECT count(*) FROM mat_actor")) == ([], 3)
+    assert (rows(pg, "TABLE status"), one(pg, "SELECT count(*) FROM mat_actor")) == ([], 3)
 
 
 def test_scripts_run_in_order_and_every_load_is_full(db, pg):
@@ -101,14 +98,14 @@ def test_scripts_run_in_order_and_every_load_is_full(db, pg):
 )
 def test_scripts_decide_what_is_loaded(db, pg, options):
     publish(db, TABLE, *options)
-    assert (value(db, LOAD), rows(pg, "SELECT id FROM shown ORDER BY 1")) == (3, [(0,), (1,), (2,)])
+    assert (one(db, LOAD), rows(pg, "SELECT id FROM shown ORDER BY 1")) == (3, [(0,), (1,), (2,)])
 
 
 def test_a_failing_drop_script_warns(db):
     publish(db, script("ON_VDB_DROP_SCRIPT", "DELETE FROM pg.public.missing"))
-    notices = notices_of(db)
+    heard = notices(db)
     db.execute("DROP MATERIALIZED VIEW v")
-    assert "was dropped, but ON_VDB_DROP_SCRIPT failed" in notices[0]
+    assert "was dropped, but ON_VDB_DROP_SCRIPT failed" in heard[0]
 
 
 def test_a_ttl_reloads(db, pg):
@@ -121,16 +118,16 @@ def test_a_ttl_reloads(db, pg):
 
 def test_a_partial_update_replaces_the_matching_rows_and_renews_the_ttl(db, pg):
     publish(db, TABLE, STATUS, "MATVIEW_TTL 3600000")
-    due = value(db, "SELECT next_load_at FROM pipeline_targets()")
+    due = one(db, "SELECT next_load_at FROM pipeline_targets()")
     db.execute("UPDATE items SET label = 'new'; DELETE FROM items WHERE id = 0")
     assert db.execute("CALL SYSADMIN.updateMatView(%s, %s, %s)", ["public", "v", "v.id < 3"]).fetchall() == [(5,)]
     assert rows(pg, "SELECT id FROM shown WHERE label = 'new' ORDER BY 1") == [(1,), (2,)]
     assert (bag(pg, "shown"), last_load(db), status(db)) == (bag(db, "v"), ("changes", 5), (True, "LOADED", 9, 2))
-    assert value(db, "SELECT next_load_at FROM pipeline_targets()") > due
+    assert one(db, "SELECT next_load_at FROM pipeline_targets()") > due
     db.execute("REFRESH MATERIALIZED VIEW v")
     assert bag(pg, "shown") == bag(db, "v") == bag(db, "items")
     number = status(db)[3]
-    assert (value(db, "CALL SYSADMIN.updateMatView('public', 'v', 'id = 4')"), status(db)[3]) == (2, number + 1)
+    assert (one(db, "CALL SYSADMIN.updateMatView('public', 'v', 'id = 4')"), status(db)[3]) == (2, number + 1)
 
 
 def test_a_partial_update_obeys_expectations_and_takes_only_a_predicate(db):
@@ -139,21 +136,21 @@ def test_a_partial_update_obeys_expectations_and_takes_only_a_predicate(db):
         CONSTRAINT small EXPECT (id < 100) ON VIOLATION FAIL UPDATE AS FROM items
     """)
     db.execute("INSERT INTO items VALUES (50, ''), (51, 'x'), (100, 'y')")
-    assert value(db, "CALL SYSADMIN.updateMatView('public', 'v', 'id BETWEEN 50 AND 60')") == 1
+    assert one(db, "CALL SYSADMIN.updateMatView('public', 'v', 'id BETWEEN 50 AND 60')") == 1
     for predicate, state in (("id > 60", "23514"), ("true); DROP TABLE items; --", "42601"), ("nothing", "42703")):
-        with refused(state):
+        with fails(state):
             db.execute(f"CALL SYSADMIN.updateMatView('public', 'v', '{predicate}')")
-    with refused("42P01"):
+    with fails("42P01"):
         db.execute("CALL SYSADMIN.loadMatView('public', 'missing')")
     assert status(db) == (True, "LOADED", 11, 2)
 
 
 def test_an_unmanaged_view_is_loaded_only_when_told(db, pg):
     publish(db, TABLE, STATUS, UNMANAGED, "MATVIEW_TTL 1", "MATVIEW_ONERROR_ACTION 'THROW_EXCEPTION'")
-    assert (status_in_table(pg), value(pg, "SELECT to_regclass('shown')")) == ((False, "NEEDS_LOADING", None, 0), None)
-    with refused("55000", "NEEDS_LOADING"):
+    assert (status_in_table(pg), one(pg, "SELECT to_regclass('shown')")) == ((False, "NEEDS_LOADING", None, 0), None)
+    with fails("55000", "NEEDS_LOADING"):
         db.execute("FROM v")
-    assert (value(db, LOAD), status(db)) == (10, (True, "LOADED", 10, 1))
+    assert (one(db, LOAD), status(db)) == (10, (True, "LOADED", 10, 1))
     db.execute("DELETE FROM items WHERE id > 0; REFRESH MATERIALIZED VIEW v")
     assert rows(pg, "TABLE shown") == rows(db, "FROM v") == [(0, "item 0")]
 
@@ -164,7 +161,7 @@ def test_a_user_can_load_the_target_and_declare_it_valid(db, pg):
     db.execute("DELETE FROM items WHERE id > 4")
     assert db.execute("insert into pg.public.shown select * from v option nocache v").rowcount == 5
     db.execute("UPDATE pg.public.status SET Valid = true, LoadState = 'LOADED'")
-    assert (bag(pg, "shown"), value(db, "SELECT count(*) FROM v")) == (bag(db, "items"), 10)
+    assert (bag(pg, "shown"), one(db, "SELECT count(*) FROM v")) == (bag(db, "items"), 10)
 
 
 @pytest.mark.parametrize("action", ["THROW_EXCEPTION", "IGNORE", "WAIT"])
@@ -175,8 +172,8 @@ def test_what_readers_get_during_a_load_that_invalidates(db, database, pg, actio
     with ThreadPoolExecutor() as pool:
         load = pool.submit(database.psql, "CALL SYSADMIN.loadMatView('public', 'v', true)")
         await_lock_wait(pg)
-        assert (status_in_table(pg), status(db), value(db, LOAD)) == (*[(False, "LOADING", 10, 1)] * 2, -1)
-        assert (value(pg, "SELECT count(*) FROM shown"), value(db, "SELECT count(*) FROM v OPTION NOCACHE")) == (10, 1)
+        assert (status_in_table(pg), status(db), one(db, LOAD)) == (*[(False, "LOADING", 10, 1)] * 2, -1)
+        assert (one(pg, "SELECT count(*) FROM shown"), one(db, "SELECT count(*) FROM v OPTION NOCACHE")) == (10, 1)
         reader = pool.submit(database.run_psql, "-Atc", "SELECT count(*) FROM plain")
         if action == "WAIT":
             wait_until(lambda: rows(db, "FROM pg_stat_activity WHERE state = 'active' AND query LIKE '%plain'"))
@@ -196,9 +193,9 @@ def test_a_view_stays_valid_during_a_reload_which_can_be_cancelled(db, database,
     with database.connect() as loader, ThreadPoolExecutor() as pool:
         load = pool.submit(loader.execute, LOAD)
         await_lock_wait(pg)
-        assert (status_in_table(pg), value(db, "SELECT count(*) FROM v")) == ((True, "LOADING", 10, 1), 10)
+        assert (status_in_table(pg), one(db, "SELECT count(*) FROM v")) == ((True, "LOADING", 10, 1), 10)
         loader.cancel_safe()
-        with refused("57014"):
+        with fails("57014"):
             load.result()
     wait_until(lambda: status_in_table(pg) == (True, "FAILED_LOAD", 10, 1))
 
@@ -206,7 +203,7 @@ def test_a_view_stays_valid_during_a_reload_which_can_be_cancelled(db, database,
 def test_a_failed_refresh_shows_in_the_status(db, pg):
     publish(db, TABLE, STATUS, query="SELECT id, replace(label, 'item ', '')::INTEGER AS n FROM items")
     db.execute("INSERT INTO items VALUES (10, 'x')")
-    with refused("22P02"):
+    with fails("22P02"):
         db.execute("REFRESH MATERIALIZED VIEW v")
     wait_until(lambda: status_in_table(pg) == (True, "FAILED_LOAD", 10, 1))
     db.execute("DELETE FROM items WHERE id = 10; REFRESH MATERIALIZED VIEW v")
@@ -220,8 +217,8 @@ def test_views_that_share_a_status_row_load_once_between_them(db, publishing_ser
         publish(other, *options, query="SELECT 1 AS id, 'other' AS label")
         assert (status(other), status_in_table(pg), bag(pg, "shown")) == (*[(True, "LOADED", 10, 1)] * 2, bag(db, "v"))
         pg.execute("SELECT pg_advisory_lock(1)")
-        load = pool.submit(value, other, LOAD)
+        load = pool.submit(one, other, LOAD)
         await_lock_wait(pg)
-        assert value(db, LOAD) == -1
+        assert one(db, LOAD) == -1
         pg.execute("SELECT pg_advisory_unlock(1)")
         assert (load.result(), status(db), rows(pg, "TABLE shown")) == (1, (True, "LOADED", 1, 2), [(1, "other")])

@@ -11,9 +11,10 @@ from millpond_dialect.errors import SqlError
 from millpond_dialect.tokens import tokenize
 from millpond_engine.engine import Engine
 from millpond_engine.settings import EngineSettings
-from millpond_engine.targets.attached import run_in
+from millpond_engine.targets.links.attached import run_in
 from millpond_engine.targets.references import references
-from tests.targets.helpers import TABLE, bag, publish, refused, rows, value
+from tests.pipeline.checks import fails, one, rows
+from tests.targets.helpers import TABLE, bag, publish
 
 
 @pytest.fixture
@@ -47,11 +48,11 @@ def test_a_statement_on_one_target_runs_there(db, pg):
     assert db.execute(update, [date(2020, 1, 2), 1, "a"]).fetchall() == [(date(2020, 1, 2),)]
     query = "SELECT 7 / 2, sum(n), sum(n) AS sum, max(tags), '::1'::inet::text FROM {}made"
     assert rows(db, query.format("pg.public.")) == rows(pg, query.format(""))
-    assert value(db, "SELECT sum(n) FROM pg.public.made") == Decimal("7.123456789012345")
+    assert one(db, "SELECT sum(n) FROM pg.public.made") == Decimal("7.123456789012345")
     db.execute("TRUNCATE pg.public.made; execute pg.native('COMMENT ON TABLE made IS ''it''''s mine''')")
     assert rows(pg, "SELECT count(*), obj_description('made'::regclass) FROM made") == [(0, "it's mine")]
     db.execute("DROP TABLE pg.public.made")
-    with refused("42P01", "Target 'pg'"):
+    with fails("42P01", "Target 'pg'"):
         db.execute("FROM pg.public.made")
 
 
@@ -66,7 +67,7 @@ def test_prepared_statements_are_described_without_running(database, pg, remote)
         client = await asyncpg.connect(database.url())
         await client.execute("CREATE MATERIALIZED VIEW v AS FROM items")
         insert = await client.prepare("INSERT INTO pg.public.remote FROM v WHERE id > $1 OPTION NOCACHE")
-        assert value(pg, "SELECT count(*) FROM remote") == 2
+        assert one(pg, "SELECT count(*) FROM remote") == 2
         await insert.fetch(7)
         found = [
             await client.fetchval("SELECT label FROM pg.public.remote WHERE id = $1", 9),
@@ -84,12 +85,12 @@ def test_local_and_remote_tables_together(db, publishing_server, remote):
         ("item 1", "none")
     ]
     db.execute("CREATE TABLE kept AS FROM pg.public.remote; INSERT INTO kept SELECT r.* FROM pg.public.remote r")
-    assert value(db, "SELECT sum(id) FROM kept") == 42
+    assert one(db, "SELECT sum(id) FROM kept") == 42
     db.execute("COPY pg.public.remote TO 'data/remote.csv'")
     assert (publishing_server.data / "remote.csv").read_text() == "id,label\n1,none\n20,none\n"
     assert rows(db, "FROM duckdb_tables() WHERE temporary AND table_name LIKE '%scratch%'") == []
     for statement in ("DELETE FROM pg.public.remote USING items", "CREATE VIEW p AS FROM pg.public.remote"):
-        with refused("0A000"):
+        with fails("0A000"):
             db.execute(statement)
 
 
@@ -98,9 +99,9 @@ def test_insert_sends_local_rows(db, pg, remote):
     db.execute("WITH one AS (FROM items WHERE id = 2) INSERT INTO pg.public.remote BY NAME SELECT label, id FROM one")
     upsert = "INSERT INTO pg.public.remote AS r SELECT a.* FROM items a JOIN items b ON a.id = b.id WHERE a.id = 1"
     assert rows(db, upsert + " ON CONFLICT (id) DO UPDATE SET label = r.label || '!' RETURNING label") == [("none!",)]
-    with refused("23505"):
+    with fails("23505"):
         db.execute("INSERT INTO pg.public.remote FROM items")
-    with refused("42601"):
+    with fails("42601"):
         db.execute("INSERT INTO pg.public.remote SELECT *, 1 FROM items")
     assert rows(pg, "TABLE remote ORDER BY 1") == [
         (1, "none!"),
@@ -114,24 +115,24 @@ def test_insert_sends_local_rows(db, pg, remote):
 def test_writes_to_a_target_follow_the_clients_transaction(db, pg, remote):
     for end, count in (("ROLLBACK", 2), ("COMMIT", 10)):
         db.execute("BEGIN; DELETE FROM pg.public.remote; INSERT INTO pg.public.remote FROM items")
-        assert (value(db, "SELECT count(*) FROM pg.public.remote"), value(pg, "SELECT count(*) FROM remote")) == (10, 2)
+        assert (one(db, "SELECT count(*) FROM pg.public.remote"), one(pg, "SELECT count(*) FROM remote")) == (10, 2)
         db.execute(end)
-        assert value(pg, "SELECT count(*) FROM remote") == count
+        assert one(pg, "SELECT count(*) FROM remote") == count
     for statements, state in (
         ("BEGIN; DELETE FROM pg.public.remote; DELETE FROM items", "25001"),
         ("BEGIN; DELETE FROM items; DELETE FROM pg.public.remote", "25001"),
         ("BEGIN READ ONLY; DELETE FROM pg.public.remote", "25006"),
         ("BEGIN READ ONLY; execute pg.native('DELETE FROM remote')", "25006"),
     ):
-        with refused(state):
+        with fails(state):
             db.execute(statements)
         db.execute("COMMIT")
-    assert bag(pg, "remote") == bag(db, "items") and value(db, "SELECT count(*) FROM items") == 10
+    assert bag(pg, "remote") == bag(db, "items") and one(db, "SELECT count(*) FROM items") == 10
 
 
 def test_a_slow_statement_on_a_target_times_out(db, remote):
     db.execute("SET statement_timeout = 200")
-    with refused("57014"):
+    with fails("57014"):
         db.execute("SELECT pg_sleep(200) FROM pg.public.remote")
 
 
@@ -157,7 +158,7 @@ def test_nocache_reads_the_named_views_or_all_of_them_live(db):
     query = "SELECT public.high.n, (SELECT count(*) FROM plain) FROM public.high "
     options = ("", "OPTION NOCACHE low", "OPTION NOCACHE high", "OPTION NOCACHE high, low", "OPTION NOCACHE")
     assert [rows(db, query + option)[0] for option in options] == [(5, 5), (5, 6), (5, 5), (6, 6), (6, 6)]
-    with refused("42P01"):
+    with fails("42P01"):
         db.execute(query + "OPTION NOCACHE missing")
 
 
@@ -165,13 +166,13 @@ def test_a_source_keeps_the_digits_of_a_numeric_that_has_no_scale(db, pg):
     pg.execute("CREATE TABLE source AS SELECT 1.5 AS usual, 1 / 3.0 AS long, ARRAY[1e-12] AS tiny, 1e30 AS large")
     db.execute("CREATE MATERIALIZED VIEW v AS FROM pg.public.source")
     assert rows(db, "FROM v") == rows(pg, "TABLE source")
-    assert value(db, "SELECT typeof(usual) FROM v") == "DECIMAL(38,10)"
+    assert one(db, "SELECT typeof(usual) FROM v") == "DECIMAL(38,10)"
 
 
 def test_a_partitioned_view_of_a_remote_table_is_published(db, pg, remote):
     db.execute(f"CREATE MATERIALIZED VIEW v PARTITION BY id OPTIONS ({TABLE}) AS FROM pg.public.remote")
     pg.execute("UPDATE remote SET label = 'new'")
-    assert value(db, "CALL SYSADMIN.updateMatView('public', 'v', 'id = 1')") == 2
+    assert one(db, "CALL SYSADMIN.updateMatView('public', 'v', 'id = 1')") == 2
     db.execute("REFRESH MATERIALIZED VIEW v")
     assert bag(pg, "shown") == bag(pg, "remote")
 

@@ -13,7 +13,7 @@ from millpond_dialect.statement import Statement
 from millpond_engine.monitoring import listings, logs
 from millpond_engine.monitoring.quarantine import quarantine_macro
 from millpond_engine.names import RESERVED_PREFIX
-from millpond_engine.targets.listing import target_rows
+from millpond_engine.targets.status.listing import target_rows
 
 if TYPE_CHECKING:
     from millpond_engine.session import Session

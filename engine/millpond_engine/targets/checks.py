@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 
 from millpond_dialect.errors import SqlError, State
 from millpond_engine.catalog.model import View
-from millpond_engine.targets import scripts
-from millpond_engine.targets.attached import require_attached_fit
-from millpond_engine.targets.links import Links, require_target
+from millpond_engine.targets.links.attached import require_attached_fit
+from millpond_engine.targets.links.transactions import Links, require_target
+from millpond_engine.targets.publishing import scripts
 from millpond_engine.targets.setup import Place, Setup, setup_of
 from millpond_engine.targets.sources import places_in
 from millpond_engine.targets.statements.native import native_call

@@ -19,15 +19,15 @@ from millpond_engine.catalog.model import Key, Log, Position, View
 from millpond_engine.names import Name
 from millpond_engine.refresh.record import Record, Trigger
 from millpond_engine.results import Notice
-from millpond_engine.targets.awaiting import Owed, settle
-from millpond_engine.targets.fit import Field
-from millpond_engine.targets.jobs import Job, Order
-from millpond_engine.targets.links import Links
-from millpond_engine.targets.postgres.connection import Connection
-from millpond_engine.targets.publication import Publication, read_publications, save_publication
-from millpond_engine.targets.publisher import Publisher
-from millpond_engine.targets.scripts import ON_DROP, ON_START, run_by_itself
+from millpond_engine.targets.links.fit import Field
+from millpond_engine.targets.links.postgres.connection import Connection
+from millpond_engine.targets.links.transactions import Links
+from millpond_engine.targets.publishing.awaiting import Owed, settle
+from millpond_engine.targets.publishing.jobs import Job, Order
+from millpond_engine.targets.publishing.publisher import Publisher
+from millpond_engine.targets.publishing.scripts import ON_DROP, ON_START, run_by_itself
 from millpond_engine.targets.setup import Place
+from millpond_engine.targets.status.publication import Publication, read_publications, save_publication
 from millpond_engine.unit import Unit
 
 if TYPE_CHECKING:

@@ -11,9 +11,9 @@ from millpond_dialect.classify import classify
 from millpond_dialect.quoting import quote_name
 from millpond_dialect.tokens import tokenize
 from millpond_engine.names import RESERVED_PREFIX, TEMP_DATABASE, Name
-from millpond_engine.targets.fit import Field
-from millpond_engine.targets.postgres.copying import no_rows, receive_rows, source_fields
-from millpond_engine.targets.postgres.server import Server
+from millpond_engine.targets.links.fit import Field
+from millpond_engine.targets.links.postgres.copying import no_rows, receive_rows, source_fields
+from millpond_engine.targets.links.postgres.server import Server
 from millpond_engine.targets.references import Reference, references, substitute
 from millpond_engine.targets.setup import Place
 

@@ -14,10 +14,10 @@ from millpond_dialect.quoting import quote_name
 from millpond_dialect.statement import Statement
 from millpond_dialect.tokens import TokenKind
 from millpond_engine.results import PendingQuery, Result
-from millpond_engine.targets.fit import Field, as_field, takes
-from millpond_engine.targets.postgres.copying import send_rows
-from millpond_engine.targets.postgres.server import Server
-from millpond_engine.targets.postgres.tables import definitions, names, require_table
+from millpond_engine.targets.links.fit import Field, as_field, takes
+from millpond_engine.targets.links.postgres.copying import send_rows
+from millpond_engine.targets.links.postgres.server import Server
+from millpond_engine.targets.links.postgres.tables import definitions, names, require_table
 from millpond_engine.targets.references import dotted
 from millpond_engine.targets.setup import Place
 from millpond_engine.targets.statements.remote import run_on

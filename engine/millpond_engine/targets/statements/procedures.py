@@ -16,12 +16,12 @@ from millpond_engine.refresh.record import Request
 from millpond_engine.refresh.run import refresh
 from millpond_engine.results import PendingQuery, Result, Values
 from millpond_engine.statements.naming import require_view
-from millpond_engine.targets.awaiting import has_ended
-from millpond_engine.targets.jobs import Order
-from millpond_engine.targets.partial import update_rows
-from millpond_engine.targets.status import COLUMNS, LoadState, Status, status_row
-from millpond_engine.targets.turn import BUSY
-from millpond_engine.targets.validity import current_status
+from millpond_engine.targets.publishing.awaiting import has_ended
+from millpond_engine.targets.publishing.jobs import Order
+from millpond_engine.targets.publishing.turn import BUSY
+from millpond_engine.targets.statements.partial import update_rows
+from millpond_engine.targets.status.table import COLUMNS, LoadState, Status, status_row
+from millpond_engine.targets.status.validity import current_status
 from millpond_engine.unit import Unit
 
 if TYPE_CHECKING:

@@ -17,9 +17,9 @@ from millpond_dialect.quoting import fold, quote_name
 from millpond_dialect.statement import Statement, Verb
 from millpond_dialect.tokens import tokenize
 from millpond_engine.results import PendingQuery, Result, Values
-from millpond_engine.targets.links import Links
-from millpond_engine.targets.postgres.copying import held_type, receive_rows
-from millpond_engine.targets.postgres.server import Server
+from millpond_engine.targets.links.postgres.copying import held_type, receive_rows
+from millpond_engine.targets.links.postgres.server import Server
+from millpond_engine.targets.links.transactions import Links
 from millpond_engine.targets.references import dotted, references, substitute
 from millpond_engine.targets.setup import Place
 from millpond_engine.targets.sources import copy_tables, places_in, reading, scratch_name, shape_of

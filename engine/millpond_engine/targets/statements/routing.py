@@ -17,7 +17,7 @@ from millpond_engine.targets.statements.inserting import parse_insert
 from millpond_engine.targets.statements.native import NativeCall, native_call
 from millpond_engine.targets.statements.nocache import with_live_rows
 from millpond_engine.targets.statements.remote import RemoteStatement, describe_on, over_copies, writing
-from millpond_engine.targets.validity import await_validity
+from millpond_engine.targets.status.validity import await_validity
 
 if TYPE_CHECKING:
     from millpond_engine.session import Session

@@ -15,10 +15,10 @@ from millpond_engine.analysis import relation_kind, resolve
 from millpond_engine.analysis.resolution import SearchPath, search_path
 from millpond_engine.analysis.views import read_view
 from millpond_engine.names import Name
-from millpond_engine.targets.jobs import Job
+from millpond_engine.targets.publishing.jobs import Job
 from millpond_engine.targets.references import references
-from millpond_engine.targets.reporting import Reporter, is_news
-from millpond_engine.targets.status import Status
+from millpond_engine.targets.status.reporting import Reporter, is_news
+from millpond_engine.targets.status.table import Status
 
 if TYPE_CHECKING:
     from millpond_engine.session import Session

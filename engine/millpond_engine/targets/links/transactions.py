@@ -6,9 +6,9 @@ from contextlib import ExitStack
 from typing import TYPE_CHECKING, Self
 
 from millpond_dialect.errors import SqlError, State
-from millpond_engine.targets.attached import AttachedLink
-from millpond_engine.targets.link import Link
-from millpond_engine.targets.postgres.link import PostgresLink
+from millpond_engine.targets.links.attached import AttachedLink
+from millpond_engine.targets.links.base import Link
+from millpond_engine.targets.links.postgres.link import PostgresLink
 
 if TYPE_CHECKING:
     from millpond_engine.engine import Engine

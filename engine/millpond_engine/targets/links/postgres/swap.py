@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from millpond_dialect.errors import SqlError, State
 from millpond_dialect.quoting import quote_name, quote_text
-from millpond_engine.targets.postgres.server import Server
-from millpond_engine.targets.postgres.tables import Table
+from millpond_engine.targets.links.postgres.server import Server
+from millpond_engine.targets.links.postgres.tables import Table
 from millpond_engine.targets.setup import Place
 
 # Readers queue behind a waiting swap, so it waits only for the short ones.

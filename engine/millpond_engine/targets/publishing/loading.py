@@ -1,9 +1,9 @@
 """A full load, with its scripts, inside transactions that the caller commits."""
 
 from millpond_engine.catalog.model import View
-from millpond_engine.targets.link import Link, Rows
-from millpond_engine.targets.links import Links
-from millpond_engine.targets.scripts import AFTER, BEFORE, LOAD, mentions, run_script
+from millpond_engine.targets.links.base import Link, Rows
+from millpond_engine.targets.links.transactions import Links
+from millpond_engine.targets.publishing.scripts import AFTER, BEFORE, LOAD, mentions, run_script
 from millpond_engine.targets.setup import Place, setup_of
 
 

@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from tests.dialect.watched import Pair
+from tests.merging.watched import Pair
 
 SEEDS = int(os.environ.get("MILLPOND_MERGE_SEEDS", "14"))
 COLUMNS = ("k", "u", "v", "s")

@@ -11,7 +11,7 @@ from pydantic import TypeAdapter
 from millpond_engine.catalog.model import Position, View
 from millpond_engine.catalog.store import state_table
 from millpond_engine.names import STATE_SCHEMA, Column, Name
-from millpond_engine.targets.status import Status
+from millpond_engine.targets.status.table import Status
 from millpond_engine.unit import Unit
 
 if TYPE_CHECKING:

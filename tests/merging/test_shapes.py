@@ -7,7 +7,7 @@ from millpond_dialect.classify import classify
 from millpond_engine.capture.merging import describe_exactly
 from millpond_engine.errors import translate
 from millpond_engine.names import Name
-from tests.dialect.watched import NotExact, Pair
+from tests.merging.watched import NotExact, Pair
 
 SIMPLE = """
 CREATE TABLE t (id INT PRIMARY KEY, v INT CHECK (v < 100), d DATE);

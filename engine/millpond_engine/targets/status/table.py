@@ -8,7 +8,7 @@ from millpond_dialect.errors import SqlError, State
 from millpond_dialect.options import ShareScope
 from millpond_dialect.quoting import quote_text
 from millpond_engine.catalog.model import View
-from millpond_engine.targets.link import Link
+from millpond_engine.targets.links.base import Link
 from millpond_engine.targets.setup import Place, setup_of
 
 COLUMNS = {

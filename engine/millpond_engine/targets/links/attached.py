@@ -15,8 +15,8 @@ from millpond_engine.database import DEFAULT_SCHEMA
 from millpond_engine.incremental import exact_key
 from millpond_engine.names import Column
 from millpond_engine.results import PendingQuery
-from millpond_engine.targets.fit import as_fields, matched
-from millpond_engine.targets.link import Changes, Link, Rows
+from millpond_engine.targets.links.base import Changes, Link, Rows
+from millpond_engine.targets.links.fit import as_fields, matched
 from millpond_engine.targets.setup import Place
 
 if TYPE_CHECKING:

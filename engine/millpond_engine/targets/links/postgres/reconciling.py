@@ -4,12 +4,12 @@ Deleting a row and inserting it again costs the server three times what comparin
 """
 
 from millpond_dialect.quoting import quote_name
-from millpond_engine.targets.fit import Field
-from millpond_engine.targets.link import Rows
-from millpond_engine.targets.postgres.copying import send_rows
-from millpond_engine.targets.postgres.removal import KEY_TYPES
-from millpond_engine.targets.postgres.server import Server
-from millpond_engine.targets.postgres.tables import Table, names
+from millpond_engine.targets.links.base import Rows
+from millpond_engine.targets.links.fit import Field
+from millpond_engine.targets.links.postgres.copying import send_rows
+from millpond_engine.targets.links.postgres.removal import KEY_TYPES
+from millpond_engine.targets.links.postgres.server import Server
+from millpond_engine.targets.links.postgres.tables import Table, names
 
 _LOADED, _DIFFERING = "pg_temp.millpond_loaded", "pg_temp.millpond_differing"
 _SAMPLED_ROWS = 3000

@@ -15,8 +15,8 @@ from millpond_dialect.statement import Statement
 from millpond_engine.catalog.model import View
 from millpond_engine.errors import translate
 from millpond_engine.session_settings import path_text
-from millpond_engine.targets.attached import run_in
-from millpond_engine.targets.links import Links
+from millpond_engine.targets.links.attached import run_in
+from millpond_engine.targets.links.transactions import Links
 from millpond_engine.targets.setup import Place
 from millpond_engine.targets.statements.native import native_call
 from millpond_engine.targets.statements.remote import RemoteStatement

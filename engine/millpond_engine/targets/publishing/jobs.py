@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 
 from millpond_engine.catalog.model import View
 from millpond_engine.schedule.jobs import LONG_AGO, back_off
-from millpond_engine.targets.publication import Publication
 from millpond_engine.targets.setup import Setup, setup_of
+from millpond_engine.targets.status.publication import Publication
 
 if TYPE_CHECKING:
     from millpond_engine.session import Session

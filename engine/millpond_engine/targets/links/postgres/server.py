@@ -15,8 +15,8 @@ from psycopg.waiting import Wait
 
 from millpond_dialect.errors import SqlError, State
 from millpond_dialect.quoting import quote_text
-from millpond_engine.targets.fit import Field
-from millpond_engine.targets.postgres.connection import Connection, connect, errors_of
+from millpond_engine.targets.links.fit import Field
+from millpond_engine.targets.links.postgres.connection import Connection, connect, errors_of
 
 if TYPE_CHECKING:
     from millpond_engine.session import Session

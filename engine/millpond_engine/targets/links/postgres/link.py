@@ -7,14 +7,21 @@ from typing import TYPE_CHECKING, Any
 
 from millpond_dialect.quoting import quote_text
 from millpond_engine.names import Column
-from millpond_engine.targets.fit import Field, as_fields, matched
-from millpond_engine.targets.link import Changes, Link, Rows
-from millpond_engine.targets.postgres.copying import send_rows
-from millpond_engine.targets.postgres.reconciling import reconcile
-from millpond_engine.targets.postgres.removal import remove_rows
-from millpond_engine.targets.postgres.server import Server
-from millpond_engine.targets.postgres.swap import can_swap, swap_in
-from millpond_engine.targets.postgres.tables import Table, create_schema, create_table, look_up, names, require_table
+from millpond_engine.targets.links.base import Changes, Link, Rows
+from millpond_engine.targets.links.fit import Field, as_fields, matched
+from millpond_engine.targets.links.postgres.copying import send_rows
+from millpond_engine.targets.links.postgres.reconciling import reconcile
+from millpond_engine.targets.links.postgres.removal import remove_rows
+from millpond_engine.targets.links.postgres.server import Server
+from millpond_engine.targets.links.postgres.swap import can_swap, swap_in
+from millpond_engine.targets.links.postgres.tables import (
+    Table,
+    create_schema,
+    create_table,
+    look_up,
+    names,
+    require_table,
+)
 from millpond_engine.targets.setup import Place
 
 if TYPE_CHECKING:

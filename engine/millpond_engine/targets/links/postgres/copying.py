@@ -19,9 +19,9 @@ from millpond_engine.codecs.copy.writing import copy_data
 from millpond_engine.codecs.table import codec_for, codec_for_oid
 from millpond_engine.names import RESERVED_PREFIX, Name
 from millpond_engine.results import PendingQuery
-from millpond_engine.targets.fit import STRINGS, Field
-from millpond_engine.targets.postgres.server import Server
-from millpond_engine.targets.postgres.tables import names
+from millpond_engine.targets.links.fit import STRINGS, Field
+from millpond_engine.targets.links.postgres.server import Server
+from millpond_engine.targets.links.postgres.tables import names
 
 if TYPE_CHECKING:
     from millpond_engine.session import Session

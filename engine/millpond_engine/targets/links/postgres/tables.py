@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from millpond_dialect.errors import SqlError, State
 from millpond_dialect.quoting import quote_name, quote_text
-from millpond_engine.targets.fit import Field
-from millpond_engine.targets.postgres.server import Server
+from millpond_engine.targets.links.fit import Field
+from millpond_engine.targets.links.postgres.server import Server
 from millpond_engine.targets.setup import Place
 
 OUR_COMMENT = "Published by Millpond, which replaces this table at each full load."

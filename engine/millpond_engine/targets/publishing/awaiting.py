@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from millpond_dialect.errors import SqlError, State
 from millpond_engine.results import Notice
-from millpond_engine.targets.jobs import Job, Ticket
+from millpond_engine.targets.publishing.jobs import Job, Ticket
 
 if TYPE_CHECKING:
     from millpond_engine.session import Session

@@ -17,10 +17,10 @@ from millpond_engine.catalog.model import Key, View
 from millpond_engine.errors import translate
 from millpond_engine.refresh.run import not_found
 from millpond_engine.schedule.agenda import Agenda
-from millpond_engine.targets.jobs import Job, Order, Ticket
-from millpond_engine.targets.publication import Publication
-from millpond_engine.targets.status import Status
-from millpond_engine.targets.turn import BUSY, Turn
+from millpond_engine.targets.publishing.jobs import Job, Order, Ticket
+from millpond_engine.targets.publishing.turn import BUSY, Turn
+from millpond_engine.targets.status.publication import Publication
+from millpond_engine.targets.status.table import Status
 
 if TYPE_CHECKING:
     from millpond_engine.engine import Engine

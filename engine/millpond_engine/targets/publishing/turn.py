@@ -17,14 +17,14 @@ from millpond_engine.refresh.batch import obstacle
 from millpond_engine.refresh.record import Request, Trigger
 from millpond_engine.refresh.run import not_found, refresh
 from millpond_engine.schedule.jobs import driven_views
-from millpond_engine.targets import following
-from millpond_engine.targets.following import Reading
-from millpond_engine.targets.jobs import Job, Order
-from millpond_engine.targets.links import Links
-from millpond_engine.targets.loading import load_in_full
-from millpond_engine.targets.reporting import Reporter
-from millpond_engine.targets.scripts import ON_START, adopt_context, run_by_itself
-from millpond_engine.targets.status import LoadState
+from millpond_engine.targets.links.transactions import Links
+from millpond_engine.targets.publishing import following
+from millpond_engine.targets.publishing.following import Reading
+from millpond_engine.targets.publishing.jobs import Job, Order
+from millpond_engine.targets.publishing.loading import load_in_full
+from millpond_engine.targets.publishing.scripts import ON_START, adopt_context, run_by_itself
+from millpond_engine.targets.status.reporting import Reporter
+from millpond_engine.targets.status.table import LoadState
 from millpond_engine.transaction import Isolation
 from millpond_engine.unit import Unit
 

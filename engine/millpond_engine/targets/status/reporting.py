@@ -8,11 +8,11 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from millpond_dialect.errors import SqlError
-from millpond_engine.targets.jobs import Job
-from millpond_engine.targets.links import Links
-from millpond_engine.targets.postgres.connection import cannot_connect
-from millpond_engine.targets.publication import Publication, save_publication
-from millpond_engine.targets.status import LoadState, Status, StatusTable
+from millpond_engine.targets.links.postgres.connection import cannot_connect
+from millpond_engine.targets.links.transactions import Links
+from millpond_engine.targets.publishing.jobs import Job
+from millpond_engine.targets.status.publication import Publication, save_publication
+from millpond_engine.targets.status.table import LoadState, Status, StatusTable
 
 if TYPE_CHECKING:
     from millpond_engine.session import Session

@@ -15,9 +15,9 @@ from millpond_engine.catalog import store
 from millpond_engine.catalog.model import Key, Position, View
 from millpond_engine.incremental import difference
 from millpond_engine.names import RESERVED_PREFIX, WEIGHT
-from millpond_engine.targets.link import Changes, Rows
-from millpond_engine.targets.publication import Copy
+from millpond_engine.targets.links.base import Changes, Rows
 from millpond_engine.targets.setup import follows_log, setup_of
+from millpond_engine.targets.status.publication import Copy
 from millpond_engine.unit import Unit
 
 if TYPE_CHECKING:
