@@ -31,8 +31,14 @@ class _Parser:
                 self._characters -= len(self._kept.popitem(last=False)[0])
             return statement
 
+    def evaluate(self, expression: str) -> Any:
+        """A constant that no setting affects. An error leaves every session's transaction alone."""
+        with self._lock:
+            return self._connection.execute(f"SELECT {expression} AS value").fetchall()[0][0]
+
 
 _parser = _Parser()
+evaluate = _parser.evaluate
 
 
 def run_again(

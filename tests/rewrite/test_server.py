@@ -179,3 +179,10 @@ def test_answers_stay_right_while_others_write_and_refresh(db, database):
             assert counted == len(listed) <= rows(db, "SELECT count(*) FROM sales")[0][0]
         writing.result()
     assert (verdict(db), rows(db)[1]) == (ANSWERED, (1, 43, 4009))
+
+
+def test_a_plain_view_brings_in_only_the_views_on_its_tables(db):
+    db.execute("CREATE TABLE other AS SELECT 1 AS n; CREATE VIEW receipts AS FROM sales")
+    define(db)
+    define(db, query="SELECT count(*) FROM other", name="unrelated")
+    assert verdict(db, "SELECT count(*) FROM receipts") == ANSWERED

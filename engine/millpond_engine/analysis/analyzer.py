@@ -36,7 +36,7 @@ def analyze(connection: DuckDBPyConnection, query: str, *, skip_temporary: bool 
         raise refusal("parameters")
     mark_usage(root)
     see_through_stars(root)
-    expanded = _expanded(connection, root, found)
+    expanded = _expanded(root, found)
     runnable = _require_expansion(expanded, found) if found.shadowed else query
     columns = _output_columns(connection, runnable)
     plan = Plan(connection, runnable)
@@ -68,9 +68,9 @@ def _stand_in(connection: DuckDBPyConnection, query: str) -> Node:
     return root
 
 
-def _expanded(connection: DuckDBPyConnection, root: Node, found: Findings) -> str | None:
+def _expanded(root: Node, found: Findings) -> str | None:
     try:
-        return None if found.obstacles else parser.render(connection, root)
+        return None if found.obstacles else parser.render(root)
     except parser.TooDeep as error:
         found.obstacles.append(error.message)
         return None
@@ -136,4 +136,4 @@ def _replace_scans(
         found.obstacles.append(cast)
     if found.obstacles:
         return tuple(files.values()), None
-    return tuple(files.values()), parser.render(connection, root) if files else expanded
+    return tuple(files.values()), parser.render(root) if files else expanded

@@ -33,7 +33,7 @@ def ambiguous_cast(connection: DuckDBPyConnection, root: Node, scans: Iterable[F
             continue
         name = fold(node["child"]["column_names"][-1])
         sources = set(detected.values()) if is_renamed or name in aliases else {detected.get(name)} - {None}
-        cast = parser.render_expression(connection, node | {"child": make.constant("0"), "alias": ""})
+        cast = parser.render_expression(node | {"child": make.constant("0"), "alias": ""})
         target = str(_seam.bind(connection, f"SELECT {cast}").types[0])
         if any(
             source != target and (has_number_options or not _is_same_either_way(source, target)) for source in sources

@@ -105,7 +105,7 @@ class _Expander:
         self.visit(expression, place)
         if self.edits != edits and not stars_in(typed):
             with suppress(parser.TooDeep):  # and then so is the whole query
-                expression["alias"] = parser.render_expression(self.connection, typed)
+                expression["alias"] = parser.render_expression(typed)
         return None
 
     def _column(self, node: Node, place: _Place) -> None:

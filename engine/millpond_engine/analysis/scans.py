@@ -45,13 +45,13 @@ def describe_scan(connection: DuckDBPyConnection, call: Node) -> FileScan | None
         return None
     first, *others = call["arguments"]
     try:
-        columns = describe(connection, f"FROM {parser.render_expression(connection, call)}")
+        columns = describe(connection, f"FROM {parser.render_expression(call)}")
     except duckdb.BinderException:
         return None
     paths = constant_texts(connection, first["expression"])
     if not paths or any("://" in path for path in paths):
         return None
-    options = tuple(_option(connection, argument) for argument in others)
+    options = tuple(_option(argument) for argument in others)
     return _scan(tree.function_of(call), tuple(paths), options, columns)
 
 
@@ -78,7 +78,7 @@ def constant_texts(connection: DuckDBPyConnection, argument: Node) -> list[str] 
         return [text for texts in members if texts for text in texts] if all(members) else None
     if tree.contains(argument, "COLUMN_REF", "SUBQUERY", "PARAMETER"):
         return None
-    expression = parser.render_expression(connection, argument)
+    expression = parser.render_expression(argument)
     try:
         value = parser.scalar(connection, f"TRY({expression})")
     except duckdb.BinderException:
@@ -87,11 +87,11 @@ def constant_texts(connection: DuckDBPyConnection, argument: Node) -> list[str] 
     return values if all(isinstance(each, str) for each in values) else None
 
 
-def _option(connection: DuckDBPyConnection, argument: Node) -> tuple[str, str]:
+def _option(argument: Node) -> tuple[str, str]:
     name, value = argument["name"], argument["expression"]
     if not name:
         name, value = value["left"]["column_names"][0], value["right"]
-    return fold(name), parser.render_expression(connection, value)
+    return fold(name), parser.render_expression(value)
 
 
 def _scan(

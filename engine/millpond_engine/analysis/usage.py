@@ -1,6 +1,7 @@
 """Which columns of its tables a query uses. Where scoping leaves a doubt, a column counts as used."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import pairwise
 
 from millpond_dialect.quoting import fold
@@ -27,7 +28,11 @@ class Usage:
         return {column.name for column in self.columns if self.whole or fold(column.name) in self.mentioned}
 
     def has(self, name: str) -> bool:
-        return any(fold(column.name) == name for column in self.columns)
+        return name in self._names
+
+    @cached_property
+    def _names(self) -> set[str]:
+        return {fold(column.name) for column in self.columns}
 
 
 def mark_usage(query: Node, in_exists: bool = False) -> set[Reference]:

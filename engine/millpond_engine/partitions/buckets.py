@@ -47,7 +47,7 @@ def split_bucket(connection: DuckDBPyConnection, expression: Node) -> tuple[Buck
         bucket = _truncation(connection, tree.text_of(arguments[0]))
         return (bucket, arguments[1]) if bucket else None
     if function in SLICE_MACROS and len(arguments) in (2, 3):
-        bucket = _slice(connection, function, *arguments[1:])
+        bucket = _slice(function, *arguments[1:])
         return (bucket, arguments[0]) if bucket else None
     return None
 
@@ -61,10 +61,10 @@ def _truncation(connection: DuckDBPyConnection, unit: str | None) -> Bucket | No
     return Bucket(f"date_trunc({quote_text(unit)}, ", ")", width, slack=width if is_long else Bucket.slack)
 
 
-def _slice(connection: DuckDBPyConnection, function: str, width: Node, boundary: Node | None = None) -> Bucket | None:
+def _slice(function: str, width: Node, boundary: Node | None = None) -> Bucket | None:
     side = fold(tree.text_of(boundary) or "") if boundary else "floor"
     if side not in ("floor", "ceil") or tree.contains(width, "COLUMN_REF", "SUBQUERY"):
         return None
-    interval = f"CAST({parser.render_expression(connection, width)} AS INTERVAL)"
+    interval = f"CAST({parser.render_expression(width)} AS INTERVAL)"
     slack = CLOCK_CHANGE if function == "date_slice" else Bucket.slack
     return Bucket(f"{function}(", f", {interval}, '{side}')", interval, side == "ceil", slack)

@@ -46,8 +46,8 @@ class Descent:
         marked = self._marked(query, _output(query, fold(name), [], is_unique=is_unique))
         if marked is None or self._time is None:
             return None
-        before, _, after = parser.render(self._connection, marked).partition(_MARKER)
-        return Narrowing(before, after, parser.render_expression(self._connection, self._time))
+        before, _, after = parser.render(marked).partition(_MARKER)
+        return Narrowing(before, after, parser.render_expression(self._time))
 
     def _marked(self, query: Node, output: Node | None) -> Node | None:
         if output is None:

@@ -103,7 +103,7 @@ class Query:
 
     @cached_property
     def _expanded_text(self) -> str:
-        return parser.render(self.connection, self._expanded)
+        return parser.render(self._expanded)
 
     @cached_property
     def _divides_sums(self) -> bool | None:
@@ -123,7 +123,7 @@ class Query:
             raise next((each for each in mismatches if not isinstance(each, OtherTables)), OtherTables())
         if not self._is_faithful:
             raise Mismatch("the query's views and macros cannot be inlined")
-        sql = parser.render(self.connection, root)
+        sql = parser.render(root)
         try:
             is_same = _outline(_seam.bind(self.connection, sql, values=self.values)) == _outline(self.signature)
         except duckdb.ProgrammingError:
@@ -150,7 +150,7 @@ class Query:
 
     def _answer(self, query: Node, view: Candidate, names: list[str] | None) -> Node:
         if shape(query) == view.shape:
-            names = names or _seam.bind(self.connection, parser.render(self.connection, query)).names
+            names = names or _seam.bind(self.connection, parser.render(query)).names
             return make.select(
                 [reference(each) | {"alias": name} for each, name in zip(view.columns, names, strict=True)]
             )

@@ -8,7 +8,6 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, TypeVar
 from weakref import WeakKeyDictionary
 
-from millpond_dialect.quoting import fold
 from millpond_engine.analysis import Analysis
 from millpond_engine.catalog.model import View
 from millpond_engine.refresh.binding import bind, in_context
@@ -17,11 +16,11 @@ from millpond_engine.rewrite.matcher import Candidate, Query, Rewrite, describe_
 from millpond_engine.syntax.parser import TooDeep
 
 if TYPE_CHECKING:
-    from millpond_engine.engine import Engine
     from millpond_engine.session import Session
 
 T = TypeVar("T")
 _QUERIES_PER_VIEW = 512
+_LONGEST_REMEMBERED = 1 << 15
 
 
 @dataclass
@@ -38,7 +37,8 @@ class Matches:
         if outcome is None:
             outcome = _attempt(lambda: query().rewrite(candidate))
             with _lock:
-                self.outcomes[key] = outcome
+                if len(text) <= _LONGEST_REMEMBERED:
+                    self.outcomes[key] = outcome
                 if len(self.outcomes) > _QUERIES_PER_VIEW:
                     del self.outcomes[next(iter(self.outcomes))]
         return _unwrap(outcome)
@@ -50,7 +50,6 @@ class Matches:
 
 _lock = threading.Lock()
 _matches: WeakKeyDictionary[View, Matches] = WeakKeyDictionary()
-_plain_views: WeakKeyDictionary[Engine, tuple[int, frozenset[str]]] = WeakKeyDictionary()
 
 
 def matches_of(session: Session, view: View) -> Matches:
@@ -62,16 +61,6 @@ def matches_of(session: Session, view: View) -> Matches:
             candidate = _attempt(lambda: describe_view(session.connection, view.name, analysis))
         known = _matches[view] = Matches(analysis, candidate)
     return known
-
-
-def plain_view_names(session: Session) -> frozenset[str]:
-    version = session.engine.commits.last_schema_change
-    known = _plain_views.get(session.engine)
-    if known is None or known[0] != version:
-        with session.engine.cursor() as connection:
-            rows = connection.execute("SELECT view_name FROM system.main.duckdb_views() WHERE NOT internal").fetchall()
-        known = _plain_views[session.engine] = version, frozenset(fold(name) for (name,) in rows)
-    return known[1]
 
 
 def _namespace(session: Session) -> Hashable:

@@ -80,7 +80,7 @@ class _Reader:
             columns = item[SOURCE].columns
         elif item["type"] == "SUBQUERY":
             try:
-                columns = describe(self.connection, parser.render(self.connection, item["subquery"]["node"]))
+                columns = describe(self.connection, parser.render(item["subquery"]["node"]))
             except duckdb.ProgrammingError:
                 raise Mismatch("a subquery in FROM refers to something outside it") from None
         else:

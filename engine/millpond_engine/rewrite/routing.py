@@ -16,9 +16,10 @@ from millpond_engine.catalog.model import View
 from millpond_engine.refresh.health import Health
 from millpond_engine.results import PendingQuery, Result, Values
 from millpond_engine.rewrite.block import Mismatch
+from millpond_engine.rewrite.candidates import candidates, plain_views
 from millpond_engine.rewrite.eligibility import require_fresh, require_whole
 from millpond_engine.rewrite.matcher import Query, Rewrite
-from millpond_engine.rewrite.memory import matches_of, plain_view_names
+from millpond_engine.rewrite.memory import matches_of
 from millpond_engine.syntax.functions import any_aggregate
 
 if TYPE_CHECKING:
@@ -32,7 +33,7 @@ def route(session: Session, statement: Statement, values: Values) -> Result | No
     """The result of a SELECT or EXPLAIN, or None if it is to run as it is."""
     if statement.command == "EXPLAIN":
         return _explain(session, statement, values)
-    views = [view for view in session.catalog.structure.rewriting if _may_read_sources(session, statement, view)]
+    views = candidates(session, statement, whole=True)
     if not views:
         return None
     try:
@@ -42,12 +43,6 @@ def route(session: Session, statement: Statement, values: Values) -> Result | No
     except duckdb.ProgrammingError:
         pass  # the query does not bind, which running it will report
     return None
-
-
-def _may_read_sources(session: Session, statement: Statement, view: View) -> bool:
-    """From words alone, so that other queries are not parsed."""
-    tables, routines = ({each.name.key[2] for each in kind} for kind in (view.binding.tables, view.binding.routines))
-    return tables <= statement.words or not statement.words.isdisjoint(routines | plain_view_names(session))
 
 
 def _outcomes(
@@ -73,15 +68,16 @@ def _outcomes(
 
 
 def _may_aggregate(session: Session, statement: Statement, view: View) -> bool:
-    hiding = {"group", "distinct", *plain_view_names(session), *(each.name.key[2] for each in view.binding.routines)}
-    return not statement.words.isdisjoint(hiding) or any_aggregate(session.connection, statement.calls)
+    hiding = {"group", "distinct", *(each.name.key[2] for each in view.binding.routines)}
+    may_hide = not (statement.words.isdisjoint(hiding) and plain_views(session).names.isdisjoint(statement.words))
+    return may_hide or any_aggregate(session.connection, statement.calls)
 
 
 def _explain(session: Session, statement: Statement, values: Values) -> Result | None:
     """DuckDB's plan of the query that would run, and a row that says which views were considered."""
     start = _query_start(statement.text)
     query = classify(statement.text[start:])
-    views = [view for view in session.catalog.structure.rewriting if _shares_a_source(session, query, view)]
+    views = candidates(session, query, whole=False)
     if query.command != "SELECT" or query.writes or not views:
         return None
     try:
@@ -93,12 +89,6 @@ def _explain(session: Session, statement: Statement, values: Values) -> Result |
     rows = [*plans.fetchall(), ("query_rewrite", "\n".join(_verdict(*each, chosen) for each in outcomes))]
     listed = ", ".join(f"({quote_text(key)}, {quote_text(value)})" for key, value in rows)
     return Result(PendingQuery(f"FROM (VALUES {listed}) AS plans(explain_key, explain_value)"))
-
-
-def _shares_a_source(session: Session, query: Statement, view: View) -> bool:
-    return _may_read_sources(session, query, view) or any(
-        each.name.key[2] in query.words for each in view.binding.tables
-    )
 
 
 def _verdict(view: View, outcome: Rewrite | Mismatch, chosen: Rewrite | None) -> str:

@@ -76,7 +76,7 @@ class Stored:
             source = {"type": "JOIN", "left": source, "right": item, "join_type": "INNER", "ref_type": "CROSS"}
         if tree.contains(expression, "SUBQUERY"):
             raise Mismatch("an aggregate has a subquery in it")
-        return describe(self.connection, parser.render(self.connection, make.select([expression], source)))[0]
+        return describe(self.connection, parser.render(make.select([expression], source)))[0]
 
     def describe(self, expression: Node) -> str:
         def unqualified(node: Node) -> Node | None:
@@ -84,7 +84,7 @@ class Stored:
                 return make.column("subquery")
             return make.column(node["column"].name) if "slot" in node else None
 
-        return parser.render_expression(self.connection, tree.transform(expression, unqualified))
+        return parser.render_expression(tree.transform(expression, unqualified))
 
     def _may_round_differently(self, expression: Node) -> bool:
         if self.query.divides_sums is not None and self.query.divides_sums == self.view.divides_sums:

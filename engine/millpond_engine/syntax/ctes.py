@@ -23,7 +23,7 @@ def without_ctes(connection: DuckDBPyConnection, query: Node) -> Node:
 
     def can_move(_: str, body: Node, is_inner: bool) -> bool:
         try:
-            return not is_inner or bool(_seam.bind(connection, parser.render(connection, body)))
+            return not is_inner or bool(_seam.bind(connection, parser.render(body)))
         except (duckdb.ProgrammingError, parser.TooDeep):
             return False
 
@@ -33,13 +33,16 @@ def without_ctes(connection: DuckDBPyConnection, query: Node) -> Node:
 
 def without_single_use_ctes(query: Node) -> Node:
     """A copy in which each outermost CTE that is read once is a subquery. No query is evaluated more often."""
-    nodes = list(tree.walk(query))
-    defined = Counter(fold(cte["key"]) for node in nodes for cte in tree.ctes_of(node))
-    read = Counter(map(cte_read_by, nodes))
+    defined = Counter(fold(cte["key"]) for node in tree.walk(query) for cte in tree.ctes_of(node))
+    read, is_unique = readers_of_ctes(query), len(defined) == defined.total()
     outermost = {fold(cte["key"]) for cte in tree.ctes_of(query) if not _is_recursive(cte)}
-    chosen = {name for name in outermost if read[name] == 1 and max(defined.values()) == 1}
+    chosen = {name for name in outermost if read[name] == 1 and is_unique}
     inlined: Node = _inlined(query, {}, lambda name, *_: name in chosen, is_inner=False)
     return inlined
+
+
+def readers_of_ctes(query: Node) -> Counter[str]:
+    return Counter(map(cte_read_by, tree.walk(query)))
 
 
 def cte_read_by(node: Node) -> str:

@@ -46,14 +46,18 @@ class Builtin:
 
 
 _known = dict.fromkeys(UNNEST, Builtin(unnests=True)) | dict.fromkeys(SLICE_MACROS, Builtin())
+_sought: set[str] = set()
+_MOST_SOUGHT = 1024
 
 
 def builtin(connection: DuckDBPyConnection, function: str) -> Builtin:
     """`function` is folded. One that is not listed yet may belong to an extension that was loaded since."""
-    if function not in _known:
+    if function not in _known and function not in _sought:
         _known.update(_list_functions(connection))
-        _known.setdefault(function, Builtin())
-    return _known[function]
+        if len(_sought) >= _MOST_SOUGHT:
+            _sought.clear()
+        _sought.add(function)
+    return _known.get(function) or Builtin()
 
 
 def any_aggregate(connection: DuckDBPyConnection, words: Iterable[str]) -> bool:

@@ -2,30 +2,31 @@
 
 import json
 import re
-from itertools import accumulate
+from functools import lru_cache
 from typing import Any
 
+import duckdb
 from duckdb import DuckDBPyConnection
 
 from millpond_dialect.errors import SqlError, State
 from millpond_dialect.quoting import quote_text
+from millpond_engine.parsing import evaluate
 from millpond_engine.syntax import make
 from millpond_engine.syntax.tree import Node
 
-_MAX_NESTING = 250
-_NOT_BRACKETS = re.compile(r'"(?:[^"\\]|\\.)*"|[^][{}"]+')
+_LONGEST_REMEMBERED = 4096
 _POSITION = re.compile(r',"query_location(?:_length)?":\d+')
 
 
 class TooDeep(SqlError):
-    """DuckDB reads back a tree only so deep, and its own refusal would abort the transaction."""
+    """DuckDB reads back a tree only so deep."""
 
     def __init__(self) -> None:
         super().__init__(State.STATEMENT_TOO_COMPLEX, "the query nests too deeply")
 
 
 def scalar(connection: DuckDBPyConnection, expression: str) -> Any:
-    return connection.execute(f"SELECT {expression}").fetchall()[0][0]
+    return connection.execute(f"SELECT {expression} AS value").fetchall()[0][0]
 
 
 def parse(connection: DuckDBPyConnection, query: str) -> Node | None:
@@ -45,17 +46,21 @@ def parse_expression(connection: DuckDBPyConnection, text: str) -> Node | None:
     return query and query["select_list"][0]
 
 
-def render(connection: DuckDBPyConnection, query: Node) -> str:
+def render(query: Node) -> str:
     text = json.dumps({"statements": [{"node": query}]}, default=lambda _: None, ensure_ascii=False)
-    if text.count("{") + text.count("[") > _MAX_NESTING and _nesting(text) > _MAX_NESTING:
-        raise TooDeep
-    return str(scalar(connection, f"system.main.json_deserialize_sql({quote_text(text)})"))
+    return (_rendered if len(text) <= _LONGEST_REMEMBERED else _rendered.__wrapped__)(text)
 
 
-def render_expression(connection: DuckDBPyConnection, expression: Node) -> str:
+def render_expression(expression: Node) -> str:
     """Also the name that DuckDB gives to the column of an expression without an alias."""
-    return render(connection, make.select([expression | {"alias": ""}])).removeprefix("SELECT ")
+    return render(make.select([expression | {"alias": ""}])).removeprefix("SELECT ")
 
 
-def _nesting(text: str) -> int:
-    return max(accumulate(1 if bracket in "{[" else -1 for bracket in _NOT_BRACKETS.sub("", text)))
+@lru_cache(1024)
+def _rendered(text: str) -> str:
+    try:
+        return str(evaluate(f"json_deserialize_sql({quote_text(text)})"))
+    except duckdb.SerializationException as error:
+        if "nesting depth" not in str(error):
+            raise
+        raise TooDeep from None

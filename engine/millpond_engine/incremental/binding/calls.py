@@ -52,7 +52,7 @@ def divides(call: Call, calls: Sequence[Call], *, grouped: bool) -> bool:
 
     The two ways can differ in the last bit.
     """
-    if call.condition:
+    if call.function != "avg" or call.condition:
         return False
 
     def shares(other: Call) -> bool:

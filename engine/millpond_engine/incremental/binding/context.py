@@ -1,5 +1,6 @@
 """What one compilation shares: the connection, and every column made so far."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import count
@@ -34,11 +35,14 @@ Definitions = Mapping[str, Callable[[], Relation]]
 
 @dataclass
 class Context:
-    """`bind_query` is the way back up for a subquery. Resolved trees refer to `subqueries` by index."""
+    """`bind_query` is the way back up for a subquery. Resolved trees refer to `subqueries` by index.
+
+    `cte_readers` counts, for each name, the FROM items that may read a CTE of that name.
+    """
 
     connection: DuckDBPyConnection
     bind_query: Callable[["Context", Node, Scope | None, Definitions], Relation]
-    root: Node
+    cte_readers: Counter[str]
     columns: dict[str, Column] = field(default_factory=dict)
     subqueries: list[Relation] = field(default_factory=list)
     _numbers: "count[int]" = field(default_factory=count)
@@ -68,7 +72,7 @@ class Context:
         used = self.used(node)
         if name := tree.name_of(node):
             return Expression(name, used, harmless=True)
-        text = parser.render_expression(self.connection, node)
+        text = parser.render_expression(node)
         return Expression(f"({text})", used, hazards.equated(node, self.columns), hazards.harmless(node, self.columns))
 
     def used(self, node: Node) -> frozenset[str]:

@@ -17,7 +17,6 @@ from millpond_engine.incremental.operators.recompute import Recompute
 from millpond_engine.incremental.sql import Columns, names, select
 from millpond_engine.names import Column
 from millpond_engine.syntax import make, tree
-from millpond_engine.syntax.ctes import cte_read_by
 from millpond_engine.syntax.meaning import Item, Scope
 from millpond_engine.syntax.meaning.scope import renamed
 from millpond_engine.syntax.meaning.select import sort_keys
@@ -39,7 +38,6 @@ def bind_query(context: Context, node: Node, outer: Scope | None, definitions: D
 
 def _definition(context: Context, entry: Node, outer: Scope | None, definitions: Definitions) -> Callable[[], Relation]:
     """A CTE is bound when it is first read. Its readers share its operators, each under new column names."""
-    readers = list(map(cte_read_by, tree.walk(context.root))).count(fold(entry["key"]))
 
     @cache
     def bound() -> Relation:
@@ -51,7 +49,7 @@ def _definition(context: Context, entry: Node, outer: Scope | None, definitions:
         originals = dict(zip(columns, bound().outputs, strict=True))
         return Relation(algebra.renamed(bound().operator, originals), bound().names, columns)
 
-    return bound if readers == 1 else copy
+    return bound if context.cte_readers[fold(entry["key"])] == 1 else copy
 
 
 def _set_operation(context: Context, node: Node, parts: Sequence[Relation]) -> Relation:

@@ -61,7 +61,7 @@ def _generated(context: Context, node: Node, resolve: PlanResolver) -> Relation:
     if tree.contains(resolved, "SUBQUERY"):
         raise Unsupported("a subquery in VALUES or in a table function's arguments")
     used = context.used(resolved)
-    text = f"({parser.render(context.connection, make.select([make.star()], resolved))})"
+    text = f"({parser.render(make.select([make.star()], resolved))})"
     described = context.describe(select(["made.*"], f"{context.stand_in(used)}, {text} AS made"))
     columns = tuple(map(context.add, described))
     rows = select(["*"], f"{text} AS made({', '.join(names(columns))})")

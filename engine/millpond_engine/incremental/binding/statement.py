@@ -8,6 +8,7 @@ from millpond_engine.incremental.binding.queries import bind_query
 from millpond_engine.incremental.interface import Unsupported
 from millpond_engine.incremental.sql import alike, names, select
 from millpond_engine.syntax import parser
+from millpond_engine.syntax.ctes import readers_of_ctes
 from millpond_engine.syntax.meaning import Unresolved
 
 
@@ -15,7 +16,7 @@ def bind(connection: DuckDBPyConnection, query: str) -> Relation:
     root = parser.parse(connection, query)
     if root is None:
         raise Unsupported("a statement other than SELECT")
-    context = Context(connection, bind_query, root)
+    context = Context(connection, bind_query, readers_of_ctes(root))
     try:
         relation = bind_query(context, root, None, {})
     except Unresolved as unresolved:

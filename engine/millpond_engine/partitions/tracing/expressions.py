@@ -50,19 +50,17 @@ class Expressions:
     condition was left out.
     """
 
-    def __init__(self, connection: DuckDBPyConnection) -> None:
-        self._connection = connection
+    def __init__(self) -> None:
         self.may_raise = False
         self.is_relaxed = False
-
-    def text(self, expression: Node) -> str:
-        return parser.render_expression(self._connection, expression)
 
     def guarded(self, expression: Node) -> str:
         """NULL where it would raise: the query cannot have returned a row that it raises on."""
         if expression["class"] == "COMPARISON":
-            return self.text(expression | {side: self._tried(expression[side]) for side in ("left", "right")})
-        return self.text(self._tried(expression))
+            return parser.render_expression(
+                expression | {side: self._tried(expression[side]) for side in ("left", "right")}
+            )
+        return parser.render_expression(self._tried(expression))
 
     def conditions(self, terms: Sequence[Node]) -> list[str]:
         """The terms of a conjunction that can be evaluated."""

@@ -14,7 +14,7 @@ from millpond_engine.incremental.sql import all_of
 from millpond_engine.names import RESERVED_PREFIX, numbered
 from millpond_engine.partitions.tracing.expressions import Expressions
 from millpond_engine.partitions.tracing.model import Envelope, Untraceable, is_known, listed, output, union
-from millpond_engine.syntax import tree
+from millpond_engine.syntax import parser, tree
 from millpond_engine.syntax.meaning import Field, Select, is_unnest
 from millpond_engine.syntax.tree import Node
 
@@ -47,7 +47,7 @@ class SelectEnvelope:
         return Envelope.of_query(fields, rows, changed)
 
     def _text(self, expression: Node) -> str:
-        return self._expressions.text(expression) if self._is_rollup else self._expressions.guarded(expression)
+        return parser.render_expression(expression) if self._is_rollup else self._expressions.guarded(expression)
 
     def _all_rows(self, outputs: str, *, has_keys: bool) -> str:
         has_columns = any(tree.contains(value, "COLUMN_REF") for value in self._known if value)
@@ -70,7 +70,7 @@ class SelectEnvelope:
         if not all(is_known(key) and tree.contains(key, "COLUMN_REF") and keys.count(key) == 1 for key in keys):
             raise Untraceable("grouping sets of a computed column")
         self._expressions.may_raise = True
-        sets = (", ".join(self._expressions.text(keys[index]) for index in each) for each in self._select.sets)
+        sets = (", ".join(parser.render_expression(keys[index]) for index in each) for each in self._select.sets)
         return f" GROUP BY GROUPING SETS ({', '.join(f'({each})' for each in sets)})"
 
     def _subquery_changes(self) -> Iterator[str]:

@@ -44,7 +44,7 @@ class Tracer:
     ) -> None:
         self._connection, self._columns, self._deltas, self._distrusted = connection, columns, deltas, distrusted
         self._prelude, self._numbers = prelude, count()
-        self.expressions = Expressions(connection)
+        self.expressions = Expressions()
 
     def query(self, query: Node, outer: Place) -> Envelope | None:
         """None if it reads nothing that changed."""
@@ -132,7 +132,7 @@ class Tracer:
     def _exact(self, item: Node, outer: Place) -> Envelope:
         """An item that did not change is kept as it is. It may be lateral, and so take columns from `outer`."""
         item = self._aliased(item)
-        text = parser.render(self._connection, make.select([make.constant(1)], item)).removeprefix("SELECT 1 FROM ")
+        text = parser.render(make.select([make.constant(1)], item)).removeprefix("SELECT 1 FROM ")
         try:
             columns = describe(self._connection, f"{self._prelude} FROM {text}")
         except duckdb.BinderException:

@@ -81,7 +81,7 @@ class Select:
             return str(self._resolve.reference(typed["column_names"])["alias"] or typed["column_names"][-1])
         if typed["class"] == "POSITIONAL_REFERENCE":
             return self._resolve.scope.fields[int(typed["index"]) - 1].name
-        return parser.render_expression(self._resolve.connection, typed)
+        return parser.render_expression(typed)
 
     def _expanded(self, typed: Node) -> list[Node]:
         return list(map(self._resolve, stars.expand(self._resolve, typed)))

@@ -105,6 +105,6 @@ def _names(resolver: Resolver, star: Node, alias: str = "") -> list[str]:
     if len({fold(each.name) for each in visible}) < len(visible):
         raise Unresolved("COLUMNS over tables that share a column name")
     nulls = [entry | {"value": make.constant(None)} for entry in star["replace_list"]]
-    query = parser.render(connection, make.select([star | {"alias": alias, "replace_list": nulls}]))
+    query = parser.render(make.select([star | {"alias": alias, "replace_list": nulls}]))
     source = ", ".join(f"NULL AS {quote_name(each.name)}" for each in visible)
     return _seam.bind(connection, f"{query} FROM (SELECT {source})").names
