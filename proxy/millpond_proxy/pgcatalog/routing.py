@@ -92,7 +92,7 @@ def _catalog_queries(statement: Statement, speller: Speller) -> Iterator[tuple[i
     elif mentions_catalog:
         for first, after in _query_spans(speller, 1, len(speller.tokens)):
             start, end = speller.tokens[first].start, speller.tokens[after - 1].end
-            if query := translate_query(statement.text[start:end], must_read_catalog=True):
+            if query := translate_query(statement.text[start:end], is_nested=True):
                 yield start, end, query
 
 

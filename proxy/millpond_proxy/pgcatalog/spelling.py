@@ -98,10 +98,8 @@ class Speller:
         """Whether the name is an alias, a table's or a CTE's, which may be followed by a list of columns."""
         end = self.partners.get(after, after - 1) + 1
         is_cte = self.key(end) == "as" and self.key(end + 1) in ("(", "materialized", "not")
-        is_alias = self.key(index - 1) == ")" and self.key(self._openings.get(index - 1, 0) - 1) not in (
-            "on",
-            "operator",
-        )
+        before_brackets = self.key(self._openings.get(index - 1, 0) - 1)
+        is_alias = self.key(index - 1) == ")" and before_brackets not in ("on", "operator")
         return is_cte or is_alias or self.key(index - 1) in _BEFORE_OTHER_NAME or self.key(after) in (":", ":=")
 
     def _is_duckdb_setting(self, index: int) -> bool:

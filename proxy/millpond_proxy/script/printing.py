@@ -3,13 +3,14 @@
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import zip_longest
 
+from millpond_engine.codecs.pgtypes import BY_NAME
 from millpond_proxy.session.outcome import Outcome
 from millpond_proxy.wire.frontend import Body
 from millpond_proxy.wire.replies import bodies
 
 # Columns are aligned within a page, so that a long result need not be held in memory.
 _PAGE_ROWS = 1000
-_NUMBER_OIDS = frozenset({20, 21, 23, 26, 700, 701, 1700})
+_NUMBER_OIDS = frozenset(BY_NAME[name].oid for name in ("int2", "int4", "int8", "oid", "float4", "float8", "numeric"))
 
 
 def table_pages(outcome: Outcome) -> Iterator[str]:

@@ -65,7 +65,11 @@ class Runner:
     def columns(self, request: Request, parameters: Sequence[Parameter], values: Values = None) -> list[Column] | None:
         if _gives_no_rows(request.statement):
             return None
-        translation = self.translate(request)
+        return self._describe(self.translate(request), parameters, values)
+
+    def _describe(
+        self, translation: Translation, parameters: Sequence[Parameter], values: Values
+    ) -> list[Column] | None:
         statement = translation.statement
         if values or not parameters:
             bound = self._session.describe(statement, values)
@@ -97,7 +101,7 @@ class Runner:
         translation = self.translate(request)
         try:
             if translation.column_types and promised is None:
-                promised = self.columns(request, [], portal.values)
+                promised = self._describe(translation, [], portal.values)
             result = self._execute(translation.statement, portal.values)
         except SqlError as error:
             if translation.statement.text != request.text:

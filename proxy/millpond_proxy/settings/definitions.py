@@ -8,19 +8,7 @@ from millpond_proxy.settings.values import Check, always, boolean, duration, int
 
 SERVER_VERSION = "15.8"
 ISOLATION_LEVELS = ("serializable", "repeatable read", "read committed", "read uncommitted")
-MESSAGE_LEVELS = (
-    "debug5",
-    "debug4",
-    "debug3",
-    "debug2",
-    "debug1",
-    "debug",
-    "log",
-    "info",
-    "notice",
-    "warning",
-    "error",
-)
+MESSAGE_LEVELS = (*(f"debug{level}" for level in "54321"), "debug", "log", "info", "notice", "warning", "error")
 
 
 @dataclass(frozen=True)

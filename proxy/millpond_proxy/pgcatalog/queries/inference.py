@@ -136,9 +136,8 @@ class Inference:
             columns = self._own_columns(source)
             aliases = source.alias_column_names
             if columns and aliases:
-                columns = [(alias, name) for alias, (_, name) in zip(aliases, columns, strict=False)] + columns[
-                    len(aliases) :
-                ]
+                renamed = [(alias, name) for alias, (_, name) in zip(aliases, columns, strict=False)]
+                columns = renamed + columns[len(aliases) :]
             self._columns[id(source)] = source, columns
         return self._columns[id(source)][1]
 

@@ -29,13 +29,13 @@ class Translated(NamedTuple):
     databases: frozenset[str]
 
 
-def translate_query(text: str, must_read_catalog: bool = False) -> Translated | None:
-    """None if this is not a catalog query. Without tables it is one if it calls PostgreSQL's functions."""
+def translate_query(text: str, is_nested: bool = False) -> Translated | None:
+    """None if it is no catalog query. A whole statement without tables is one if it calls PostgreSQL's functions."""
     speller = Speller(text)
     tree = parse(speller.for_parser())
     if tree is None:
         return None
-    is_call = not must_read_catalog and not reads_user_data(tree) and speller.calls_postgresql()
+    is_call = not is_nested and not reads_user_data(tree) and speller.calls_postgresql()
     if not (is_call or reads_catalog(tree) or _casts_to_reference(tree)):
         return None
     keep_natural_order(tree)
@@ -49,7 +49,7 @@ def translate_query(text: str, must_read_catalog: bool = False) -> Translated | 
     parameter_types = type_parameters(tree, types)
     rewrite_expressions(tree, types)
     for select in branches(tree):
-        _convert_results(select, columns, types)
+        _convert_results(select, columns, types, oid_width="int4" if is_nested else "int8")
     drop_needless_aliases(tree)
     databases = rename_relations(tree)
     announced = {place: TYPES[name].oid for place, (_, name) in enumerate(columns) if name and name in ANNOUNCED}
@@ -66,25 +66,25 @@ def _expand_stars(select: exp.Expr, types: Inference) -> None:
     items: list[exp.Expr] = []
     for item in select.expressions:
         columns = types.star_columns(select, item) or []
-        if (
-            columns
-            and len({(source, name) for source, name, _ in columns}) == len(columns)
-            and all(c[0] for c in columns)
-        ):
+        addressable = {(source, name) for source, name, _ in columns if source}
+        if columns and len(addressable) == len(columns):
             items += [exp.alias_(exp.column(name, source), name) for source, name, _ in columns]
         else:
             items.append(item)
     select.set("expressions", items)
 
 
-def _convert_results(select: exp.Expr, columns: Columns, types: Inference) -> None:
-    """A regclass leaves as its name, and an integer at the width that PostgreSQL gives it."""
+def _convert_results(select: exp.Expr, columns: Columns, types: Inference, oid_width: str) -> None:
+    """A regclass leaves as its name, and an integer at the width that PostgreSQL gives it.
+
+    OIDs are sent from int8, and a later cast to that would have DuckDB bind the query three more times.
+    """
     is_aligned = len(columns) == len(select.expressions)
     for place, item in enumerate(select.expressions):
         name = columns[place][1] if is_aligned else None
         if not isinstance(item, exp.Alias):
             continue
         if name in ("oid", "int2", "int4"):
-            item.set("this", cast(item.this, name))
+            item.set("this", cast(item.this, oid_width if name == "oid" else name))
         else:
             item.set("this", as_names(item.this, types.type_of(item)))
