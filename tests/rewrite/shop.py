@@ -4,7 +4,7 @@ import duckdb
 
 from millpond_engine.analysis import analyze
 from millpond_engine.names import Name
-from millpond_engine.rewrite.matcher import Query, describe_view
+from millpond_engine.rewrite.matching.matcher import Query, describe_view
 from millpond_engine.slices import SLICE_MACROS
 
 SCHEMA = """

@@ -4,16 +4,16 @@ import duckdb
 from duckdb import DuckDBPyConnection, _seam
 
 from millpond_dialect.errors import SqlError, State
-from millpond_engine.analysis.csv_casts import ambiguous_cast
-from millpond_engine.analysis.expansion import expand
-from millpond_engine.analysis.findings import Findings, refusal
+from millpond_engine.analysis.columns.stars import see_through_stars
+from millpond_engine.analysis.columns.usage import SOURCE, mark_usage
+from millpond_engine.analysis.files.csv_casts import ambiguous_cast
+from millpond_engine.analysis.files.scans import with_hidden_columns
+from millpond_engine.analysis.inlining.expander import expand
+from millpond_engine.analysis.inlining.findings import Findings, refusal
 from millpond_engine.analysis.model import Analysis, FileScan
 from millpond_engine.analysis.pivots import with_fixed_columns
 from millpond_engine.analysis.plans import Plan
 from millpond_engine.analysis.resolution import columns_of, describe, table_columns
-from millpond_engine.analysis.scans import with_hidden_columns
-from millpond_engine.analysis.stars import see_through_stars
-from millpond_engine.analysis.usage import SOURCE, mark_usage
 from millpond_engine.names import Column, Name
 from millpond_engine.slices import quote_slice_boundaries
 from millpond_engine.syntax import make, parser, tree

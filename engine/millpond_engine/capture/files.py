@@ -15,8 +15,8 @@ from duckdb import DuckDBPyConnection, _seam
 from millpond_dialect.errors import SqlError, State
 from millpond_dialect.quoting import fold, quote_name, quote_text
 from millpond_engine.analysis import FileScan
+from millpond_engine.analysis.files.scans import call_sql
 from millpond_engine.analysis.resolution import columns_of
-from millpond_engine.analysis.scans import call_sql
 
 _SECOND_NS = 10**9
 _CLOCK_TICK_NS = _SECOND_NS // 50

@@ -166,7 +166,7 @@ class PartitionedAttempt(Attempt):
         ledger, retention = self.ledger, retention_of(self.view)
         is_held = ledger.checks.rejects or retention
         if is_held:
-            rows.hold(ledger, query)
+            ledger.hold(rows.FRESH, query)
         else:
             super()._replace_rows(query)
         source = rows.FRESH.sql if is_held else self.view.name.sql

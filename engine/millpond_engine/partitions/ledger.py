@@ -11,7 +11,8 @@ from datetime import datetime
 from millpond_dialect.quoting import quote_name, quote_text
 from millpond_engine.catalog.model import View
 from millpond_engine.expectations import Checks
-from millpond_engine.names import RESERVED_PREFIX
+from millpond_engine.incremental.sql import collated
+from millpond_engine.names import RESERVED_PREFIX, Name
 from millpond_engine.partitions.scheme import Scheme
 from millpond_engine.refresh.full import Counts
 from millpond_engine.unit import Unit
@@ -49,11 +50,16 @@ class Ledger:
         """Empty, and typed after `rows`."""
         self.unit.write(f"CREATE OR REPLACE TABLE {self.table} AS {self._entries(rows, 0)} LIMIT 0")
 
+    def hold(self, scratch: Name, query: str) -> int:
+        """Put a query's rows in a temporary table for the rest of the run, and count them."""
+        [(count,)] = self.unit.query(f"CREATE TEMP TABLE {scratch.sql} AS {query}")
+        self.unit.scratch.append(scratch)
+        return int(count)
+
     def values_of(self, column: str) -> str:
         """The partitions of a query's one column, which is the view's partition column but for a declared type."""
         own = self.scheme.column
-        collation = f" COLLATE {quote_name(*own.collation.split('.'))}" if own.collation else ""
-        typed = f"SELECT TRY_CAST(#1 AS {own.type}){collation} AS {quote_name(own.name)} FROM ({column})"
+        typed = f"SELECT {collated(f'TRY_CAST(#1 AS {own.type})', own)} AS {quote_name(own.name)} FROM ({column})"
         return f"SELECT DISTINCT {self.scheme.expression} AS {VALUE} FROM ({typed})"
 
     def mark_stale(self, values: str) -> None:

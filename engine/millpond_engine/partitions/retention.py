@@ -14,7 +14,7 @@ def expiry(ledger: Ledger) -> str:
     if ttl is None:
         return "NULL::TIMESTAMPTZ"
     check_ttl(scheme)
-    value = f"{VALUE}::{'TIMESTAMPTZ' if scheme.is_zoned else 'TIMESTAMP'}"
+    value = f"{VALUE}::{scheme.moment_type}"
     ends = ", ".join([value, *(bucket.end(value) for bucket in scheme.spans)])
     return f"(greatest({ends}) + INTERVAL {ttl.count} {ttl.unit})::TIMESTAMPTZ"
 
@@ -40,7 +40,7 @@ def expire(ledger: Ledger, tables: Sequence[str], *, by_number: bool) -> tuple[i
     expired = f"(SELECT DISTINCT {VALUE} FROM {table} WHERE is_expired)"
     unit.touch([ledger.view.name])
     for each in tables:
-        unit.write(f"DELETE FROM {each} USING {expired} WHERE {ledger.scheme.expression} IS NOT DISTINCT FROM {VALUE}")
+        unit.write(f"DELETE FROM {each} USING {expired} WHERE {ledger.scheme.equals(VALUE)}")
     unit.write(
         f"DELETE FROM {table} WHERE rowid IN (SELECT rowid FROM {table} WHERE is_expired {NEWEST_FIRST} OFFSET 1)"
     )

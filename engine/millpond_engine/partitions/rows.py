@@ -9,6 +9,7 @@ from millpond_engine.partitions.selection import DUE, Due
 from millpond_engine.refresh.binding import Bound, rows_sql
 
 FRESH = Name(TEMP_DATABASE, "main", f"{RESERVED_PREFIX}_fresh")
+"""The query's rows, so that it runs once however often they are read."""
 
 
 def tables_of(ledger: Ledger) -> list[str]:
@@ -16,26 +17,22 @@ def tables_of(ledger: Ledger) -> list[str]:
     return [ledger.view.name.sql, *[ledger.view.quarantine.sql] * ledger.checks.quarantines]
 
 
-def hold(ledger: Ledger, rows: str) -> None:
-    """Put the query's rows in FRESH, so that it runs once however often they are read."""
-    ledger.unit.query(f"CREATE TEMP TABLE {FRESH.sql} AS {rows}")
-    ledger.unit.scratch.append(FRESH)
-
-
 def compute(ledger: Ledger, bound: Bound, due: Due, query: str) -> None:
     """The filter is put on the query's result, so it is right whatever the query does. The bounds only save work."""
     view, scheme = ledger.view, ledger.scheme
 
     def filtered(text: str, bounds: str) -> str:
-        return f"FROM (FROM ({rows_sql(view, bound, text)}) WHERE {bounds}) SEMI JOIN {DUE.sql} ON {due.matches}"
+        bounded = f"FROM ({rows_sql(view, bound, text)}) WHERE {bounds}"
+        return f"FROM ({bounded}) SEMI JOIN {DUE.sql} ON {scheme.equals(VALUE)}"
 
     narrowing = scheme.narrowing
     if narrowing and (bounds := due.time_bounds(narrowing.time, len(scheme.buckets))):
         try:
-            return hold(ledger, filtered(narrowing.query(bounds), "true"))
+            ledger.hold(FRESH, filtered(narrowing.query(bounds), "true"))
+            return
         except duckdb.BinderException:
             pass  # What the query casts to a date is text, which cannot be compared with one.
-    return hold(ledger, filtered(query, due.column_bounds))
+    ledger.hold(FRESH, filtered(query, due.column_bounds))
 
 
 def replace_partitions(ledger: Ledger, due: Due, series: int) -> tuple[int, int]:
@@ -43,7 +40,9 @@ def replace_partitions(ledger: Ledger, due: Due, series: int) -> tuple[int, int]
     unit, view, checks = ledger.unit, ledger.view, ledger.checks
     unit.touch([view.name])
     removed = [
-        unit.write(f"DELETE FROM {table} USING {DUE.sql} WHERE {due.column_bounds} AND {due.matches}")[0][0]
+        unit.write(f"DELETE FROM {table} USING {DUE.sql} WHERE {due.column_bounds} AND {ledger.scheme.equals(VALUE)}")[
+            0
+        ][0]
         for table in tables_of(ledger)
     ]
     [(added,)] = unit.write(f"INSERT INTO {view.name.sql} FROM {FRESH.sql} WHERE {checks.kept}")
@@ -59,8 +58,6 @@ def replace_partitions(ledger: Ledger, due: Due, series: int) -> tuple[int, int]
 
 def recount_stale(ledger: Ledger, series: int) -> None:
     """After an incremental run has put right the rows of the stale partitions. Every row must have been kept."""
-    stale = f"CREATE TEMP TABLE {DUE.sql} AS SELECT {VALUE} FROM {ledger.table} WHERE is_stale"
-    ledger.unit.query(stale)
-    ledger.unit.scratch.append(DUE)
-    matches = f"{ledger.scheme.expression} IS NOT DISTINCT FROM {VALUE}"
+    ledger.hold(DUE, f"SELECT {VALUE} FROM {ledger.table} WHERE is_stale")
+    matches = ledger.scheme.equals(VALUE)
     ledger.record(f"(FROM {ledger.view.name.sql} SEMI JOIN {DUE.sql} ON {matches})", "is_stale", series)

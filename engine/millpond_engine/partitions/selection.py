@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from millpond_dialect.errors import SqlError, State
 from millpond_dialect.quoting import quote_name, quote_text
 from millpond_engine.names import RESERVED_PREFIX, TEMP_DATABASE, Name
-from millpond_engine.partitions.buckets import CLOCK_CHANGE
 from millpond_engine.partitions.ledger import NEWEST_FIRST, VALUE, Ledger
 from millpond_engine.partitions.scheme import Scheme
+from millpond_engine.partitions.scheme.buckets import CLOCK_CHANGE
 
 DUE = Name(TEMP_DATABASE, "main", f"{RESERVED_PREFIX}_due")
 _ISLAND = f"{RESERVED_PREFIX}_island"
@@ -46,7 +46,7 @@ class Limits:
 def range_condition(ledger: Ledger, start: str, end: str) -> str:
     """The partitions that overlap a half-open range."""
     scheme = ledger.scheme
-    type_ = ("TIMESTAMPTZ" if scheme.is_zoned else "TIMESTAMP") if scheme.is_time else scheme.value.type
+    type_ = scheme.moment_type if scheme.is_time else scheme.value.type
     first, beyond = (f"CAST({quote_text(text)} AS {type_})" for text in (start, end))
     if ledger.unit.query(f"SELECT {first} >= {beyond}") == [(True,)]:
         raise SqlError(State.INVALID_PARAMETER_VALUE, f"PARTITION START ('{start}') must come before END ('{end}')")
@@ -70,8 +70,7 @@ class Due:
     @classmethod
     def choose(cls, ledger: Ledger, limits: Limits) -> "Due":
         unit = ledger.unit
-        [(count,)] = unit.query(f"CREATE TEMP TABLE {DUE.sql} AS {limits.due(ledger)}")
-        unit.scratch.append(DUE)
+        count = ledger.hold(DUE, limits.due(ledger))
         few = f"(SELECT count(DISTINCT {_ISLAND}) <= {_MOST_RANGES} FROM {DUE.sql})"
         islands = unit.query(
             f"SELECT min({VALUE})::VARCHAR, max({VALUE})::VARCHAR, count({VALUE}) < count(*) FROM {DUE.sql}"
@@ -83,11 +82,6 @@ class Due:
     def __str__(self) -> str:
         ranges = [low if low == high else f"{low} to {high}" for low, high in self.ranges]
         return f"{self.count} partition{'s' * (self.count != 1)}: {', '.join(['NULL'] * self.has_null + ranges)}"
-
-    @property
-    def matches(self) -> str:
-        """The condition that joins a view's rows to DUE."""
-        return f"{self.scheme.expression} IS NOT DISTINCT FROM {VALUE}"
 
     @property
     def column_bounds(self) -> str:

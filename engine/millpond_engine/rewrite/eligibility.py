@@ -9,7 +9,7 @@ from millpond_dialect.properties import Properties
 from millpond_engine.analysis import relation_kind
 from millpond_engine.catalog.model import View
 from millpond_engine.refresh.health import Health
-from millpond_engine.rewrite.block import Mismatch
+from millpond_engine.rewrite.matching.block import Mismatch
 from millpond_engine.session_settings import HARMLESS_SETTINGS
 
 if TYPE_CHECKING:

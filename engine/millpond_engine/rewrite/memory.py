@@ -11,8 +11,8 @@ from weakref import WeakKeyDictionary
 from millpond_engine.analysis import Analysis
 from millpond_engine.catalog.model import View
 from millpond_engine.refresh.binding import bind, in_context
-from millpond_engine.rewrite.block import Mismatch
-from millpond_engine.rewrite.matcher import Candidate, Query, Rewrite, describe_view
+from millpond_engine.rewrite.matching.block import Mismatch
+from millpond_engine.rewrite.matching.matcher import Candidate, Query, Rewrite, describe_view
 from millpond_engine.syntax.parser import TooDeep
 
 if TYPE_CHECKING:

@@ -15,10 +15,10 @@ from millpond_dialect.tokens import bracket_partners, tokenize
 from millpond_engine.catalog.model import View
 from millpond_engine.refresh.health import Health
 from millpond_engine.results import PendingQuery, Result, Values
-from millpond_engine.rewrite.block import Mismatch
 from millpond_engine.rewrite.candidates import candidates, plain_views
 from millpond_engine.rewrite.eligibility import require_fresh, require_whole
-from millpond_engine.rewrite.matcher import Query, Rewrite
+from millpond_engine.rewrite.matching.block import Mismatch
+from millpond_engine.rewrite.matching.matcher import Query, Rewrite
 from millpond_engine.rewrite.memory import matches_of
 from millpond_engine.syntax.functions import any_aggregate
 

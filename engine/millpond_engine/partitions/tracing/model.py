@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from millpond_dialect.quoting import quote_name
+from millpond_engine.incremental.sql import listed
 from millpond_engine.syntax import make, tree
 from millpond_engine.syntax.meaning import Field, Scope, Unresolved, is_aggregate
 from millpond_engine.syntax.tree import Node
@@ -67,11 +68,6 @@ def is_known(value: Node) -> bool:
         "is_unknown" in part or is_aggregate(part) or part.get("class") in ("WINDOW", "SUBQUERY")
         for part in tree.walk(value)
     )
-
-
-def listed(outputs: Iterable[str]) -> str:
-    """A select list, which cannot be empty."""
-    return ", ".join(outputs) or "NULL"
 
 
 def union(queries: Iterable[str], operator: str = "UNION ALL") -> str:

@@ -10,10 +10,10 @@ has changed at most in the rows of
 from collections.abc import Iterator, Sequence
 
 from millpond_dialect.quoting import quote_name
-from millpond_engine.incremental.sql import all_of
+from millpond_engine.incremental.sql import all_of, listed
 from millpond_engine.names import RESERVED_PREFIX, numbered
 from millpond_engine.partitions.tracing.expressions import Expressions
-from millpond_engine.partitions.tracing.model import Envelope, Untraceable, is_known, listed, output, union
+from millpond_engine.partitions.tracing.model import Envelope, Untraceable, is_known, output, union
 from millpond_engine.syntax import parser, tree
 from millpond_engine.syntax.meaning import Field, Select, is_unnest
 from millpond_engine.syntax.tree import Node

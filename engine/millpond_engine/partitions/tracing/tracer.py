@@ -9,6 +9,7 @@ from duckdb import DuckDBPyConnection
 
 from millpond_dialect.quoting import fold, quote_name
 from millpond_engine.analysis.resolution import describe
+from millpond_engine.incremental.sql import listed
 from millpond_engine.names import RESERVED_PREFIX, WEIGHT, Column, Name
 from millpond_engine.partitions.tracing.expressions import EnvelopeResolver, Expressions
 from millpond_engine.partitions.tracing.joins import JoinEnvelope
@@ -18,7 +19,6 @@ from millpond_engine.partitions.tracing.model import (
     Untraceable,
     forgotten,
     is_known,
-    listed,
     output,
     union,
 )

@@ -6,8 +6,8 @@ from functools import cached_property
 from duckdb import DuckDBPyConnection
 
 from millpond_dialect.quoting import fold
-from millpond_engine.analysis import macros
-from millpond_engine.analysis.findings import Findings, refusal
+from millpond_engine.analysis.inlining import macros
+from millpond_engine.analysis.inlining.findings import Findings, refusal
 from millpond_engine.analysis.resolution import MAIN, SYSTEM, SearchPath, is_temporary, relation_kind
 from millpond_engine.names import Name
 from millpond_engine.slices import SLICE_MACROS

@@ -15,11 +15,13 @@ from dataclasses import dataclass, replace
 from duckdb import DuckDBPyConnection
 
 from millpond_dialect.quoting import fold, quote_name
-from millpond_engine.analysis import macros, scans
-from millpond_engine.analysis.findings import Findings, refusal
-from millpond_engine.analysis.lookup import Lookup
+from millpond_engine.analysis.columns.usage import SOURCE, Usage
+from millpond_engine.analysis.files import scans
+from millpond_engine.analysis.inlining import macros
+from millpond_engine.analysis.inlining.findings import Findings, refusal
+from millpond_engine.analysis.inlining.lookup import Lookup
+from millpond_engine.analysis.inlining.qualifiers import RESOLVED, qualify_references, shorten_references
 from millpond_engine.analysis.model import Routine
-from millpond_engine.analysis.qualifiers import RESOLVED, qualify_references, shorten_references
 from millpond_engine.analysis.resolution import (
     SYSTEM,
     SearchPath,
@@ -28,7 +30,6 @@ from millpond_engine.analysis.resolution import (
     split_names,
     table_columns,
 )
-from millpond_engine.analysis.usage import SOURCE, Usage
 from millpond_engine.analysis.views import read_view
 from millpond_engine.names import Name
 from millpond_engine.syntax import make, parser, tree

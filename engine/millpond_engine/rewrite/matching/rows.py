@@ -7,8 +7,9 @@ from itertools import islice, permutations, product
 from networkx.utils import UnionFind
 
 from millpond_dialect.quoting import fold
-from millpond_engine.rewrite.block import Block, InnerJoin, Mismatch, OtherJoin, OtherTables
-from millpond_engine.rewrite.shapes import is_exact, shape
+from millpond_engine.incremental.exact import is_loose
+from millpond_engine.rewrite.matching.block import Block, InnerJoin, Mismatch, OtherJoin, OtherTables
+from millpond_engine.rewrite.matching.shapes import shape
 from millpond_engine.syntax.tree import Node
 
 _MAX_PAIRINGS = 24
@@ -85,7 +86,9 @@ def _is_equality(condition: Node) -> bool:
     if condition["type"] != "COMPARE_EQUAL" or not all("slot" in condition[side] for side in ("left", "right")):
         return False
     left, right = condition["left"], condition["right"]
-    are_alike = left["column"].type == right["column"].type and is_exact(left["column"]) and is_exact(right["column"])
+    are_alike = (
+        left["column"].type == right["column"].type and not is_loose(left["column"]) and not is_loose(right["column"])
+    )
     return are_alike and left["column_names"] != right["column_names"]
 
 

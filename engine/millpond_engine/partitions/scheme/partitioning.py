@@ -1,4 +1,4 @@
-"""How one view is partitioned, worked out once for each binding of its query."""
+"""From PARTITION BY and the query to a `Scheme`."""
 
 import re
 from dataclasses import dataclass, replace
@@ -12,9 +12,9 @@ from millpond_engine.analysis import Analysis
 from millpond_engine.analysis.resolution import describe
 from millpond_engine.catalog.model import Binding
 from millpond_engine.names import Column
-from millpond_engine.partitions.buckets import DAY, Bucket
-from millpond_engine.partitions.narrowing import Descent, Narrowing
-from millpond_engine.partitions.outputs import Outputs
+from millpond_engine.partitions.scheme.buckets import DAY, Bucket
+from millpond_engine.partitions.scheme.narrowing import Descent, Narrowing
+from millpond_engine.partitions.scheme.outputs import Outputs
 from millpond_engine.partitions.tracing import Tracing
 from millpond_engine.slices import quote_slice_boundaries
 from millpond_engine.syntax import parser
@@ -40,6 +40,10 @@ class Scheme:
     order: str | None
     tracing: Tracing | str
 
+    def equals(self, value: str) -> str:
+        """The condition that a row of the view is in the partition `value`."""
+        return f"{self.expression} IS NOT DISTINCT FROM {value}"
+
     @property
     def is_time(self) -> bool:
         return _TIME.fullmatch(self.value.type) is not None
@@ -47,6 +51,10 @@ class Scheme:
     @property
     def is_zoned(self) -> bool:
         return self.value.type.endswith("WITH TIME ZONE")
+
+    @property
+    def moment_type(self) -> str:
+        return "TIMESTAMPTZ" if self.is_zoned else "TIMESTAMP"
 
     @property
     def spans(self) -> tuple[Bucket, ...]:

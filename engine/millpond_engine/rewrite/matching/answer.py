@@ -14,12 +14,12 @@ from dataclasses import replace
 
 from duckdb import DuckDBPyConnection
 
+from millpond_engine.incremental.exact import is_loose
 from millpond_engine.names import Column
-from millpond_engine.rewrite import rollup
-from millpond_engine.rewrite.block import Block, Mismatch, reads_columns
-from millpond_engine.rewrite.rows import Pairing, pair_rows, pair_sources
-from millpond_engine.rewrite.shapes import is_exact
-from millpond_engine.rewrite.stored import Stored, reference
+from millpond_engine.rewrite.matching import rollup
+from millpond_engine.rewrite.matching.block import Block, Mismatch, reads_columns
+from millpond_engine.rewrite.matching.rows import Pairing, pair_rows, pair_sources
+from millpond_engine.rewrite.matching.stored import Stored, reference
 from millpond_engine.syntax import make, tree
 from millpond_engine.syntax.meaning import is_aggregate
 from millpond_engine.syntax.tree import Node
@@ -78,7 +78,7 @@ def _fixed_keys(stored: Stored, filters: list[Node]) -> set[str]:
         for key, value in ((condition["left"], condition["right"]), (condition["right"], condition["left"])):
             column, kind = stored.key(key), tree.literal_kind(value)
             is_number = column is not None and column.type.endswith(("INT", "INTEGER"))
-            if column and is_exact(column) and (kind == "STRING" or (kind == "INTEGER" and is_number)):
+            if column and not is_loose(column) and (kind == "STRING" or (kind == "INTEGER" and is_number)):
                 fixed.add(stored.shape(key))
     return fixed
 

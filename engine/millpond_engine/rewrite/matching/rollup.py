@@ -2,10 +2,10 @@
 
 import re
 
-from millpond_engine.rewrite.averages import AVERAGES, average_sql
-from millpond_engine.rewrite.block import Mismatch
-from millpond_engine.rewrite.shapes import is_exact
-from millpond_engine.rewrite.stored import Stored, reference
+from millpond_engine.incremental.exact import is_loose
+from millpond_engine.rewrite.matching.averages import AVERAGES, average_sql
+from millpond_engine.rewrite.matching.block import Mismatch
+from millpond_engine.rewrite.matching.stored import Stored, reference
 from millpond_engine.syntax import make, parser, tree
 from millpond_engine.syntax.tree import Node
 
@@ -56,7 +56,7 @@ def _merged(stored: Stored, call: Node) -> Node:
         raise Mismatch(f"{stored.describe(call)} cannot be combined across the view's groups")
     if name == "sum":
         _require_exact_sum(stored, call)
-    elif not is_exact(column) and column.type not in ("FLOAT", "DOUBLE"):
+    elif is_loose(column) and column.type not in ("FLOAT", "DOUBLE"):
         raise Mismatch(f"{stored.describe(call)} may choose among equal values")
     merged = make.call(_MERGED_BY[name], reference(column)) | {"filter": condition and stored.of_rows(condition)}
     return _from_template(stored, "coalesce(n, 0)::BIGINT", n=merged) if name in _COUNTS else merged

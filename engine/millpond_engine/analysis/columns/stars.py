@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from millpond_dialect.quoting import fold
-from millpond_engine.analysis.usage import SOURCE
+from millpond_engine.analysis.columns.usage import SOURCE
 from millpond_engine.syntax import tree
 from millpond_engine.syntax.tree import Node
 

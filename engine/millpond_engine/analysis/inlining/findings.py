@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 
 from millpond_dialect.errors import SqlError, State
+from millpond_engine.analysis.columns.usage import Usage
 from millpond_engine.analysis.model import FileScan, Routine
-from millpond_engine.analysis.usage import Usage
 from millpond_engine.names import Name
 from millpond_engine.syntax.tree import Node
 

@@ -1,7 +1,7 @@
 """Keeping column references right while the FROM items around them are replaced."""
 
 from millpond_dialect.quoting import fold
-from millpond_engine.analysis.usage import SOURCE
+from millpond_engine.analysis.columns.usage import SOURCE
 from millpond_engine.names import Name
 from millpond_engine.syntax import tree
 from millpond_engine.syntax.tree import Node

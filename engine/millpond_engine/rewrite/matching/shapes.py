@@ -1,14 +1,12 @@
 """Comparing trees by what they mean rather than by how they were spelled."""
 
-import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 from millpond_dialect.quoting import fold
-from millpond_engine.analysis.qualifiers import RESOLVED
-from millpond_engine.analysis.usage import SOURCE
-from millpond_engine.names import Column
+from millpond_engine.analysis.columns.usage import SOURCE
+from millpond_engine.analysis.inlining.qualifiers import RESOLVED
 from millpond_engine.syntax import tree
 from millpond_engine.syntax.tree import Node
 
@@ -22,10 +20,6 @@ _IGNORED = frozenset(
 _NAMES = ("path", "column_names")
 _MIRRORED = {"COMPARE_GREATERTHAN": "COMPARE_LESSTHAN", "COMPARE_GREATERTHANOREQUALTO": "COMPARE_LESSTHANOREQUALTO"}
 _SYMMETRIC = ("COMPARE_EQUAL", "COMPARE_NOTEQUAL", "COMPARE_DISTINCT_FROM", "COMPARE_NOT_DISTINCT_FROM")
-_EXACT_TYPE = re.compile(
-    r"BOOLEAN|U?(TINY|SMALL|BIG|HUGE)INT|U?INTEGER|DECIMAL\([\d, ]+\)|VARCHAR|BLOB|UUID|ENUM\(.*\)"
-    r"|DATE|TIME|TIMESTAMP(_[MN]?S| WITH TIME ZONE)?"
-)
 
 
 @dataclass(frozen=True)
@@ -34,11 +28,6 @@ class Sealed:
 
     query: Node
     is_self_contained: bool
-
-
-def is_exact(column: Column) -> bool:
-    """Whether equal values are the same value. Not so for 0.0 and -0.0, a month and 30 days, or under a collation."""
-    return column.collation is None and _EXACT_TYPE.fullmatch(column.type) is not None
 
 
 def shape(value: Any, column: Callable[[Node], str] | None = None) -> str:

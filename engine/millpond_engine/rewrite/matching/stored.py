@@ -5,11 +5,11 @@ from collections.abc import Callable
 from duckdb import DuckDBPyConnection
 
 from millpond_engine.analysis.resolution import describe
+from millpond_engine.incremental.exact import is_loose
 from millpond_engine.names import RESERVED_PREFIX, Column
-from millpond_engine.rewrite.averages import AVERAGES
-from millpond_engine.rewrite.block import Block, Mismatch, reads_columns, slot_alias
-from millpond_engine.rewrite.rows import Pairing
-from millpond_engine.rewrite.shapes import is_exact
+from millpond_engine.rewrite.matching.averages import AVERAGES
+from millpond_engine.rewrite.matching.block import Block, Mismatch, reads_columns, slot_alias
+from millpond_engine.rewrite.matching.rows import Pairing
 from millpond_engine.syntax import make, parser, tree
 from millpond_engine.syntax.meaning import has_aggregate, is_aggregate
 from millpond_engine.syntax.tree import Node
@@ -96,7 +96,7 @@ class Stored:
         if is_aggregate(node):
             return None
         if column := self.key(node):
-            if self.keys is not None and not is_exact(column):
+            if self.keys is not None and is_loose(column):
                 raise Mismatch(f"the key {column.name} merges values that the query may tell apart")
             return reference(column)
         if node["class"] in _TESTS or node["type"] in _TESTS:

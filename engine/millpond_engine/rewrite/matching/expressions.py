@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from millpond_dialect.quoting import fold
-from millpond_engine.analysis.usage import outer_references
-from millpond_engine.rewrite.block import Mismatch, reads_columns
-from millpond_engine.rewrite.shapes import Sealed
+from millpond_engine.analysis.columns.usage import outer_references
+from millpond_engine.rewrite.matching.block import Mismatch, reads_columns
+from millpond_engine.rewrite.matching.shapes import Sealed
 from millpond_engine.syntax import make, tree
 from millpond_engine.syntax.functions import CLOCK_WORDS
 from millpond_engine.syntax.meaning import Resolver, is_unnest

@@ -3,11 +3,19 @@
 import duckdb
 from duckdb import DuckDBPyConnection
 
+from millpond_engine.analysis.columns.usage import SOURCE
 from millpond_engine.analysis.resolution import describe
-from millpond_engine.analysis.usage import SOURCE
-from millpond_engine.rewrite.block import Block, InnerJoin, Mismatch, OtherJoin, Source, reads_columns, source_column
-from millpond_engine.rewrite.expressions import BlockResolver
-from millpond_engine.rewrite.shapes import FIELD, shape
+from millpond_engine.rewrite.matching.block import (
+    Block,
+    InnerJoin,
+    Mismatch,
+    OtherJoin,
+    Source,
+    reads_columns,
+    source_column,
+)
+from millpond_engine.rewrite.matching.expressions import BlockResolver
+from millpond_engine.rewrite.matching.shapes import FIELD, shape
 from millpond_engine.syntax import make, parser, tree
 from millpond_engine.syntax.meaning import Field, Join, Scope, Select, Unresolved
 from millpond_engine.syntax.meaning.joins import FILTERING

@@ -11,10 +11,10 @@ from duckdb import DuckDBPyConnection
 
 from millpond_dialect.quoting import fold
 from millpond_engine.names import RESERVED_PREFIX, Column
-from millpond_engine.partitions.buckets import Bucket, split_bucket
+from millpond_engine.partitions.scheme.buckets import Bucket, split_bucket
+from millpond_engine.partitions.scheme.spelling import given_name, is_same
 from millpond_engine.syntax import make, parser, tree
 from millpond_engine.syntax.functions import UNNEST
-from millpond_engine.syntax.spelling import given_name, is_same
 from millpond_engine.syntax.tree import Node
 
 _MARKER = f"{RESERVED_PREFIX}_bounds"

@@ -9,18 +9,18 @@ from duckdb import DuckDBPyConnection, _seam
 
 from millpond_dialect.errors import SqlError
 from millpond_engine.analysis import Analysis, table_columns
-from millpond_engine.analysis.expansion import expand
-from millpond_engine.analysis.findings import Findings
+from millpond_engine.analysis.columns.usage import SOURCE
+from millpond_engine.analysis.inlining.expander import expand
+from millpond_engine.analysis.inlining.findings import Findings
 from millpond_engine.analysis.plans import Plan
-from millpond_engine.analysis.usage import SOURCE
 from millpond_engine.names import Column, Name
 from millpond_engine.results import Values
-from millpond_engine.rewrite.answer import answer, distinct_as_grouping
-from millpond_engine.rewrite.averages import divides_sums
-from millpond_engine.rewrite.block import Block, Mismatch, OtherTables
-from millpond_engine.rewrite.reading import read_block
-from millpond_engine.rewrite.shapes import shape
-from millpond_engine.rewrite.stored import VIEW_ALIAS, reference
+from millpond_engine.rewrite.matching.answer import answer, distinct_as_grouping
+from millpond_engine.rewrite.matching.averages import divides_sums
+from millpond_engine.rewrite.matching.block import Block, Mismatch, OtherTables
+from millpond_engine.rewrite.matching.reading import read_block
+from millpond_engine.rewrite.matching.shapes import shape
+from millpond_engine.rewrite.matching.stored import VIEW_ALIAS, reference
 from millpond_engine.syntax import make, parser, tree
 from millpond_engine.syntax.ctes import without_single_use_ctes
 from millpond_engine.syntax.tree import Node

@@ -1,0 +1,1 @@
+"""Inlining plain views and macros, and finding each source on the way."""

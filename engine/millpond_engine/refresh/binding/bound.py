@@ -1,0 +1,57 @@
+"""What is known of a view once it is bound."""
+
+from dataclasses import dataclass, replace
+
+from millpond_dialect.classify import classify
+from millpond_dialect.nodes import Action, Definition, Expectation
+from millpond_dialect.quoting import fold, quote_name
+from millpond_dialect.tokens import tokenize
+from millpond_engine.analysis import Analysis
+from millpond_engine.catalog.model import Binding, View
+from millpond_engine.expectations import Checks
+from millpond_engine.incremental import Plan
+from millpond_engine.partitions.scheme import Scheme
+from millpond_engine.slices import quote_slice_boundaries
+
+
+@dataclass(frozen=True)
+class Bound:
+    """`binding` says nothing of the plan until `is_planned`. `names` are the folded names that the view relies on."""
+
+    analysis: Analysis
+    binding: Binding
+    checks: Checks
+    names: frozenset[str]
+    plan: Plan | None = None
+    is_planned: bool = False
+    scheme: Scheme | None = None
+    can_be_logged: bool = True
+
+    @property
+    def shape_follows_data(self) -> bool:
+        """Files, other systems and a dynamic PIVOT can change a query's columns without any DDL."""
+        return bool(self.analysis.files or self.analysis.opaque or self.analysis.expanded is None)
+
+
+def names_used(view: View, binding: Binding) -> frozenset[str]:
+    names = {*classify(f"({view.definition.query})").words, *expectation_words(view.definition)}
+    names.update(fold(schema) for _, schema in view.context.search_path)
+    names.update(name.key[2] for name in replace(view, binding=binding).source_names)
+    for routine in binding.routines:
+        names.update(token.folded for token in tokenize(routine.definition) if token.is_name)
+    return frozenset(names)
+
+
+def expectation_words(definition: Definition) -> set[str]:
+    return {token.folded for each in definition.expectations for token in tokenize(each.expression) if token.is_name}
+
+
+def checks_of(definition: Definition) -> Checks:
+    """A column declared NOT NULL is one more FAIL UPDATE."""
+    declared = [
+        Expectation(f"{column.name}_not_null", f"{quote_name(column.name)} IS NOT NULL", Action.FAIL_UPDATE)
+        for column in definition.columns
+        if column.not_null
+    ]
+    typed = [replace(each, expression=quote_slice_boundaries(each.expression)) for each in definition.expectations]
+    return Checks((*typed, *declared))

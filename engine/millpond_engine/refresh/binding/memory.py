@@ -1,0 +1,56 @@
+"""Remembering each binding until DDL touches one of its names."""
+
+from __future__ import annotations
+
+from collections.abc import Container
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from millpond_dialect.errors import SqlError
+from millpond_engine.catalog.model import Key, View
+from millpond_engine.refresh.binding.bound import Bound, names_used
+
+if TYPE_CHECKING:
+    from millpond_engine.session import Session
+
+
+@dataclass
+class _Entry:
+    inputs: tuple[object, ...]
+    names: frozenset[str]
+    redefined_at: int
+    outcome: Bound | SqlError
+
+
+class Bindings:
+    def __init__(self) -> None:
+        self._entries: dict[Key, _Entry] = {}
+        self.learnt_at = 0
+
+    def known(self, session: Session, view: View) -> Bound | SqlError | None:
+        """What binding the view in this session's snapshot would give, if that is known without asking DuckDB."""
+        entry, commits = self._entries.get(view.key), session.engine.commits
+        if entry is None or entry.inputs != _inputs(view):
+            return None
+        unit = session.unit
+        if unit and (entry.redefined_at > unit.tick or unit.footprint.redefines(entry.names)):
+            return None
+        return entry.outcome if commits.redefined_at(entry.names) == entry.redefined_at else None
+
+    def remember(self, session: Session, view: View, outcome: Bound | SqlError, tick: int) -> None:
+        """`tick` is from before the binding began."""
+        names = outcome.names if isinstance(outcome, Bound) else names_used(view, view.binding)
+        redefined_at, unit = session.engine.commits.redefined_at(names), session.unit
+        if redefined_at is None or redefined_at > (unit.tick if unit else tick):
+            return
+        if not (unit and unit.footprint.redefines(names)):
+            self._entries[view.key] = _Entry(_inputs(view), names, redefined_at, outcome)
+            self.learnt_at = session.engine.commits.tick()
+
+    def keep_only(self, keys: Container[Key]) -> None:
+        self._entries = {key: entry for key, entry in self._entries.copy().items() if key in keys}
+
+
+def _inputs(view: View) -> tuple[object, ...]:
+    own = view.definition
+    return view.name, view.context, own.query, own.columns, own.expectations, own.policy, own.partition_by

@@ -1,0 +1,55 @@
+"""The second half of binding, which only a run needs: the incremental plan, or why there is none."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from millpond_dialect.nodes import Policy
+from millpond_engine.catalog.model import View
+from millpond_engine.incremental import Target, Unsupported, compile_plan
+from millpond_engine.partitions.scheme import with_logged_columns
+from millpond_engine.refresh.binding.bound import Bound
+from millpond_engine.refresh.binding.queries import one_row
+
+if TYPE_CHECKING:
+    from millpond_engine.session import Session
+
+
+def with_plan(session: Session, view: View, bound: Bound) -> Bound:
+    bound = _compiled(session, view, bound)
+    return replace(bound, binding=with_logged_columns(bound.scheme, bound.binding)) if bound.can_be_logged else bound
+
+
+def _compiled(session: Session, view: View, bound: Bound) -> Bound:
+    binding, checks = bound.binding, bound.checks
+    try:
+        if reason := _obstacle(session, view, bound):
+            raise Unsupported(reason)
+        quarantine = view.quarantine if checks.quarantines else None
+        target = Target(view.name, binding.columns, checks.expectations, view.stage_prefix, quarantine)
+        for scan in bound.analysis.files:
+            session.connection.execute(f"CREATE OR REPLACE TEMP VIEW {scan.placeholder.sql} AS {one_row(scan.columns)}")
+        plan = compile_plan(session.connection, bound.analysis.incremental_form or "", target)
+    except Unsupported as unsupported:
+        return replace(bound, binding=replace(binding, full_reason=unsupported.reason), is_planned=True)
+    tables = tuple(replace(each, logged=plan.logged_columns.get(each.name)) for each in binding.tables)
+    return replace(bound, binding=replace(binding, tables=tables), plan=plan, is_planned=True)
+
+
+def _obstacle(session: Session, view: View, bound: Bound) -> str | None:
+    binding, structure = bound.binding, session.catalog.structure
+    unseen = [each.name for each in binding.tables if not structure.can_capture(each.name, view.name)]
+    if view.definition.policy is Policy.FULL:
+        return "REFRESH POLICY FULL"
+    if binding.volatile:
+        return f"{binding.volatile[0]}, which can change between runs"
+    if binding.opaque:
+        return f"{binding.opaque[0]}, whose changes cannot be seen"
+    if not structure.database_of(view.name).holds_triggers:
+        return f"database {view.name.database}, whose format cannot hold triggers"
+    if unseen and len(unseen) == len(binding.tables) and not binding.files:
+        return f"{unseen[0]}, which is in another database"
+    if bound.analysis.incremental_form is None:
+        return bound.analysis.unexpandable or "files that cannot be read one at a time"
+    return binding.full_reason

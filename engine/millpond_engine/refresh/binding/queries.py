@@ -1,0 +1,84 @@
+"""Running a view's query in any session with the meaning that it was bound to."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from millpond_dialect.errors import SqlError, State
+from millpond_dialect.quoting import quote_name
+from millpond_engine.analysis import relation_kind
+from millpond_engine.catalog.model import View
+from millpond_engine.monitoring.macros import provide_for_runs
+from millpond_engine.names import Column, Name
+from millpond_engine.refresh.binding.bound import Bound, expectation_words
+from millpond_engine.slices import quote_slice_boundaries
+from millpond_engine.targets.sources import RemoteSources
+
+if TYPE_CHECKING:
+    from millpond_engine.session import Session
+
+
+_COUNTING_FUNCTIONS = frozenset({"count", "sum", "min", "max", "abs", "sign", "repeat", "encode", "bool_or"})
+
+
+@contextmanager
+def in_context(session: Session, view: View) -> Iterator[None]:
+    """Give the session the settings and functions that the view's query was written for."""
+    with session.configuration.borrowed(view.context):
+        own = view.definition
+        expressions = [own.query, own.partition_by or "1", *(each.expression for each in own.expectations)]
+        provide_for_runs(session, ", ".join(f"({each})" for each in expressions))
+        yield
+
+
+def rows_sql(view: View, bound: Bound, query: str) -> str:
+    """The query's rows under the view's column names and declared types."""
+    columns = bound.binding.columns
+    selected = ", ".join(
+        quote_name(own.name) + ("" if own.type == given.type else f"::{own.type} AS {quote_name(own.name)}")
+        for own, given in zip(columns, bound.analysis.columns, strict=True)
+    )
+    return f"SELECT {selected} FROM ({query}) AS {quote_name(view.name.name)}({listed(columns)})"
+
+
+def runnable_query(session: Session, view: View, bound: Bound, *, with_rows: bool = True) -> str:
+    """The query as typed, unless one of the session's temporary objects could capture a name in it.
+
+    The tables that it reads on targets are copied in now, or left empty if it is not to be run `with_rows`.
+    """
+    remote = RemoteSources(session, view.definition.query)
+    typed = quote_slice_boundaries(remote.to_run() if with_rows else remote.to_bind())
+    hiding = session.temporary_names & bound.names
+    if not hiding:
+        return typed
+    if bound.analysis.expanded is not None and hiding.isdisjoint(expectation_words(view.definition)):
+        return bound.analysis.expanded
+    if any(relation_kind(session.connection, Name("temp", "main", name)) != "none" for name in hiding):
+        raise SqlError(
+            State.FEATURE_NOT_SUPPORTED,
+            f"Temporary object '{min(hiding)}' may hide a source of materialized view '{view.name.name}'",
+            hint="Drop the temporary object, or use another session.",
+        )
+    return typed
+
+
+def refuse_hidden_functions(session: Session, view: View, bound: Bound) -> None:
+    """A temporary macro that is named like a built-in function would stand in for it in every statement of a run."""
+    for name in session.hidden_functions & (bound.names | _COUNTING_FUNCTIONS):
+        found = "FROM system.main.duckdb_functions() WHERE database_name = 'temp' AND lower(function_name) = $1"
+        if session.connection.execute(found, [name]).fetchall():
+            raise SqlError(
+                State.FEATURE_NOT_SUPPORTED,
+                f"Temporary macro '{name}' hides a function that materialized view '{view.name.name}' needs",
+                hint="Drop the macro, or use another session.",
+            )
+
+
+def listed(columns: tuple[Column, ...]) -> str:
+    return ", ".join(quote_name(column.name) for column in columns)
+
+
+def one_row(columns: tuple[Column, ...]) -> str:
+    return "SELECT " + ", ".join(f"NULL::{column.type} AS {quote_name(column.name)}" for column in columns)
