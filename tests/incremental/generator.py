@@ -7,6 +7,7 @@ wherever DuckDB would be free to show any of several spellings.
 from dataclasses import dataclass
 
 INT, TEXT, DECIMAL, DOUBLE, NOCASE, LIST = "INT", "VARCHAR", "DECIMAL(9,2)", "DOUBLE", "VARCHAR COLLATE NOCASE", "INT[]"
+TIME = "TIMESTAMP"
 VALUES = {
     INT: ["0", "1", "2", "3", "1", "2", "NULL"],
     TEXT: ["'a'", "'b'", "'A'", "''", "NULL"],
@@ -14,10 +15,14 @@ VALUES = {
     DOUBLE: ["0.5", "1.5", "2", "-4", "0.5", "1.5", "'inf'::DOUBLE", "NULL"],
     NOCASE: ["'a'", "'A'", "'b'", "'B'", "NULL"],
     LIST: ["[1, 2]", "[]::INT[]", "[1, 1, NULL]", "[3]", "NULL"],
+    TIME: [
+        *(f"TIMESTAMP '{day} {hour}:00'" for day in ("2025-12-31", "2026-01-01", "2026-03-01") for hour in (0, 9)),
+        "NULL",
+    ],
 }
 TABLES = {
-    "r": {"id": INT, "k": INT, "n": INT, "s": TEXT, "d": DECIMAL},
-    "s": {"k": INT, "m": INT, "c": NOCASE, "f": DOUBLE},
+    "r": {"id": INT, "k": INT, "n": INT, "s": TEXT, "d": DECIMAL, "w": TIME},
+    "s": {"k": INT, "m": INT, "c": NOCASE, "f": DOUBLE, "w": TIME},
     "t": {"k": INT, "n": INT, "s": TEXT, "l": LIST},
 }
 COMPARISONS = ["=", "=", "<", ">=", "<>"]
@@ -70,7 +75,18 @@ class Generator:
             return own or constant
         forms = [f"coalesce({own}, {constant})", f"CASE WHEN {self.condition(columns)} THEN {own} ELSE {other} END"]
         forms += {INT: [f"({own} + {other}) % 4", f"abs({own} - 1)"], TEXT: [f"upper({own})"]}.get(type_, [])
-        return self.pick(forms)
+        return self.bucket(own)[0] if type_ == TIME and self.chance(0.5) else self.pick(forms)
+
+    def bucket(self, time):
+        start = f"coalesce({time}, {VALUES[TIME][0]})" if self.chance(0.2) else time
+        return self.pick([f"date_trunc('day', {start})", f"time_bucket(INTERVAL 1 WEEK, {start})"]), TIME
+
+    def keys(self, columns):
+        keys = [(name, columns[name]) for name in self.some(columns, 2)]
+        time = self.column(columns, TIME)
+        return (
+            [self.pick([self.bucket(time), (f"year({time})", INT)]), *keys[1:]] if time and self.chance(0.3) else keys
+        )
 
     def condition(self, columns):
         name, type_ = self.pick(list(columns.items()))
@@ -184,7 +200,7 @@ class Generator:
             (f"count(DISTINCT {anything}){only}", INT),
         ]
         calls += [(f"min({value}){only}", type_), (f"max({value}){only}", type_), (f"sum({number}){only}", INT)]
-        if type_ != TEXT:
+        if type_ not in (TEXT, TIME):
             calls += [(f"sum({value}){only}", type_), (f"sum(DISTINCT {value})", type_)]
             calls += [(f"floor(avg({value}){only} * 8 + 0.001) / 8", DOUBLE)]
         if self.chance(0.3):
@@ -195,7 +211,7 @@ class Generator:
 
     def grouping(self, depth):
         rest, columns = self.rows(depth)
-        keys = [(name, columns[name]) for name in self.some(columns, 2)] if self.chance(0.8) else []
+        keys = self.keys(columns) if self.chance(0.8) else []
         items = [*map(_settled, keys), *(self.aggregate(columns) for _ in range(self.random.randint(not keys, 3)))]
         listed = ", ".join(name for name, _ in keys)
         if keys and self.chance(0.2):
@@ -211,10 +227,10 @@ class Generator:
         rest, columns = self.rows(depth)
 
         def call():
-            partition = f"PARTITION BY {', '.join(self.some(columns, 2))}" if self.chance(0.9) else ""
+            partition = f"PARTITION BY {', '.join(key for key, _ in self.keys(columns))}" if self.chance(0.9) else ""
             value = self.value(columns, INT)
             unordered = [f"count(*) OVER ({partition})", f"max({value}) OVER ({partition})"]
-            functions = ["row_number()", "rank()", f"sum({value})", f"lag({value})"]
+            functions = ["row_number()", "rank()", "dense_rank()", f"sum({value})", f"lag({value})"]
             return self.pick([*unordered, *(f"{each} OVER ({partition} ORDER BY {order})" for each in functions)])
 
         # Rows that tie are the same throughout, so only one function may tell them apart.
@@ -222,7 +238,8 @@ class Generator:
         items = [*self.items(columns, 2), (call(), INT)]
         if self.chance(0.3):
             items.append((f"count(*) OVER (PARTITION BY {self.pick(list(columns))})", INT))
-        return self.select(items, rest + (f" QUALIFY {items[-1][0]} <= 2" if self.chance(0.3) else ""))
+        limit = self.pick(["= 1", "<= 2", "< 3", "= 2"])
+        return self.select(items, rest + (f" QUALIFY {items[-1][0]} {limit}" if self.chance(0.45) else ""))
 
     def subquery(self, outer, depth):
         """A test, or a value with its type."""

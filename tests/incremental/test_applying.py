@@ -110,3 +110,25 @@ def test_rows_that_never_existed_together_do_not_abort_a_transaction(tables, que
     assert tables.refresh("v")[0] == method
     tables.run("COMMIT")
     tables.assert_same("FROM v", query)
+
+
+def test_rows_that_sort_last_are_appended_to_a_large_ordered_view(pond):
+    pond.run("CREATE TABLE reading AS FROM range(30000) AS r(n)")
+    pond.create("v", "FROM reading ORDER BY n")
+    pond.create("below", "SELECT sum(n) FROM v")
+    pond.run(
+        "INSERT INTO reading VALUES (30001), (30000); DELETE FROM reading WHERE n = 5; REFRESH MATERIALIZED VIEW v"
+    )
+    assert pond.refresh("below") == ("incremental", "v +2 -1")
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "FROM item QUALIFY rank() OVER (PARTITION BY k ORDER BY note) <= 2",
+        "SELECT DISTINCT ON (k) * FROM item ORDER BY k, note",
+        "WITH r AS (SELECT *, rank() OVER (PARTITION BY k ORDER BY note) n FROM item) FROM r WHERE n = 1 AND k > 1",
+    ],
+)
+def test_the_first_rows_of_a_partition_are_kept_without_ranking_all(tables, query):
+    assert "first rows of each partition" in str(tables.run(f"EXPLAIN CREATE MATERIALIZED VIEW v AS {query}"))

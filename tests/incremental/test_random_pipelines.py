@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from millpond_engine.incremental import keys
+from millpond_engine.incremental import keys, sink
 from millpond_engine.incremental.operators import aggregate
 from tests.incremental.scenario import Scenario
 
@@ -18,6 +18,7 @@ def test_every_refresh_equals_recomputation(pond, seed, monkeypatch):
         monkeypatch.setattr(aggregate, threshold, -1)
     if seed % 2:
         monkeypatch.setattr(keys, "_FEWEST_VALUES", 0)
+        monkeypatch.setattr(sink, "_ROWS_WORTH_KEEPING", 0)
     scenario = Scenario(pond, seed)
     try:
         scenario.play(views=6, rounds=ROUNDS)

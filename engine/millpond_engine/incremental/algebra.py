@@ -8,6 +8,7 @@ from millpond_engine.incremental.operators.accumulators import Call
 from millpond_engine.incremental.operators.aggregate import Aggregate
 from millpond_engine.incremental.operators.base import Operator, bottom_up, equalities
 from millpond_engine.incremental.operators.join import Join
+from millpond_engine.incremental.operators.leaders import Leaders, picks_leaders
 from millpond_engine.incremental.operators.linear import Filter, Project, Unnest
 from millpond_engine.incremental.operators.marks import Marks, Probe
 from millpond_engine.incremental.operators.outer import OuterJoin
@@ -43,6 +44,8 @@ def _is_correlated(operator: Operator) -> bool:
 def _push(operator: Operator, condition: Expression) -> Operator:
     if isinstance(operator, Marks) and (absorbed := _absorbed(operator, condition)):
         return absorbed
+    if picks_leaders(operator, condition):
+        return Leaders((_filter(operator.inputs[0], condition),), operator.columns, operator.keys, operator.construct)
     for n, each in enumerate(operator.inputs if isinstance(operator, Join) else operator.inputs[:1]):
         if _fits(condition, each) and _lets_through(operator, condition):
             return replace(operator, inputs=(*operator.inputs[:n], _push(each, condition), *operator.inputs[n + 1 :]))

@@ -23,13 +23,14 @@ class OutOfStep(duckdb.Error):
 class Bag:
     """`columns` tell its rows apart, and `derived` are expressions over them for the table's remaining columns.
 
-    No two rows are equal in the columns named by `key`, if it is given.
+    No two rows are equal in the columns named by `key`, if it is given. Rows are added in `order`.
     """
 
     table: str
     columns: Sequence[Column]
     derived: Sequence[str] = ()
     key: Collection[str] | None = None
+    order: str | None = None
 
     def apply(self, run: Run, totals: str) -> tuple[int, int]:
         """Takes distinct rows, each with the number of copies to add or remove. Returns how many of each it did."""
@@ -39,7 +40,8 @@ class Bag:
             raise OutOfStep(f"{self.table} has {found} of the {removed} rows to remove")
         if added:
             source = f"{repeated(totals, self.columns) if largest > 1 else totals} WHERE {WEIGHT} > 0"
-            run.write(f"INSERT INTO {self.table} {select([*names(self.columns), *self.derived], source)}")
+            order = f"ORDER BY {self.order}" if self.order else ""
+            run.write(f"INSERT INTO {self.table} {select([*names(self.columns), *self.derived], source, order)}")
         return added, removed
 
     def _remove(self, run: Run, gone: str) -> int:

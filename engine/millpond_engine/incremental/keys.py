@@ -20,12 +20,14 @@ class Keys:
 
     DuckDB skips rows for `=` only, so NULL is looked for just in the columns of `relation` that are `nullable`.
     It skips most for a join on one column, so a column with many values, the `lead`, is compared on its own first.
+    So is the `first` that could have led, since tables tend to be in its order.
     """
 
     relation: str
     sources: Mapping[str, str]
     nullable: frozenset[str] = frozenset()
     lead: str | None = None
+    first: str | None = None
 
     @classmethod
     def found_in(cls, run: Run, relation: str, columns: Sequence[Column]) -> Self:
@@ -35,10 +37,10 @@ class Keys:
         results = run.row(select(items, relation)) if keys else ()
         nullable = frozenset(key for key, has_null in zip(keys, results, strict=False) if has_null)
         counts = {key: count for key, count in zip(leads, results[len(keys) :], strict=True) if key not in nullable}
-        # The first will do unless another has far more values, since tables tend to be in the order of their first.
+        # The first will do unless another has far more values.
         enough = max(_FEWEST_VALUES, max(counts.values(), default=0) // 8)
         lead = next((key for key, count in counts.items() if count >= enough), None)
-        return cls(relation, {key: key for key in keys}, nullable, lead)
+        return cls(relation, {key: key for key in keys}, nullable, lead, next(iter(counts), None))
 
     def moved(self, pairs: Iterable[tuple[str, str]]) -> Self:
         """The same values, to look for in the second column of each pair whose first is compared now."""
@@ -61,11 +63,11 @@ class Keys:
 
     def near(self, items: Sequence[str], source: str) -> str:
         """Rows of `source` that include all that have a key. `items` are the columns wanted of them."""
-        leading = [column for column, own in self.sources.items() if own == self.lead]
-        if not leading or len(self.sources) == 1:
+        leading = {own: column for column, own in self.sources.items() if own in (self.lead, self.first)}
+        if self.lead not in leading or len(self.sources) == 1:
             return source
-        candidates = select(items, source, f"WHERE {leading[0]} IN {select([self.sources[leading[0]]], self.relation)}")
-        return f"(WITH near AS MATERIALIZED {candidates} FROM near)"
+        tests = all_of(f"{column} IN {select([own], self.relation)}" for own, column in leading.items())
+        return f"(WITH near AS MATERIALIZED {select(items, source, f'WHERE {tests}')} FROM near)"
 
     def matching(self, items: Sequence[str], source: str) -> str:
         wanted = list(dict.fromkeys([*items, *self.sources]))

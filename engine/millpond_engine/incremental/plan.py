@@ -69,7 +69,7 @@ def build_stages(connection: DuckDBPyConnection, plan: Plan) -> str:
 
 
 def apply_changes(
-    connection: DuckDBPyConnection, plan: Plan, deltas: Mapping[Name, Delta], *, cautious: bool
+    connection: DuckDBPyConnection, plan: Plan, deltas: Mapping[Name, Delta], *, row_count: int, cautious: bool
 ) -> Applied:
     """Updates the stages and the view's table in the open transaction, which must be rolled back if a statement fails.
 
@@ -81,7 +81,7 @@ def apply_changes(
     for each in plan.operators:
         if each.stored:
             run.changes(each)
-    applied = plan.sink.apply(run)
+    applied = plan.sink.apply(run, row_count)
     run.drop_tables()
     return applied
 
@@ -106,5 +106,5 @@ def _logged_columns(operators: Sequence[Operator]) -> dict[Name, tuple[str, ...]
 def _steps(operators: Sequence[Operator], sink: Sink) -> tuple[str, ...]:
     tables = ", ".join(sorted(table.name for table in sink.root.tables))
     middle = (each.describe() for each in operators if each.tables and not each.outer)
-    last = "Rewrite the view in order" if sink.order else "Add and remove the changed rows in the view"
+    last = "Rewrite the view in order, or append to it" if sink.order else "Add and remove the changed rows in the view"
     return (f"Read the changes to {tables}", *filter(None, middle), last)

@@ -13,6 +13,7 @@ from millpond_engine.names import RESERVED_PREFIX, WEIGHT, Name
 from millpond_engine.parsing import run_again
 
 _ROWS_WORTH_DROPPING = 10_000
+_VARIABLE = f"{RESERVED_PREFIX}_constant"
 
 
 @dataclass(frozen=True)
@@ -21,12 +22,14 @@ class Changes:
 
     Rows may cancel out, which many are likely to if they are `noisy`. `held` ones are cheap to read again.
     `count` is known for those that a stage has netted, as long as only projections have been applied since.
+    With `only_adds`, no row is removed, unless as noise.
     """
 
     relation: str
     noisy: bool = False
     held: bool = False
     count: int | None = None
+    only_adds: bool = False
 
 
 class Changing(Protocol):
@@ -74,6 +77,11 @@ class Run:
         table = f"temp.main.{RESERVED_PREFIX}_changes_{len(self._sizes)}"
         self._sizes[table] = self.write(f"CREATE OR REPLACE TEMP TABLE {table} AS {query}")
         return table if self._sizes[table] else None
+
+    def constant(self, query: str) -> str:
+        """An expression for a query's one value, which DuckDB plans with as with a literal. Valid until the next."""
+        run_again(self._connection, f"SET VARIABLE {_VARIABLE} = {query}", {})
+        return f"getvariable('{_VARIABLE}')"
 
     def write(self, statement: str) -> int:
         self.last_count = int(self.row(statement)[0])

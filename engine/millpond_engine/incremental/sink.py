@@ -1,5 +1,6 @@
 """The last step: applies the expectations to the query's changes, and writes them to the view's table."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -9,13 +10,19 @@ from millpond_engine.incremental.exact import quoted, totals
 from millpond_engine.incremental.interface import Applied, Target
 from millpond_engine.incremental.operators.base import Operator
 from millpond_engine.incremental.run import Run
-from millpond_engine.incremental.sql import Columns, Expression, alike, cast, names, select
+from millpond_engine.incremental.sql import Columns, Expression, alike, cast, names, select, union_all
 from millpond_engine.names import RESERVED_PREFIX, WEIGHT, Column
+
+# Rewriting fewer takes no longer than finding out whether they can stay.
+_ROWS_WORTH_KEEPING = 20_000
 
 
 @dataclass(frozen=True)
 class Sink:
-    """`outputs` are the root's columns for the view's. With an `order`, or just one row, a change rewrites it."""
+    """`outputs` are the root's columns for the view's.
+
+    With an `order`, or just one row, a change rewrites the view, unless it is large and only its end gains rows.
+    """
 
     root: Operator
     outputs: Columns
@@ -25,32 +32,36 @@ class Sink:
     def query(self) -> str:
         return self._named(names(self.outputs))[1:-1]
 
-    def apply(self, run: Run) -> Applied:
+    def apply(self, run: Run, row_count: int) -> Applied:
+        order = self._shown_order() if row_count > _ROWS_WORTH_KEEPING else None
         checks = Checks(self.target.expectations)
         changes = run.changes(self.root)
-        if changes and changes.count and self._rewrites and not checks.expectations:
+        if changes and changes.only_adds and not (changes.noisy or self._rewrites or checks.expectations):
+            added = run.write(f"INSERT INTO {self.target.table.sql} {select(self._converted(), changes.relation)}")
+            return Applied(added, 0, added, ())
+        if changes and changes.count and self._rewrites and not (checks.expectations or order):
             growth = self._rewrite(run, checks)
             added, removed = volume([changes.count, growth])
             return Applied(added, removed, growth, ())
         net = run.hold(self._totals(changes.relation)) if changes else None
         if net is None:
             return Applied(0, 0, 0, (0,) * len(checks.expectations))
-        added, removed = self._write(run, checks, net)
+        added, removed = self._write(run, checks, net, order)
         if not checks.expectations:
             return Applied(added, removed, added - removed, ())
         counts = [f"coalesce(sum({WEIGHT}) FILTER ({each}), 0)" for each in ("true", *checks.violations)]
         total, *failed = run.row(select(counts, net))
         return Applied(added, removed, total, tuple(failed))
 
-    def _write(self, run: Run, checks: Checks, net: str) -> tuple[int, int]:
+    def _write(self, run: Run, checks: Checks, net: str, order: str | None) -> tuple[int, int]:
         """In an ordered view, a row that only moves counts as removed and added."""
         columns = quoted(self.target.columns)
         if checks.quarantines and self.target.quarantine:
             rejected = self._unsorted(select(["*"], net, f"WHERE {checks.quarantined}"))
             Bag(self.target.quarantine.sql, columns, [checks.failed_names]).apply(run, rejected)
         kept = select(["*"], net, f"WHERE {checks.kept}") if checks.rejects else net
-        if not self._rewrites:
-            return Bag(self.target.table.sql, columns, key=self._key()).apply(run, kept)
+        if not self._rewrites or (order and self._all_sort_last(run, kept, order)):
+            return Bag(self.target.table.sql, columns, key=self._key(), order=order).apply(run, kept)
         added, removed = volume(run.row(select(VOLUME, kept)))
         if added or removed:
             self._rewrite(run, checks)
@@ -61,9 +72,27 @@ class Sink:
         return self.order is not None or self.root.key() == frozenset()
 
     def _key(self) -> list[str] | None:
-        shown = {own.name: column.name for own, column in self._pairs() if alike(own, column)}
-        key = self.root.key()
+        shown, key = self._shown(), self.root.key()
         return [shown[name] for name in key] if key is not None and key <= shown.keys() else None
+
+    def _shown(self) -> dict[str, str]:
+        """The view's name for each of the root's columns that it holds unchanged."""
+        return {own.name: column.name for own, column in self._pairs() if alike(own, column)}
+
+    def _shown_order(self) -> str | None:
+        """The order in the view's own names, if it has all the columns."""
+        shown = self._shown()
+        if self.order is None or not self.order.columns <= shown.keys():
+            return None
+        return re.sub(r"\w+", lambda word: shown.get(word[0], word[0]), self.order.sql)
+
+    def _all_sort_last(self, run: Run, net: str, order: str) -> bool:
+        """Whether no added row sorts before the view's last."""
+        columns, is_old = names(quoted(self.target.columns)), f"{RESERVED_PREFIX}_is_old"
+        table = self.target.table.sql
+        last = select([*columns, f"true AS {is_old}"], table, f"WHERE rowid = {select(['max(rowid)'], table)}")
+        both = union_all([last, select([*columns, "false"], net, f"WHERE {WEIGHT} > 0")])
+        return bool(run.row(select([is_old], both, f"ORDER BY {order}, {is_old} DESC LIMIT 1"))[0])
 
     def _totals(self, changes: str) -> str:
         """A row that only moves within the order is a change too."""

@@ -86,7 +86,9 @@ class Attempt:
         if is_auto and (reason := choice.reason_to_recompute(self.state.costs, self.changes.deltas)):
             return self._recompute(reason, with_stages=False)
         if plan.stages and self.state.stage_fingerprint != plan.fingerprint:
-            return self._recompute("rebuilding hidden state for incremental runs")
+            # State that is there but does not fit was built by another release, which is no fault of the view's.
+            is_outdated = self.state.stage_fingerprint is not None
+            return self._recompute("rebuilding hidden state for incremental runs", is_excused=is_outdated)
         return self._try_incrementally(plan)
 
     def _skip(self) -> None:
@@ -128,7 +130,9 @@ class Attempt:
         started = time.monotonic()
         unit.touch([self.view.name])
         self._define_placeholders()
-        applied = apply_changes(unit.connection, plan, deltas, cautious=not unit.is_replayable)
+        applied = apply_changes(
+            unit.connection, plan, deltas, row_count=state.row_count, cautious=not unit.is_replayable
+        )
         record.rows_added, record.rows_removed = applied.rows_added, applied.rows_removed
         self.state = replace(state, costs=choice.after_incremental(state.costs, deltas, _milliseconds_since(started)))
         return Counts(

@@ -9,6 +9,7 @@ from millpond_engine.incremental.operators.accumulators import ROW_COUNT, Call, 
 from millpond_engine.incremental.operators.base import Operator
 from millpond_engine.incremental.operators.staged import Staged
 from millpond_engine.incremental.run import Changes, Run
+from millpond_engine.incremental.spans import among_spans
 from millpond_engine.incremental.sql import Columns, group_by, names, select, union_all
 from millpond_engine.names import WEIGHT
 
@@ -61,6 +62,8 @@ class Aggregate(Staged):
         changes = run.quiet(self.inputs[0]) if staleness else run.changes(self.inputs[0])
         if changes is None:
             return None
+        if changes.only_adds:
+            staleness = []
         if not (staleness or self._recomputed()) and self._size(run) <= _SMALL:
             return self._merge_at_once(run, self._grouped(changes.relation))
         grouped = run.hold(self._grouped(changes.relation))
@@ -68,7 +71,7 @@ class Aggregate(Staged):
             return None
         keys = Keys.found_in(run, grouped, self.keys)
         if self._recomputed():
-            return self.replace_rows(run, keys, self._parts_of(self.inputs[0].among(keys)))
+            return self.replace_rows(run, keys, self._parts_of(among_spans(run, self.inputs[0], keys)))
         if staleness:
             return self._merge_or_recompute(run, keys, staleness)
         return self.replace_rows(run, keys, self._merged(grouped))
@@ -99,7 +102,7 @@ class Aggregate(Staged):
         if both is None:
             return None
         if stale := run.hold(select(names(self.keys), both, "WHERE stale")):
-            fresh = self._parts_of(self.inputs[0].among(replace(keys, relation=stale)))
+            fresh = self._parts_of(among_spans(run, self.inputs[0], replace(keys, relation=stale)))
             run.write(f"INSERT INTO {both} SELECT *, 1, false FROM {fresh}")
         settled = select(["* EXCLUDE (stale)"], both, "WHERE NOT stale")
         run.write(f"INSERT INTO {self.table} SELECT * EXCLUDE ({WEIGHT}) FROM {settled} WHERE {WEIGHT} > 0")

@@ -98,7 +98,8 @@ class Linear(Operator):
         below = run.changes(self.inputs[0])
         if below is None:
             return None
-        return Changes(self.over(below.relation, WEIGHT), below.noisy, below.held and len(self.inputs) == 1)
+        held = below.held and len(self.inputs) == 1
+        return replace(below, relation=self.over(below.relation, WEIGHT), held=held, count=None)
 
     def _among(self, keys: Keys) -> Operator:
         return self._among_first_input(keys)

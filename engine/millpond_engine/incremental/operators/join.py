@@ -28,11 +28,14 @@ class Join(Operator):
         return f"Join the changes of each of {len(self.inputs)} inputs to the others"
 
     def changes(self, run: Run) -> Changes | None:
-        changed = {each: changes.relation for each in self.inputs if (changes := self._changes_of(run, each))}
+        found = {each: changes for each in self.inputs if (changes := self._changes_of(run, each))}
+        changed = {each: changes.relation for each, changes in found.items()}
         if not changed:
             return None
         if len(changed) == 1 or len(changed) == len(self.inputs) or not self._connected(changed):
-            return Changes(self._terms(changed), noisy=len(changed) > 1 and run.cautious)
+            only_adds = all(changes.only_adds for changes in found.values())
+            noisy = len(changed) > 1 and (run.cautious or only_adds)
+            return Changes(self._terms(changed), noisy, only_adds=only_adds)
         # The inputs that did not change are read once, instead of once for each term.
         core = self.part(changed)
         rest = tuple(each for each in self.conditions if each not in core.conditions)

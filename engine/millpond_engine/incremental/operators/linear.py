@@ -24,12 +24,17 @@ from millpond_engine.names import WEIGHT, Column, Name
 
 @dataclass(eq=False)
 class Scan(Operator):
-    """`originals` gives each column's name in the table."""
+    """`originals` gives each column's name in the table. With `slices`, conditions that exclude each other, only
+    the rows that meet one are read.
+    """
 
     table: Name
     originals: dict[str, str]
+    slices: tuple[str, ...] = ()
 
     def rows(self) -> str:
+        if self.slices:
+            return union_all(select(self._items(), self.table.sql, f"WHERE {each}") for each in self.slices)
         return select(self._items(), self.table.sql)
 
     def changes(self, run: Run) -> Changes | None:
@@ -39,7 +44,7 @@ class Scan(Operator):
         # An update cancels out if it did not touch the columns that are read here.
         updates = delta.added == delta.removed if delta.updated is None else 2 * delta.updated > delta.removed
         noisy = bool(delta.added and delta.removed) and (run.cautious or updates)
-        return Changes(select([*self._items(), WEIGHT], delta.relation), noisy, held=True)
+        return Changes(select([*self._items(), WEIGHT], delta.relation), noisy, held=True, only_adds=not delta.removed)
 
     def _items(self) -> list[str]:
         return [f"{quote_name(self.originals[name])} AS {name}" for name in self.names]
@@ -147,7 +152,9 @@ class Union(Operator):
     def changes(self, run: Run) -> Changes | None:
         changed = {n: changes for n, each in enumerate(self.inputs) if (changes := run.changes(each))}
         relation = union_all(self.branch(n, changes.relation, WEIGHT) for n, changes in changed.items())
-        return Changes(relation, any(changes.noisy for changes in changed.values())) if changed else None
+        noisy = any(changes.noisy for changes in changed.values())
+        only_adds = all(changes.only_adds for changes in changed.values())
+        return Changes(relation, noisy, only_adds=only_adds) if changed else None
 
     def branch(self, index: int, source: str, *extra: str) -> str:
         def item(column: Column) -> str:

@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 from millpond_engine.incremental.exact import identity
 from millpond_engine.incremental.keys import Keys
 from millpond_engine.incremental.operators.base import Operator, crosses, equalities
+from millpond_engine.incremental.operators.join import Join
 from millpond_engine.incremental.run import Changes, Run
 from millpond_engine.incremental.sql import Conditions, all_of, columns_of, group_by, names, select, union_all
 from millpond_engine.names import WEIGHT, Name
@@ -51,8 +52,10 @@ class Marks(Operator):
 
     def changes(self, run: Run) -> Changes | None:
         left = self.inputs[0]
-        candidates = []
-        if own := run.changes(left):
+        candidates, own = [], run.changes(left)
+        if own is None and self._is_join():
+            return self._joined(run)
+        if own:
             candidates.append(select([*left.names, f"{WEIGHT} AS weight"], own.relation))
         if reached := self._reached(run):
             candidates.append(select([*left.names, "0 AS weight"], reached))
@@ -60,6 +63,23 @@ class Marks(Operator):
         if table is None:
             return None
         return Changes(self._differences(run, table), noisy=bool(own and (own.noisy or run.cautious)))
+
+    def _is_join(self) -> bool:
+        """Whether it is a semi or anti join in which no row can have two matches."""
+        (probe, right), *others = self._probed()
+        key, compared = right.key(), dict(equalities(probe.conditions, right.names, self.inputs[0].names))
+        return not others and probe.wanted is not None and key is not None and key <= compared.keys()
+
+    def _joined(self, run: Run) -> Changes | None:
+        """Then each match that comes or goes flips a mark, with no need to count the others."""
+        [probe] = self.probes
+        matches = Join(self.inputs, self.inputs[0].columns, probe.conditions).changes(run)
+        items = [
+            *self._passed(),
+            f"{probe.wanted} AS {probe.mark}",
+            f"{'' if probe.wanted else '-'}{WEIGHT} AS {WEIGHT}",
+        ]
+        return matches and Changes(select(items, matches.relation), noisy=run.cautious)
 
     def _reached(self, run: Run) -> str | None:
         """The current rows of the first input that a change to another may match."""

@@ -39,7 +39,7 @@ class OuterJoin(Operator):
             if changes is None:
                 return None
             near = right.among(Keys(changes.relation, dict(equalities(self.conditions, right.names, left.names))))
-            return Changes(self._over(changes.relation, near.rows(), WEIGHT))
+            return Changes(self._over(changes.relation, near.rows(), WEIGHT), only_adds=changes.only_adds)
         parts = [Join((left, right), self.columns, self.conditions), self._unmatched(left, witnesses[0])]
         if self.full:
             parts.append(self._unmatched(right, witnesses[1]))

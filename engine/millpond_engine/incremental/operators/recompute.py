@@ -9,6 +9,7 @@ from millpond_engine.incremental.operators.linear import Filter, Union
 from millpond_engine.incremental.operators.plain import Lateral, SetOperation, Window
 from millpond_engine.incremental.operators.staged import Staged
 from millpond_engine.incremental.run import Changes, Run
+from millpond_engine.incremental.spans import among_spans
 from millpond_engine.incremental.sql import Columns, Conditions, all_of, group_by, names, select, union_all
 from millpond_engine.names import Name
 
@@ -46,7 +47,7 @@ class Recompute(Staged):
         if table is None:
             return None
         keys = Keys.found_in(run, table, self.keys)
-        return self.replace_rows(run, keys, self._stored(self._narrowed(keys)))
+        return self.replace_rows(run, keys, self._stored(self._narrowed(run, keys)))
 
     def _touched(self, run: Run) -> Iterator[str]:
         """Relations that have the keys to recompute."""
@@ -57,8 +58,8 @@ class Recompute(Staged):
         if changes:
             yield changes.relation
 
-    def _narrowed(self, keys: Keys) -> Operator:
-        return self.inputs[0].among(keys)
+    def _narrowed(self, run: Run, keys: Keys) -> Operator:
+        return among_spans(run, self.inputs[0], keys)
 
     def _stored(self, body: Operator) -> str:
         return select(self.names, body.rows())
@@ -89,7 +90,7 @@ class Dependent(Recompute):
             if changes := run.held(source):
                 yield select(domain.names, domain.rows(), f"SEMI JOIN {changes.relation} ON {all_of(conditions)}")
 
-    def _narrowed(self, keys: Keys) -> Operator:
+    def _narrowed(self, run: Run, keys: Keys) -> Operator:
         def rebuilt(operator: Operator) -> Operator:
             inputs = []
             for each in operator.inputs:
