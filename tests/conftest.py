@@ -85,3 +85,15 @@ def pg(pg_database):
     """A psycopg connection to `pg_database`, in autocommit."""
     with pg_database.connect() as connection:
         yield connection
+
+
+@pytest.fixture(scope="module")
+def both(shared_server, postgres):
+    """Connections to an empty database on Millpond and on PostgreSQL, which the tests of a module share."""
+    with (
+        shared_server.fresh_database() as ours,
+        postgres.fresh_database() as theirs,
+        ours.connect() as db,
+        theirs.connect() as pg,
+    ):
+        yield db, pg

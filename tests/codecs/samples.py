@@ -3,6 +3,7 @@
 import struct
 import uuid
 from datetime import datetime, timedelta
+from random import Random
 from typing import NamedTuple
 
 
@@ -11,6 +12,11 @@ class Sample(NamedTuple):
     theirs: str
     edges: list
     usual: object
+
+
+def usual_values(sample, count=300):
+    random = Random(1)
+    return [sample.usual(random) for _ in range(count)]
 
 
 def words(text):
@@ -87,6 +93,7 @@ SAMPLES = {
     "rate": Sample("DECIMAL(3,3)", "numeric(3,3)", words("0.999|-.9994|0"), lambda r: f"0.0{r.randint(0, 19)}"),
     "fine": Sample("DECIMAL(18,9)", "numeric(18,9)", words("999999999.999999999|1e-9|10000"), decimal(7, 9)),
     "wide": Sample("DECIMAL(38,10)", "numeric(38,10)", ["-" + "9" * 28 + "." + "9" * 10, "1e-10"], decimal(28, 10)),
+    "tiny": Sample("DECIMAL(38,37)", "numeric(38,37)", ["0", "-1e-37", "9." + "9" * 37], decimal(1, 37)),
     "hugeint": Sample("HUGEINT", "numeric", [-(2**127), 2**127 - 1, 10**20], lambda r: r.randint(-99, 99) * 10**4),
     "ubigint": Sample("UBIGINT", "numeric", [0, 2**64 - 1], lambda r: r.randint(0, 10**12)),
     "bignum": Sample("BIGNUM", "numeric", [0, -256, 10**100, -(7**300)], lambda r: r.randint(-999, 999)),
@@ -120,5 +127,6 @@ SAMPLES = {
     "blobs": Sample("BLOB[]", "bytea[]", [r'{"\\x00"}'], array(lambda r: "\\x" + r.randbytes(2).hex())),
     "uuids": Sample("UUID[]", "uuid[]", ["{}"], array(lambda r: uuid.UUID(int=r.getrandbits(128)))),
     "instants": Sample("TIMESTAMPTZ[]", "timestamptz[]", ['{infinity,"0044-03-15 BC"}'], array(instant)),
+    "days": Sample("DATE[]", "date[]", ["{-infinity}"], array(lambda r: instant(r).date())),
     "intervals": Sample("INTERVAL[]", "interval[]", ['{"100000000 hours"}'], array(interval)),
 }

@@ -99,7 +99,7 @@ def test_a_list_of_lists_is_also_taken_as_an_array(db):
 @pytest.mark.parametrize("size", [7, 70])
 def test_a_cursor_keeps_every_type_while_other_statements_run(db, size):
     # Most rows are NULL, which takes its own way through the encoder.
-    query = "SELECT t.* FROM range(140) LEFT JOIN test_all_types() t ON range % 3 = 0 AND bool ORDER BY range"
+    query = "SELECT t.* FROM range(140) LEFT JOIN test_all_types() t ON range % 6 = 0 AND bool ORDER BY range"
     expected = table_of(run(db, query))
     with db.transaction():
         db.execute(f"DECLARE everything CURSOR FOR {query}")

@@ -2,26 +2,18 @@
 
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
-from random import Random
 
 import psycopg
 import pytest
 
 from tests.codecs.raw import BINARY, TEXT, cells, copy_in, copy_out, run
-from tests.codecs.samples import SAMPLES
+from tests.codecs.samples import SAMPLES, usual_values
 
 
-@pytest.fixture(scope="module")
-def both(shared_server, postgres):
-    with (
-        shared_server.fresh_database() as ours,
-        postgres.fresh_database() as theirs,
-        ours.connect() as db,
-        theirs.connect() as pg,
-    ):
-        for connection in db, pg:
-            connection.execute("SET TimeZone = 'America/New_York'")
-        yield db, pg
+@pytest.fixture(scope="module", autouse=True)
+def _zone(both):
+    for connection in both:
+        connection.execute("SET TimeZone = 'America/New_York'")
 
 
 def fill(connection, type_name, values):
@@ -29,11 +21,6 @@ def fill(connection, type_name, values):
     with connection.cursor().copy("COPY t FROM STDIN") as copy:
         for number, value in enumerate(values):
             copy.write_row((number, None if value is None else str(value)))
-
-
-def usual_values(sample, count=300):
-    random = Random(1)
-    return [sample.usual(random) for _ in range(count)]
 
 
 @pytest.mark.parametrize("kind", ["usual", "nulls", "edges"])
@@ -73,6 +60,19 @@ def test_parameters(both, name):
         expected = cells(pg, f"SELECT $1::{sample.theirs}", BINARY, [text])
         for oids, format_, data in ([0], TEXT, text), ([oid], TEXT, text), ([oid], BINARY, expected[0]):
             assert cells(db, f"SELECT $1::{sample.ours}", BINARY, [data], oids, format_) == expected, (value, oids)
+
+
+def test_long_results_with_sparse_columns_among_full_ones(both):
+    query = """
+        SELECT CASE WHEN n % 11 = 0 THEN repeat('é', n::INTEGER % 70) END, n::INTEGER, NULL::INTEGER,
+               CASE WHEN n % 13 = 0 THEN n::INTEGER END, n::TEXT, CASE WHEN n % 9000 = 0 THEN n::FLOAT8 END
+        FROM generate_series(1, 150000) t(n)
+    """
+    for format_name in "text", "binary":
+        ours, theirs = (copy_out(each, f"COPY ({query}) TO STDOUT (FORMAT {format_name})") for each in both)
+        assert ours == theirs
+    ours, theirs = (connection.execute(query).fetchall() for connection in both)
+    assert ours == theirs
 
 
 @pytest.mark.parametrize("zone", ["UTC", "Asia/Kolkata", "Europe/Amsterdam", "Australia/Lord_Howe", "Etc/GMT+3"])

@@ -24,22 +24,10 @@ TRICKY = [
 ]
 
 
-@pytest.fixture(scope="module")
-def servers(shared_server, postgres):
-    with (
-        shared_server.fresh_database() as ours,
-        postgres.fresh_database() as theirs,
-        ours.connect() as db,
-        theirs.connect() as pg,
-    ):
-        yield db, pg
-
-
-@pytest.fixture
-def both(servers):
-    for connection in servers:
+@pytest.fixture(autouse=True)
+def _table(both):
+    for connection in both:
         connection.execute("DROP TABLE IF EXISTS t; CREATE TABLE t (a TEXT, b TEXT DEFAULT 'unset')")
-    return servers
 
 
 def outcome(connection, statement, data):

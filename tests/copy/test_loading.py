@@ -12,7 +12,7 @@ TABLE = """
     INSERT INTO t VALUES (0, 1, 1, 'calm', '');
 """
 # Long enough for several blocks and more than one INSERT.
-MANY = 6_000
+MANY = 12_000
 NOTE = "x" * 9000
 
 
@@ -62,6 +62,18 @@ def test_rows_that_span_blocks(db, options):
     db.execute("INSERT INTO sent VALUES (-1, repeat('long', 1200000)); CREATE TABLE t AS FROM sent LIMIT 0")
     assert copy_in(db, f"COPY t FROM STDIN {options}", copy_out(db, f"COPY sent TO STDOUT {options}"), 8191) == 6001
     assert db.execute("FROM t").fetchall() == db.execute("FROM sent").fetchall()
+
+
+def test_many_row_groups_keep_their_order_and_their_lines(db):
+    db.execute("CREATE TABLE t (n INTEGER NOT NULL, day DATE)")
+    # One date that Arrow cannot read gives its block another type.
+    lines = [f"{n},{'0044-03-15 BC' if n == 700_000 else '2024-01-01'}\n" for n in range(1_300_000)]
+    assert copy_in(db, "COPY t FROM STDIN CSV", "".join(lines).encode()) == len(lines)
+    assert db.execute("SELECT count(*), bool_and(n = rowid) FROM t").fetchone() == (len(lines), True)
+    lines[250_000] = "\n,2024-01-01\n"
+    with pytest.raises(psycopg.errors.NotNullViolation) as failure:
+        copy_in(db, "COPY t FROM STDIN CSV", "".join(lines).encode())
+    assert failure.value.diag.context == "COPY t, line 250002"
 
 
 def test_a_client_that_gives_up_loads_nothing(db):

@@ -15,7 +15,7 @@ from duckdb import DuckDBPyConnection, Value
 from duckdb.sqltypes import DuckDBPyType
 
 from millpond_dialect.errors import SqlError, State
-from millpond_engine.codecs.bulk.cells import BINARY, Array, each, flags, patch
+from millpond_engine.codecs.bulk.cells import BINARY, Array, each, each_distinct, flags, patch
 from millpond_engine.codecs.pgtypes import BY_NAME
 
 BLANKS = " \t\n\r\v\f"
@@ -116,8 +116,7 @@ class Codec(ABC):
         return SqlError(state, f"value {shown(text)} is out of range for type {str(self.type).lower()}")
 
     def _parse_singly(self, texts: Array) -> Array:
-        distinct = texts.dictionary_encode()
-        return each(self.parse, distinct.dictionary.to_pylist(), self.parsed_type).take(distinct.indices)
+        return each_distinct(self.parse, texts, self.parsed_type)
 
 
 def shown(text: str) -> str:

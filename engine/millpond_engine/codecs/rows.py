@@ -17,6 +17,7 @@ from millpond_engine.codecs.base import Codec
 from millpond_engine.codecs.batches import Batches, open_batches
 from millpond_engine.codecs.bulk.cells import content
 from millpond_engine.codecs.bulk.framing import Piece, field, fields, message, messages
+from millpond_engine.codecs.bulk.sizing import resized
 from millpond_engine.codecs.bulk.workers import in_order
 from millpond_engine.codecs.table import codec_for, wire_type
 from millpond_engine.results import PendingQuery
@@ -27,7 +28,6 @@ BATCHES_AHEAD = 2
 
 # Up to here, encoding value by value costs less than starting Arrow's kernels.
 _FEW_ROWS = 48
-_CHUNK_BYTES = 8 << 20
 _SPILL_BYTES = 8 << 20
 
 
@@ -85,7 +85,7 @@ class RowStream:
             if len(batch) <= _FEW_ROWS:
                 yield _few_rows(batch, self._codecs, binary)
             else:
-                parts = chain.from_iterable(map(bounded, chain([batch], batches)))
+                parts = resized(chain([batch], batches))
                 yield from in_order(partial(_many_rows, self._codecs, binary), parts, BATCHES_AHEAD)
 
     def skip(self, limit: int | None = None) -> int:
@@ -141,12 +141,6 @@ class RowStream:
                 limit -= len(batch)
             self.count += len(batch)
             yield batch
-
-
-def bounded(batch: Any) -> Iterator[Any]:
-    """The batch in parts that keep memory small, however long its values are."""
-    step = max(len(batch) * _CHUNK_BYTES // max(batch.get_total_buffer_size(), _CHUNK_BYTES), 1)
-    return (batch.slice(start, step) for start in range(0, len(batch), step))
 
 
 def row_pieces(batch: Any, codecs: Sequence[Codec], binary: Sequence[int]) -> list[Piece]:

@@ -3,10 +3,11 @@
 A single INSERT over a stream would keep DuckDB's threads waiting on the client's socket.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from functools import reduce
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from duckdb import _seam
@@ -24,12 +25,11 @@ from millpond_engine.results import Notice
 from millpond_engine.session import Session
 from millpond_proxy.copy.blame import refused_row
 from millpond_proxy.copy.columns import name_list, table_columns
+from millpond_proxy.copy.inserts import inserts
 from millpond_proxy.copy.preamble import Layout, read_preamble
 from millpond_proxy.copy.syntax import Copy
 
 _SOURCE = f"{RESERVED_PREFIX}_copy"
-# Enough for several of DuckDB's row groups, which it compresses in parallel.
-_INSERT_BYTES = 48 << 20
 _PATTERN_OPTIONS = {"date": "dateformat", "timestamp": "timestampformat", "timestamptz": "timestampformat"}
 
 
@@ -63,17 +63,22 @@ class CopyIn:
 
     def _load(self, payloads: Iterable[bytes]) -> int:
         if self._copy.binary:
-            layout = Layout(self._format, self._names, b"", payloads, 1)
+            layout = Layout(self._format, self._names, payloads, 1)
         else:
             layout = read_preamble(payloads, self._copy, self._names, lambda text: self._session.notify(Notice(text)))
         self._names = layout.names
-        reader = CopyReader(layout.format, self._names, [self._codec(name) for name in self._names], layout.newline)
+        reader = CopyReader(layout.format, self._names, [self._codec(name) for name in self._names])
         count = empty = 0
-        for parts, is_last in _groups(reader.read(layout.payloads, layout.line)):
+        is_empty = True
+        for rows, is_last in inserts(reader.read(layout.payloads, layout.line)):
             if not is_last:
                 self._session.begin()
-            count += self._insert(parts)
-            empty += sum(_empty_rows(part.table) for part in parts)
+            count += self._insert(rows)
+            empty += _empty_rows(rows.table)
+            is_empty = False
+        if is_empty:
+            # A table that may not be written still says so.
+            self._insert(_no_rows(self.width))
         if empty and self.width > 1 and self._format.kind == "csv":
             hint = "To leave them out, end the COPY with WHERE and a column IS NOT NULL."
             self._session.notify(Notice(f"rows with no value in any field: {empty}", hint=hint))
@@ -84,9 +89,8 @@ class CopyIn:
         pattern = self._copy.options.given.get(_PATTERN_OPTIONS.get(codec.pg.name, ""))
         return codec if pattern is None else Patterned(codec, pattern)
 
-    def _insert(self, parts: list[Loaded]) -> int:
-        """With no rows it still runs, so that a table which may not be written says so."""
-        table = pa.concat_tables(part.table for part in parts) if parts else _no_rows(self.width)
+    def _insert(self, loaded: Loaded) -> int:
+        table = loaded.table
         source = _seam.register_source(self._session.connection, table, _SOURCE)
         rows = f"FROM {quote_name(source.name)}"
         if self._copy.where:
@@ -102,7 +106,7 @@ class CopyIn:
             types = {name: self._types[name] for name in self._names}
             if self._copy.where or (row := refused_row(self._session, error, self._target, table, types)) is None:
                 raise
-            raise BadRow(error, _line_of(parts, row)) from error
+            raise BadRow(error, int(loaded.lines[row])) from error
         finally:
             del source
 
@@ -113,32 +117,11 @@ class CopyIn:
         return context if error.value is None else f"{context}: {shown(error.value.decode(errors='replace'))}"
 
 
-def _groups(parts: Iterator[Loaded]) -> Iterator[tuple[list[Loaded], bool]]:
-    """The parts for each INSERT, and whether it is the last."""
-    group: list[Loaded] = []
-    size = 0
-    for part in parts:
-        if group and (size >= _INSERT_BYTES or part.table.schema != group[0].table.schema):
-            yield group, False
-            group, size = [], 0
-        group.append(part)
-        size += part.table.get_total_buffer_size()
-    yield group, True
-
-
 def _empty_rows(table: Any) -> int:
     if not all(column.null_count for column in table.columns):
         return 0
     return int(pc.sum(reduce(pc.and_, (column.is_null() for column in table.columns))).as_py())
 
 
-def _no_rows(width: int) -> Any:
-    return pa.table({f"c{index}": pa.nulls(0) for index in range(width)})
-
-
-def _line_of(parts: list[Loaded], row: int) -> int:
-    for part in parts:
-        if row < len(part.table):
-            break
-        row -= len(part.table)
-    return part.line_of(row)
+def _no_rows(width: int) -> Loaded:
+    return Loaded(pa.table({f"c{index}": pa.nulls(0) for index in range(width)}), np.arange(0))

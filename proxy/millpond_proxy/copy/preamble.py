@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from millpond_dialect.errors import SqlError, State
 from millpond_engine.codecs.copy.blocks import Chunker
-from millpond_engine.codecs.copy.delimited import BOM, DelimitedReader, Record
+from millpond_engine.codecs.copy.delimited import DelimitedReader, Record
 from millpond_engine.codecs.copy.format import BadRow, Block, CopyFormat
 from millpond_proxy.copy.syntax import Copy
 
@@ -29,35 +29,34 @@ class Layout(NamedTuple):
 
     format: CopyFormat
     names: list[str]
-    newline: bytes
     payloads: Iterable[bytes]
     line: int
 
 
 def read_preamble(payloads: Iterable[bytes], copy: Copy, names: list[str], notify: Notify) -> Layout:
     payloads = iter(payloads if copy.options.encoding == "utf-8" else _transcoded(payloads, copy.options.encoding))
-    start = Chunker(payloads).read().removeprefix(BOM)
+    start = Chunker(payloads).read().removeprefix(codecs.BOM_UTF8)
     if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         cause = SqlError(State.CHARACTER_NOT_IN_REPERTOIRE, "the data is in UTF-16", hint="Save the file as UTF-8.")
         raise BadRow(cause, 1)
     format_ = copy.options.format(names)
-    newline = _newline(start, format_)
+    format_ = replace(format_, newline=_newline(start, format_))
     if "delimiter" not in copy.options.given:
-        format_ = _fitting_delimiter(format_, newline, start, len(names), notify)
-    reader = DelimitedReader(format_, names, newline)
+        format_ = _fitting_delimiter(format_, start, len(names), notify)
+    reader = DelimitedReader(format_, names)
     records, end = _sample(reader, start), 0
     if start and copy.options.header:
         header = _header(records or [next(reader.records(Block(start, 1)))], names)
-        ordered = _columns_in_file_order(header, records, copy, names, notify)
-        format_, names, end = replace(copy.options.format(ordered), delimiter=format_.delimiter), ordered, header.end
+        names, end = _columns_in_file_order(header, records, copy, names, notify), header.end
+        format_ = replace(copy.options.format(names), delimiter=format_.delimiter, newline=format_.newline)
     if rows := [record for record in records if record.end > end and record.filled]:
         format_ = replace(format_, ends_with_delimiter=all(_has_spare_field(row, len(names)) for row in rows))
-    return Layout(format_, names, newline, chain([start[end:]], payloads), 1 + start.count(newline, 0, end))
+    return Layout(format_, names, chain([start[end:]], payloads), 1 + start.count(format_.newline, 0, end))
 
 
-def _fitting_delimiter(format_: CopyFormat, newline: bytes, start: bytes, width: int, notify: Notify) -> CopyFormat:
+def _fitting_delimiter(format_: CopyFormat, start: bytes, width: int, notify: Notify) -> CopyFormat:
     def fits(delimiter: bytes) -> bool:
-        records = _sample(DelimitedReader(replace(format_, delimiter=delimiter), (), newline), start)
+        records = _sample(DelimitedReader(replace(format_, delimiter=delimiter), ()), start)
         return any(len(record.fields) == width or _has_spare_field(record, width) for record in records)
 
     # Text format has no quotes, so it would misread a CSV file that has.
@@ -104,7 +103,7 @@ def _require_same_width(header: Record, names: Sequence[str]) -> None:
 
 def _newline(start: bytes, format_: CopyFormat) -> bytes:
     """A carriage return, if the first line ends with one alone."""
-    first = _sample(DelimitedReader(format_, (), b"\r"), start, 1) if b"\r" in start else []
+    first = _sample(DelimitedReader(replace(format_, newline=b"\r"), ()), start, 1) if b"\r" in start else []
     return b"\r" if first and start.endswith(b"\r", 0, first[0].end) else b"\n"
 
 

@@ -9,9 +9,11 @@ from millpond_dialect.quoting import quote_name
 from millpond_engine.codecs.batches import open_batches
 from millpond_engine.codecs.bulk.cells import content, each
 from millpond_engine.codecs.bulk.framing import join, message, messages
+from millpond_engine.codecs.bulk.sizing import resized
 from millpond_engine.codecs.bulk.workers import in_order
-from millpond_engine.codecs.copy.writing import BINARY_HEADER, BINARY_TRAILER, copy_pieces, header_line
-from millpond_engine.codecs.rows import BATCHES_AHEAD, Chunk, bounded
+from millpond_engine.codecs.copy.format import BINARY_HEADER, BINARY_TRAILER
+from millpond_engine.codecs.copy.writing import copy_pieces, header_line
+from millpond_engine.codecs.rows import BATCHES_AHEAD, Chunk
 from millpond_engine.session import Session
 from millpond_proxy.copy.columns import name_list, table_columns
 from millpond_proxy.copy.syntax import Copy
@@ -64,9 +66,9 @@ class CopyOut:
         return in_order(self._encode, self._parts(), BATCHES_AHEAD)
 
     def _parts(self) -> Iterator[Any]:
-        for batch in self._batches.reader:
+        for batch in resized(self._batches.reader):
             self.count += len(batch)
-            yield from bounded(batch)
+            yield batch
 
     def _encode(self, batch: Any) -> Chunk:
         pieces = copy_pieces(batch, self._batches.codecs, self._format)

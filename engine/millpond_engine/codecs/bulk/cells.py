@@ -3,7 +3,7 @@
 Cells are Arrow binary arrays. The helpers here share buffers wherever they can.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any, TypeAlias
 
@@ -18,11 +18,12 @@ Numbers: TypeAlias = NDArray[Any]
 BINARY = pa.binary()
 # Reading from more arrays at once than this thrashes the cache.
 _MOST_PARTS = 32
+_UNCHECKED = pc.TakeOptions(boundscheck=False)
 
 
 def validity(array: Array) -> Any:
     """The array's NULL bitmap, for another array of the same length that starts at offset 0."""
-    return array.is_valid().buffers()[1] if array.null_count else None
+    return array.is_valid().buffers()[1] if array is not None and array.null_count else None
 
 
 def flags(booleans: Array) -> Numbers:
@@ -53,9 +54,15 @@ def numbers(array: Array, dtype: DTypeLike) -> Numbers:
     return cleared.view(values.dtype)
 
 
-def from_numbers(values: Numbers, arrow_type: Any, like: Array) -> Array:
+def from_numbers(values: Numbers, arrow_type: Any, like: Array = None) -> Array:
     """A fixed-width array with the NULLs of `like`."""
     return pa.Array.from_buffers(arrow_type, len(values), [validity(like), _buffer(values)])
+
+
+def take(array: Array, places: Numbers, like: Array = None) -> Array:
+    """The values at these places, which must exist, with the NULLs of `like`."""
+    indexes = from_numbers(places.astype(np.int32, copy=False), pa.int32(), like)
+    return pc.call_function("array_take", [array, indexes], _UNCHECKED)
 
 
 def offsets(cells: Array) -> Numbers:
@@ -75,7 +82,7 @@ def content(cells: Array) -> Numbers:
 
 
 def from_offsets(data: Numbers, bounds: Numbers, like: Array = None) -> Array:
-    buffers = [None if like is None else validity(like), _buffer(bounds.astype(np.int32, copy=False)), _buffer(data)]
+    buffers = [validity(like), _buffer(bounds.astype(np.int32, copy=False)), _buffer(data)]
     return pa.Array.from_buffers(BINARY, len(bounds) - 1, buffers)
 
 
@@ -85,13 +92,27 @@ def from_rows(rows: Numbers, like: Array = None) -> Array:
     return from_offsets(rows, np.arange(len(rows) + 1, dtype=np.int32) * width, like)
 
 
+def as_rows(cells: Array) -> Numbers | None:
+    """Cells without NULLs as one item each, if they happen to have the same width."""
+    bounds = offsets(cells)
+    width = int(bounds[1] - bounds[0])
+    is_even = width and bounds[-1] - bounds[0] == width * len(cells) and (lengths(cells) == width).all()
+    return content(cells).view(f"V{width}") if is_even else None
+
+
 def from_spans(data: Numbers, starts: Numbers, stops: Numbers, nulls: Numbers | None = None) -> Array:
     """Cells cut from `data`. The spans ascend and do not overlap."""
     bounds = np.empty(2 * len(starts), np.int32)
     bounds[0::2], bounds[1::2] = starts, stops
     spans_and_gaps = pa.Array.from_buffers(BINARY, len(bounds) - 1, [None, _buffer(bounds), _buffer(data)])
-    spans = pc.take(spans_and_gaps, pa.array(np.arange(0, len(bounds), 2, dtype=np.int32)), boundscheck=False)
+    spans = take(spans_and_gaps, np.arange(0, len(bounds), 2, dtype=np.int32))
     return spans if nulls is None else with_nulls(spans, pa.array(nulls, mask=nulls))
+
+
+def only(text: bytes, where: Numbers) -> Array:
+    """`text` in the chosen rows, and nothing in the others."""
+    bounds = np.append(0, np.cumsum(where))
+    return from_offsets(np.frombuffer(text * int(bounds[-1]), np.uint8), bounds * len(text))
 
 
 def overlapping(data: Numbers | bytes, dtype: DTypeLike) -> Numbers:
@@ -99,11 +120,24 @@ def overlapping(data: Numbers | bytes, dtype: DTypeLike) -> Numbers:
     return np.ndarray(max(len(data) + 1 - np.dtype(dtype).itemsize, 0), dtype, data, strides=(1,))
 
 
+def place(cells: Array, data: Numbers, starts: Numbers) -> None:
+    """Copies each cell into `data`. Two items of the largest power of two that fits, one at each end, cover a cell."""
+    source, bounds, sizes = content(cells), offsets(cells), lengths(cells)
+    origins, bits = bounds[:-1] - np.intp(bounds[0]), np.frexp(sizes)[1]
+    for bit in range(max(bits.min(), 1), bits.max() + 1):
+        chosen, width = np.flatnonzero(bits == bit), 1 << bit - 1
+        read, written = overlapping(source, f"V{width}"), overlapping(data, f"V{width}")
+        origin, start, spare = origins[chosen], starts[chosen], sizes[chosen] - width
+        written[start] = read[origin]
+        if spare.any():
+            written[start + spare] = read[origin + spare]
+
+
 def fixed_width(cells: Array, dtype: DTypeLike) -> Numbers:
     """Cells that each hold one `dtype`, with zeros for NULLs. Raises ArrowInvalid if one has another length."""
     width = np.dtype(dtype).itemsize
     if not cells.null_count and (lengths(cells) == width).all():
-        return content(cells).view(dtype)
+        return np.frombuffer(content(cells), dtype)
     return numbers(cells.cast(pa.binary(width)), dtype)
 
 
@@ -121,7 +155,7 @@ def concatenate(*parts: Array | bytes) -> Array:
 def _interleave(parts: Sequence[Array | bytes], count: int) -> Array:
     arrays = [pa.array([part], BINARY) if isinstance(part, bytes) else _without_nulls(part) for part in parts]
     order = _row_order(tuple(map(len, arrays)), count)
-    taken = pc.take(pa.concat_arrays(arrays), pa.array(order.reshape(-1)), boundscheck=False)
+    taken = take(pa.concat_arrays(arrays), order.reshape(-1))
     return from_offsets(content(taken), offsets(taken)[:: len(parts)])
 
 
@@ -155,8 +189,22 @@ def holding(cells: Array, characters: bytes) -> Numbers | None:
     return found & present(cells) if cells.null_count else found
 
 
+def replaced(cells: Array, replacements: Mapping[bytes, bytes]) -> Array:
+    """The replacements are made one after another. None may find what an earlier one has put in."""
+    whole = content(cells).tobytes()
+    for old, new in replacements.items():
+        if old[0] in whole and old in whole:
+            cells = pc.replace_substring(cells, old, new)
+    return cells
+
+
 def each(function: Callable[[Any], Any], values: Sequence[Any], arrow_type: Any = BINARY) -> Array:
     return pa.array([None if value is None else function(value) for value in values], arrow_type)
+
+
+def each_distinct(function: Callable[[Any], Any], array: Array, arrow_type: Any = BINARY) -> Array:
+    distinct = array.dictionary_encode()
+    return each(function, distinct.dictionary.to_pylist(), arrow_type).take(distinct.indices)
 
 
 def patch(cells: Array, where: Numbers | None, source: Array, function: Callable[[Array], Array]) -> Array:
@@ -167,16 +215,17 @@ def patch(cells: Array, where: Numbers | None, source: Array, function: Callable
         return function(source)
     chosen, order = np.flatnonzero(where), np.arange(len(cells))
     order[chosen] = np.arange(len(cells), len(cells) + len(chosen))
-    return pa.concat_arrays([cells, function(source.take(chosen))]).take(order)
+    return take(pa.concat_arrays([cells, function(take(source, chosen))]), order)
 
 
 def by_range(values: Numbers, like: Array, encode: Callable[[Numbers], Array]) -> Array:
     """`encode(values)` with the NULLs of `like`. Whole numbers in a narrow range are encoded once each."""
     low, high = int(values.min()), int(values.max())
-    if high - low < len(values) // 3:
-        places = from_numbers((values - low).astype(np.int32), pa.int32(), like)
-        return pc.take(encode(np.arange(low, high + 1, dtype=values.dtype)), places, boundscheck=False)
-    return with_nulls(encode(values), like)
+    if high - low >= len(values) // 3:
+        return with_nulls(encode(values), like)
+    table = encode(np.arange(low, high + 1, dtype=values.dtype))
+    rows = as_rows(table)
+    return take(table, values - low, like) if rows is None else from_rows(rows.take(values - low), like)
 
 
 def with_nulls(cells: Array, like: Array) -> Array:
@@ -189,4 +238,4 @@ def printed(array: Array) -> Array:
 
 
 def _buffer(values: Numbers) -> Any:
-    return pa.py_buffer(np.ascontiguousarray(values).reshape(-1).view(np.uint8))
+    return pa.py_buffer(np.ascontiguousarray(values))

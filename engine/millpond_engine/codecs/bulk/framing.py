@@ -13,6 +13,7 @@ import numpy as np
 from millpond_engine.codecs.bulk.cells import (
     Array,
     Numbers,
+    as_rows,
     concatenate,
     content,
     from_offsets,
@@ -20,15 +21,16 @@ from millpond_engine.codecs.bulk.cells import (
     lengths,
     offsets,
     overlapping,
+    place,
     present,
 )
 
 
 class Sparse(NamedTuple):
-    """A column of mostly NULLs: the rows that have a value, and the field of each."""
+    """The fields of a column of mostly NULLs: the rows that have a value, and the cell of each."""
 
     rows: Numbers
-    fields: Array
+    cells: Array
 
 
 #: The same bytes in every row, one fixed-width item for each row, a sparse column, or cells.
@@ -36,8 +38,7 @@ Piece: TypeAlias = bytes | Numbers | Sparse | Array
 
 _LENGTH = struct.Struct(">i").pack
 _NULL = _LENGTH(-1)
-# A sparse column is placed byte by byte, which pays only while it has few bytes for each row.
-_SPARSE_SHARE, _SPARSE_BYTES_PER_ROW = 0.8, 24
+_SPARSE_SHARE = 0.8
 
 
 def field(cell: bytes | None) -> bytes:
@@ -52,10 +53,9 @@ def fields(encode: Callable[[Array], Array], array: Array) -> list[Piece]:
     """`field` of each encoded value. In a column of mostly NULLs, only the values are worked on."""
     if array.null_count == len(array):
         return [_NULL]
-    if array.null_count < len(array) * _SPARSE_SHARE or array.nbytes > len(array) * _SPARSE_BYTES_PER_ROW:
+    if array.null_count < len(array) * _SPARSE_SHARE:
         return length_prefixed(encode(array))
-    rows = np.flatnonzero(present(array))
-    return [Sparse(rows, join(length_prefixed(encode(array.take(rows))), len(rows)))]
+    return [Sparse(np.flatnonzero(present(array)), encode(array.drop_null()))]
 
 
 def length_prefixed(cells: Array) -> list[Piece]:
@@ -69,9 +69,8 @@ def length_prefixed(cells: Array) -> list[Piece]:
 
 def cell_piece(cells: Array) -> Any:
     """Cells without NULLs as a piece, of fixed width if they happen to have one."""
-    sizes = lengths(cells)
-    width = int(sizes[0])
-    return content(cells).view(f"V{width}") if width and (sizes == width).all() else cells
+    rows = as_rows(cells)
+    return cells if rows is None else rows
 
 
 def messages(kind: bytes, pieces: Sequence[Piece], count: int) -> Array:
@@ -84,50 +83,57 @@ def messages(kind: bytes, pieces: Sequence[Piece], count: int) -> Array:
 def join(pieces: Sequence[Piece], count: int) -> Array:
     """Each row's pieces end to end. A NULL cell adds nothing."""
     parts = []
-    for kind, run in groupby(pieces, _kind):
+    for is_placed, run in groupby(pieces, lambda piece: isinstance(piece, bytes | np.ndarray | Sparse)):
         neighbours: list[Any] = list(run)
         is_constant = len(neighbours) == 1 < len(pieces) and isinstance(neighbours[0], bytes)
-        if kind is Sparse:
+        if not is_placed or is_constant:
+            parts += neighbours
+        elif any(isinstance(piece, Sparse) for piece in neighbours):
             parts.append(_scattered(neighbours, count))
         else:
-            parts += [_packed(neighbours, count)] if kind is bytes and not is_constant else neighbours
+            parts.append(from_rows(_packed(neighbours, count)))
     return parts[0] if len(parts) == 1 else concatenate(*parts)
 
 
-def _kind(piece: Piece) -> type:
-    return bytes if isinstance(piece, bytes | np.ndarray) else Sparse if isinstance(piece, Sparse) else object
-
-
-def _scattered(columns: list[Sparse], count: int) -> Array:
-    """A NULL field is all ones, so the values are simply laid over such a background."""
-    bounds = np.zeros(count + 1, np.int32)
-    extra, places = bounds[1:], []
-    for number, (rows, cells) in enumerate(columns):
-        places.append(extra[rows] + number * len(_NULL))
-        extra[rows] += lengths(cells) - len(_NULL)
-    extra += len(columns) * len(_NULL)
+def _scattered(pieces: list[Any], count: int) -> Array:
+    """A NULL field is all ones, so everything else is laid over such a background."""
+    bounds = np.full(count + 1, sum(map(_width, pieces)), np.intp)
+    bounds[0] = 0
+    for piece in pieces:
+        if isinstance(piece, Sparse):
+            bounds[1:][piece.rows] += lengths(piece.cells)
     np.cumsum(bounds, out=bounds)
     data = np.full(bounds[-1], _NULL[0], np.uint8)
-    for place, (rows, cells) in zip(places, columns, strict=True):
-        starts, values = offsets(cells), content(cells)
-        shifts = (bounds[rows] + place - (starts[:-1] - starts[0])).astype(np.intp)
-        data[np.repeat(shifts, lengths(cells)) + np.arange(len(values))] = values
+    # A row's next piece goes at its place, plus the width that all rows have in common so far.
+    places, common = bounds[:-1].copy(), 0
+    for is_sparse, run in groupby(pieces, lambda piece: isinstance(piece, Sparse)):
+        neighbours = list(run)
+        if not is_sparse:
+            items = _packed(neighbours, count)
+            overlapping(data[common:], items.dtype)[places] = items
+            common += items.itemsize
+            continue
+        for rows, cells in neighbours:
+            starts, sizes = places[rows], lengths(cells)
+            overlapping(data[common:], ">i4")[starts] = sizes.astype(">i4")
+            common += len(_NULL)
+            place(cells, data[common:], starts)
+            places[rows] = starts + sizes
     return from_offsets(data, bounds)
 
 
-def _width(piece: Piece) -> int:
-    return len(piece) if isinstance(piece, bytes) else piece.itemsize if isinstance(piece, np.ndarray) else 0
+def _width(piece: bytes | Numbers | Sparse) -> int:
+    return len(_NULL) if isinstance(piece, Sparse) else len(piece) if isinstance(piece, bytes) else piece.itemsize
 
 
-def _packed(pieces: list[Any], count: int) -> Array:
+def _packed(pieces: list[Any], count: int) -> Numbers:
+    """Pieces of fixed width as one."""
     if len(pieces) == 1 and isinstance(pieces[0], np.ndarray):
-        return from_rows(pieces[0])
+        return pieces[0]
     template = b"".join(piece if isinstance(piece, bytes) else bytes(piece.itemsize) for piece in pieces)
-    rows = np.frombuffer(bytearray(template) * count, np.uint8).reshape(count, len(template))
-    start = 0
+    data, start = bytearray(template) * count, 0
     for piece in pieces:
-        width = _width(piece)
         if not isinstance(piece, bytes):
-            rows[:, start : start + width].view(f"V{width}")[:, 0] = piece.view(f"V{width}")
-        start += width
-    return from_rows(rows)
+            np.ndarray(count, f"V{piece.itemsize}", data, start, len(template))[:] = piece.view(f"V{piece.itemsize}")
+        start += _width(piece)
+    return np.frombuffer(data, f"V{len(template)}")

@@ -10,7 +10,8 @@ from typing import TypeVar
 T = TypeVar("T")
 R = TypeVar("R")
 
-_POOL = ThreadPoolExecutor(min(os.cpu_count() or 1, 8), "millpond-codec")
+WORKERS = min(os.cpu_count() or 1, 8)
+_POOL = ThreadPoolExecutor(WORKERS, "millpond-codec")
 
 
 def in_order(function: Callable[[T], R], items: Iterable[T], ahead: int) -> Iterator[R]:
@@ -24,7 +25,7 @@ def in_order(function: Callable[[T], R], items: Iterable[T], ahead: int) -> Iter
     try:
         for item in chain(first, items):
             pending.append(_POOL.submit(function, item))
-            if len(pending) > ahead:
+            while len(pending) > ahead or (pending and pending[0].done()):
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()

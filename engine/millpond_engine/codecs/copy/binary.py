@@ -11,12 +11,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from millpond_engine.codecs.bulk.cells import Array, Numbers, from_rows, from_spans, overlapping
+from millpond_engine.codecs.bulk.cells import Numbers, from_rows, from_spans, overlapping
 from millpond_engine.codecs.copy.blocks import Chunker
-from millpond_engine.codecs.copy.format import SIGNATURE, BadRow
+from millpond_engine.codecs.copy.format import BINARY_TRAILER, SIGNATURE, BadRow, Split
 
 _HEADER = struct.Struct(f">{len(SIGNATURE)}sII")
-_TRAILER = b"\xff\xff"
 
 
 class BinaryBlock(NamedTuple):
@@ -39,8 +38,8 @@ class BinaryReader:
                 yield BinaryBlock(data, line, starts)
             line += len(starts)
             rest = data[end:]
-            if rest.startswith(_TRAILER):
-                if rest != _TRAILER or chunker.read():
+            if rest.startswith(BINARY_TRAILER):
+                if rest != BINARY_TRAILER or chunker.read():
                     raise BadRow("received copy data after EOF marker", line)
                 return
             self._check_partial_row(rest, line)
@@ -51,7 +50,7 @@ class BinaryReader:
             chunker.put_back(rest, line)
             data = chunker.read()
 
-    def columns(self, block: BinaryBlock) -> list[Array]:
+    def split(self, block: BinaryBlock) -> Split:
         data, sizes_at = np.frombuffer(block.data, np.uint8), overlapping(block.data, ">i4")
         position, columns = block.starts + 2, []
         for _ in range(self._width):
@@ -62,10 +61,7 @@ class BinaryReader:
                 columns.append(from_rows(overlapping(data, f"V{longest}")[start]))
             else:
                 columns.append(from_spans(data, start, position, sizes < 0 if shortest < 0 else None))
-        return columns
-
-    def line_of(self, block: BinaryBlock, row: int) -> int:
-        return block.line + row
+        return Split(columns, block.line + np.arange(len(block.starts)))
 
     def _rows(self, data: bytes) -> tuple[Numbers, int]:
         """Where each whole row starts, and where the last one ends."""
@@ -79,13 +75,18 @@ class BinaryReader:
 
     def _possible_rows(self, data: bytes) -> tuple[Numbers, Numbers]:
         characters, sizes_at = np.frombuffer(data, np.uint8), overlapping(data, ">u4")
-        starts = np.flatnonzero((characters[:-1] == self._count[0]) & (characters[1:] == self._count[1]))
+        high, low = self._count
+        starts = np.flatnonzero(characters[1:] == low)
+        starts = starts[characters[starts] == high]
         position = starts + 2
         for _ in range(self._width):
-            if not (fits := position < len(sizes_at)).all():
+            if position.max(initial=0) >= len(sizes_at):
+                fits = position < len(sizes_at)
                 starts, position = starts[fits], position[fits]
             # Unsigned, the -1 of a NULL wraps round to 0, and any other negative size leads out of the block.
-            position += np.maximum(sizes_at[position] + np.uint32(1), 1)
+            steps = sizes_at[position].astype(np.uint32)
+            steps += 1
+            position += np.maximum(steps, 1, out=steps).astype(np.intp)
             position += 3
         return starts[position <= len(data)], position[position <= len(data)]
 

@@ -4,15 +4,16 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from millpond_dialect.errors import SqlError, State
+from millpond_engine.codecs.bulk.cells import Array, Numbers
 
 SIGNATURE = b"PGCOPY\n\xff\r\n\0"
-#: The control characters that text format writes as a backslash and a letter.
-ESCAPES = {b"\b": b"b", b"\f": b"f", b"\n": b"n", b"\r": b"r", b"\t": b"t", b"\v": b"v"}
+BINARY_HEADER = SIGNATURE + bytes(8)
+BINARY_TRAILER = b"\xff\xff"
 
 
 @dataclass(frozen=True)
 class CopyFormat:
-    """The sets hold the positions of columns."""
+    """The sets hold the positions of columns. The last two fields are for input, which shows them itself."""
 
     kind: Literal["text", "csv", "binary"] = "text"
     delimiter: bytes = b"\t"
@@ -22,6 +23,7 @@ class CopyFormat:
     force_quote: frozenset[int] = frozenset()
     force_not_null: frozenset[int] = frozenset()
     force_null: frozenset[int] = frozenset()
+    newline: bytes = b"\n"
     ends_with_delimiter: bool = False
 
 
@@ -30,6 +32,13 @@ class Block(NamedTuple):
 
     data: bytes
     line: int
+
+
+class Split(NamedTuple):
+    """A block as columns of cells, and the line on which each row starts."""
+
+    columns: list[Array]
+    lines: Numbers
 
 
 class BadRow(SqlError):

@@ -1,15 +1,17 @@
 """The data of COPY as Arrow tables, whose columns DuckDB casts to exactly the values that were written."""
 
 from bisect import bisect_left
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from millpond_dialect.errors import SqlError
 from millpond_engine.codecs.base import Codec, decode_column
-from millpond_engine.codecs.bulk.cells import Array
+from millpond_engine.codecs.bulk.cells import Array, Numbers
 from millpond_engine.codecs.bulk.workers import in_order
 from millpond_engine.codecs.copy.binary import BinaryReader
 from millpond_engine.codecs.copy.delimited import DelimitedReader
@@ -19,20 +21,29 @@ from millpond_engine.codecs.types.binaries import Bytes
 _BLOCKS_AHEAD = 8
 
 
-class Loaded(NamedTuple):
-    """`table` has the columns c0, c1, ... `line_of` gives the line of one of its rows."""
+@dataclass(frozen=True)
+class Loaded:
+    """`table` has the columns c0, c1, ... `lines` has the line on which each row starts."""
 
     table: Any
-    line_of: Callable[[int], int]
+    lines: Numbers
+
+    @cached_property
+    def size(self) -> int:
+        return int(self.table.get_total_buffer_size())
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    def __getitem__(self, rows: slice) -> "Loaded":
+        return Loaded(self.table[rows], self.lines[rows])
 
 
 class CopyReader:
-    def __init__(
-        self, format_: CopyFormat, names: Sequence[str], codecs: Sequence[Codec], newline: bytes = b"\n"
-    ) -> None:
+    def __init__(self, format_: CopyFormat, names: Sequence[str], codecs: Sequence[Codec]) -> None:
         self._format, self._names, self._codecs = format_, names, codecs
         self._binary = format_.kind == "binary"
-        self._reader: Any = BinaryReader(len(names)) if self._binary else DelimitedReader(format_, names, newline)
+        self._reader: Any = BinaryReader(len(names)) if self._binary else DelimitedReader(format_, names)
 
     def read(self, payloads: Iterable[bytes], line: int = 1) -> Iterator[Loaded]:
         """Raises BadRow. The tables' Arrow types may differ from one to the next."""
@@ -40,15 +51,14 @@ class CopyReader:
         return (part for part in loaded if part is not None)
 
     def _load(self, block: Any) -> Loaded | None:
-        columns = self._reader.columns(block)
-        if not len(columns[0]):
+        columns, lines = self._reader.split(block)
+        if not len(lines):
             return None
         try:
             arrays = [self._convert(index, cells) for index, cells in enumerate(columns)]
         except SqlError:
-            raise self._first_bad_value(block, columns) from None
-        table = pa.table(arrays, [f"c{index}" for index in range(len(arrays))])
-        return Loaded(table, lambda row: int(self._reader.line_of(block, row)))
+            raise self._first_bad_value(columns, lines) from None
+        return Loaded(pa.table(arrays, [f"c{index}" for index in range(len(arrays))]), lines)
 
     def _convert(self, index: int, cells: Array) -> Array:
         codec = self._codecs[index]
@@ -63,7 +73,7 @@ class CopyReader:
         # Some programs quote every field, NULLs too. The type has no empty value that "" could stand for.
         return codec.parse_column(pc.if_else(pc.equal(texts, ""), None, texts))
 
-    def _first_bad_value(self, block: Any, columns: list[Array]) -> BadRow:
+    def _first_bad_value(self, columns: list[Array], lines: Numbers) -> BadRow:
         def failure(start: int, stop: int) -> tuple[int, SqlError] | None:
             for index, cells in enumerate(columns):
                 try:
@@ -77,4 +87,4 @@ class CopyReader:
         assert found is not None
         index, error = found
         value = None if self._binary else columns[index][row].as_py()
-        return BadRow(error, self._reader.line_of(block, row), self._names[index], value)
+        return BadRow(error, int(lines[row]), self._names[index], value)

@@ -18,23 +18,22 @@ from millpond_engine.codecs.bulk.cells import (
     holding,
     lengths,
     patch,
+    replaced,
     with_nulls,
 )
 from millpond_engine.codecs.bulk.framing import Piece, cell_piece, join
-from millpond_engine.codecs.copy.format import ESCAPES, SIGNATURE, CopyFormat
-from millpond_engine.codecs.rows import bounded, row_pieces
-
-BINARY_HEADER = SIGNATURE + bytes(8)
-BINARY_TRAILER = b"\xff\xff"
+from millpond_engine.codecs.bulk.sizing import resized
+from millpond_engine.codecs.copy.escapes import escape_column
+from millpond_engine.codecs.copy.format import BINARY_HEADER, BINARY_TRAILER, CopyFormat
+from millpond_engine.codecs.rows import row_pieces
 
 
 def copy_data(batches: Batches, format_: CopyFormat) -> Iterator[bytes | memoryview]:
     """All that COPY FROM STDIN needs in order to load the rows, in chunks."""
     if format_.kind == "binary":
         yield BINARY_HEADER
-    for batch in batches.reader:
-        for part in bounded(batch):
-            yield content(join(copy_pieces(part, batches.codecs, format_), len(part))).data
+    for batch in resized(batches.reader):
+        yield content(join(copy_pieces(batch, batches.codecs, format_), len(batch))).data
     if format_.kind == "binary":
         yield BINARY_TRAILER
 
@@ -57,29 +56,17 @@ def _lines(columns: list[Array], format_: CopyFormat, force_quote: frozenset[int
         if format_.kind == "csv":
             cells = _quoted(cells, format_, always=index in force_quote, alone=len(columns) == 1)
         else:
-            cells = _escaped(cells, format_.delimiter)
+            cells = escape_column(cells, format_.delimiter)
         pieces += [cell_piece(cells.fill_null(format_.null) if cells.null_count else cells), format_.delimiter]
     return [*pieces[:-1], b"\n"]
-
-
-def _escaped(cells: Array, delimiter: bytes) -> Array:
-    letters = {b"\\": b"\\", delimiter: delimiter, **ESCAPES, b"\0": b"000"}
-    whole = content(cells).tobytes()
-    for character, letter in letters.items():
-        if character in whole:
-            cells = pc.replace_substring(cells, character, b"\\" + letter)
-    return cells
 
 
 def _quoted(cells: Array, format_: CopyFormat, *, always: bool, alone: bool) -> Array:
     """A value is also quoted if it could be taken for NULL, or for the line that ends the data."""
 
     def quote(chosen: Array) -> Array:
-        whole = content(chosen).tobytes()
-        for character in dict.fromkeys((format_.escape, format_.quote)):
-            if character in whole:
-                chosen = pc.replace_substring(chosen, character, format_.escape + character)
-        return with_nulls(concatenate(format_.quote, chosen, format_.quote), chosen)
+        escaped = replaced(chosen, {special: format_.escape + special for special in (format_.escape, format_.quote)})
+        return with_nulls(concatenate(format_.quote, escaped, format_.quote), chosen)
 
     if always:
         return quote(cells)

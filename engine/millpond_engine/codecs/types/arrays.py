@@ -20,26 +20,29 @@ from millpond_engine.codecs.base import Codec
 from millpond_engine.codecs.bulk.cells import (
     BINARY,
     Array,
+    Numbers,
     concatenate,
+    content,
     each,
-    flags,
     from_offsets,
     from_rows,
+    from_spans,
     holding,
-    lengths,
     offsets,
+    overlapping,
     patch,
     present,
     with_nulls,
 )
 from millpond_engine.codecs.bulk.framing import field, join, length_prefixed
 from millpond_engine.codecs.pgtypes import BY_OID
-from millpond_engine.codecs.types.array_literals import SPECIAL, malformed, read_array, write_array
+from millpond_engine.codecs.types.array_literals import malformed, read_array, split_literals, write_array, write_arrays
 from millpond_engine.codecs.types.strings import Nested
 
 _HEADER = struct.Struct(">iiI")
 _MAX_DIMENSIONS = 6
-_PLAIN_LITERAL = r'^\{[^{},"\\\s]+(,[^{},"\\\s]+)*\}$|^\{\}$'
+# Fewer arrays than this are read sooner one by one than side by side.
+_LEAST_ARRAYS = 8
 
 
 class List(Codec):
@@ -75,9 +78,7 @@ class List(Codec):
         lists, bounds, elements = _flattened(array)
         if not len(elements):
             return self.text_singly(array)
-        cells = self.element.text_column(elements)
-        cells = patch(cells, _needing_quotes(cells), cells, _quote).fill_null(b"NULL")
-        return with_nulls(concatenate(b"{", pc.binary_join(pa.ListArray.from_arrays(bounds, cells), b","), b"}"), lists)
+        return with_nulls(write_arrays(bounds, self.element.text_column(elements)), lists)
 
     def binary_column(self, array: Array) -> Array:
         lists, bounds, elements = _flattened(array)
@@ -118,14 +119,10 @@ class List(Codec):
         return _nested_literal(items, sizes).decode() if items else "{}"
 
     def parse_usual(self, texts: Array) -> Array | None:
-        if pc.match_substring_regex(texts, _PLAIN_LITERAL).false_count:
-            return None
-        inner = pc.ascii_trim(texts, "{}")
-        _, bounds, items = _flattened(pc.split_pattern(pc.if_else(pc.equal(inner, ""), None, inner), ","))
-        if not len(items):
-            return None
-        items = pc.if_else(pc.equal(pc.ascii_upper(items), "NULL"), None, items)
-        return pa.ListArray.from_arrays(bounds, self.element.parse_column(items), mask=texts.is_null())
+        return _lists(split_literals(texts), self.element.parse_column, texts)
+
+    def unpack_usual(self, cells: Array) -> Array | None:
+        return _lists(_split_binary(cells), self.element.unpack_column, cells)
 
 
 class Vector(List):
@@ -175,19 +172,32 @@ def _flattened(array: Array) -> tuple[Array, Any, Array]:
     return array, bounds - bounds[0], array.values.slice(bounds[0], bounds[-1] - bounds[0])
 
 
-def _needing_quotes(cells: Array) -> Any:
-    sizes = lengths(cells)
-    needed = sizes == 0
-    if (sizes == 4).any() and holding(cells, b"Nn") is not None:
-        needed |= flags(pc.equal(pc.ascii_upper(cells.view(pa.string())), "NULL"))
-    special = holding(cells, SPECIAL)
-    return needed if special is None else needed | special
+def _lists(split: tuple[Numbers, Array] | None, read: Callable[[Array], Array], like: Array) -> Array | None:
+    if split is None or not len(split[1]):
+        return None
+    return pa.ListArray.from_arrays(split[0], read(split[1]), mask=like.is_null())
 
 
-def _quote(cells: Array) -> Array:
-    if holding(cells, b'"\\') is not None:
-        cells = pc.replace_substring(pc.replace_substring(cells, "\\", "\\\\"), '"', '\\"')
-    return with_nulls(concatenate(b'"', cells, b'"'), cells)
+def _split_binary(cells: Array) -> tuple[Numbers, Array] | None:
+    """The bounds and elements of well-formed arrays of one dimension, which are read side by side."""
+    cells = cells.fill_null(bytes(_HEADER.size)) if cells.null_count else cells
+    data, edges = np.append(content(cells), np.zeros(16, np.uint8)), offsets(cells) - np.intp(offsets(cells)[0])
+    words, stops = overlapping(data, ">i4"), edges[1:]
+    dimensions = words[edges[:-1]]
+    counts, position = words[edges[:-1] + _HEADER.size] * (dimensions == 1), edges[:-1] + _HEADER.size + 8 * dimensions
+    is_malformed = (dimensions & ~1 != 0) | (counts < 0) | (counts > (stops - position) // 4)
+    if is_malformed.any() or counts.sum() < _LEAST_ARRAYS * counts.max():
+        return None
+    bounds, rows = np.append(0, np.cumsum(counts)), np.arange(len(cells))
+    starts, sizes = np.empty((2, bounds[-1]), np.intp)
+    for index in range(counts.max()):
+        rows = rows[counts[rows] > index]
+        places, at = bounds[rows] + index, position[rows]
+        starts[places], sizes[places] = at + 4, words[np.minimum(at, edges[-1])]
+        position[rows] = at + 4 + np.maximum(sizes[places], 0)
+    if not len(starts) or (position != stops).any():
+        return None
+    return bounds, from_spans(data, starts, starts + np.maximum(sizes, 0), sizes < 0)
 
 
 def _nested_literal(items: list[bytes | None], sizes: tuple[int, ...]) -> bytes:

@@ -2,6 +2,7 @@
 
 import re
 import struct
+from abc import abstractmethod
 from datetime import UTC, datetime, tzinfo
 from typing import Any
 
@@ -21,8 +22,10 @@ from millpond_engine.codecs.bulk.cells import (
     concatenate,
     each,
     fixed_width,
+    flags,
     from_numbers,
     from_rows,
+    holding,
     numbers,
     patch,
     printed,
@@ -109,13 +112,27 @@ class _Instant(Codec):
 
     def _unpack_ticks(self, cells: Array, arrow_type: Any) -> Array | None:
         ticks = fixed_width(cells, self._packing.format).astype(self._dtype)
-        if ticks.min() < _FIRST_DAY * self._wire_per_day or ticks.max() > _LAST_DAY * self._wire_per_day:
+        is_infinite = (ticks == self._infinity) | (ticks == -self._infinity - 1)
+        is_usual = (ticks >= _FIRST_DAY * self._wire_per_day) & (ticks <= _LAST_DAY * self._wire_per_day)
+        if not (is_usual | is_infinite).all():
             return None
-        return from_numbers(ticks + self._epoch, arrow_type, cells)
+        return from_numbers(np.where(is_usual, ticks + self._epoch, np.sign(ticks) * self._infinity), arrow_type, cells)
 
-    def _in_usual_years(self, parsed: Array) -> Array | None:
+    def parse_usual(self, texts: Array) -> Array | None:
+        if holding(texts, b"y") is None:
+            return self._parse_finite(texts)
+        signs = flags(pc.equal(texts, "infinity")).astype(self._dtype) - flags(pc.equal(texts, "-infinity"))
+        if (finite := self._parse_finite(pc.if_else(signs != 0, None, texts))) is None:
+            return None
+        return from_numbers(numbers(finite, self._dtype) + signs * self._infinity, finite.type, texts)
+
+    def _parse_finite(self, texts: Array) -> Array | None:
         """Arrow accepts the year 0."""
+        parsed = texts.cast(self._arrow_type(texts))
         return parsed if self._split(parsed)[1] is None else None
+
+    @abstractmethod
+    def _arrow_type(self, texts: Array) -> Any: ...
 
 
 class Date(_Instant):
@@ -129,8 +146,8 @@ class Date(_Instant):
         days, unusual = self._split(array)
         return patch(_date_cells(days, array), unusual, array, self.text_singly)
 
-    def parse_usual(self, texts: Array) -> Array | None:
-        return self._in_usual_years(texts.cast(pa.date32()))
+    def _arrow_type(self, texts: Array) -> Any:
+        return pa.date32()
 
     def unpack_usual(self, cells: Array) -> Array | None:
         return self._unpack_ticks(cells, pa.date32())
@@ -166,8 +183,8 @@ class Timestamp(_Instant):
             return Timestamp(TIMESTAMP, MICROS).bind(text, connection)
         return super().bind(text, connection)
 
-    def parse_usual(self, texts: Array) -> Array | None:
-        return self._in_usual_years(texts.cast(pa.timestamp(_UNITS[self._per_second])))
+    def _arrow_type(self, texts: Array) -> Any:
+        return pa.timestamp(_UNITS[self._per_second])
 
     def unpack_usual(self, cells: Array) -> Array | None:
         return self._unpack_ticks(cells, pa.timestamp("us")) if self._per_second == MICROS else None
@@ -214,10 +231,9 @@ class ZonedTimestamp(Timestamp):
             literal = self.parse(f"{literal} {zone_name(connection)}")
         return Value(literal, self.type)
 
-    def parse_usual(self, texts: Array) -> Array | None:
-        unit = _UNITS[self._per_second]
+    def _arrow_type(self, texts: Array) -> Any:
         zoned = pc.match_substring_regex(texts.drop_null()[:1], r":.*[-+Z]").true_count
-        return self._in_usual_years(texts.cast(pa.timestamp(unit, "UTC" if zoned else None)))
+        return pa.timestamp(_UNITS[self._per_second], "UTC" if zoned else None)
 
     def unpack_usual(self, cells: Array) -> Array | None:
         return self._unpack_ticks(cells, pa.timestamp("us", "UTC")) if self._per_second == MICROS else None

@@ -12,8 +12,10 @@ from duckdb.sqltypes import DuckDBPyType
 
 from millpond_engine.codecs.base import BLANKS, Codec
 from millpond_engine.codecs.bulk.cells import (
+    BINARY,
     Array,
     Numbers,
+    concatenate,
     content,
     fixed_width,
     flags,
@@ -22,6 +24,7 @@ from millpond_engine.codecs.bulk.cells import (
     from_spans,
     numbers,
     offsets,
+    only,
     overlapping,
     patch,
     printed,
@@ -34,6 +37,9 @@ _NAMES = {"nan": b"NaN", "inf": b"Infinity", "-inf": b"-Infinity"}
 _SMALLEST_PLAIN = 1e-4
 # Arrow writes an exponent from here up, and pads it to PostgreSQL's two digits only from here down.
 _ARROW_EXPONENT, _ARROW_TWO_DIGITS = 1e10, 9e-10
+_EXPONENTS = [b"e%+03d" % exponent for exponent in range(-10, 10)]
+# As far as a double holds them exactly.
+_POWERS_OF_FIVE = np.array([5**power for power in range(23)], np.float64)
 
 
 class Float(Codec):
@@ -70,15 +76,36 @@ class Float(Codec):
 
     def text_column(self, array: Array) -> Array:
         size = np.abs(numbers(array, self._number))
-        limit = 10.0**self._plain_digits
-        usual = (size >= _SMALLEST_PLAIN) & (size < limit) | (size < _ARROW_TWO_DIGITS)
-        large = usual & (size >= _ARROW_EXPONENT)
+        is_plain = (size >= _SMALLEST_PLAIN) & (size < 10.0**self._plain_digits)
+        is_large = size >= _ARROW_EXPONENT
         cells = printed(array)
-        if large.any():
-            whole = large & (size == np.trunc(size))
-            cells = _without_exponents(cells, large & ~whole)
+        if (expanded := is_plain & is_large).any():
+            whole = expanded & (size == np.trunc(size))
+            cells = _without_exponents(cells, expanded & ~whole)
             cells = patch(cells, whole, array, lambda integers: printed(integers.cast(pa.int64())))
-        return patch(cells, ~usual, array, self.text_singly)
+        cells = patch(cells, ~is_plain & (size >= _ARROW_TWO_DIGITS) & ~is_large, array, self._with_exponents)
+        return patch(cells, self._may_lie_half_way(size), array, self.text_singly)
+
+    def _with_exponents(self, array: Array) -> Array:
+        """For sizes from 1e-10 up to 1e10."""
+        values = numbers(array, self._number)
+        mantissas = pc.list_element(pc.split_pattern(pc.abs(array).cast(pa.string()), "e"), 0)
+        digits = pc.ascii_trim(pc.replace_substring(mantissas, ".", ""), "0")
+        pointed = pc.ascii_rtrim(pc.binary_replace_slice(digits, 1, 1, "."), ".").view(BINARY)
+        powers = np.array([float(b"1" + exponent) for exponent in _EXPONENTS], self._number)
+        exponents = np.array(_EXPONENTS)[np.searchsorted(powers, np.abs(values), side="right") - 1]
+        return concatenate(only(b"-", values < 0), pointed, from_rows(exponents))
+
+    def _may_lie_half_way(self, size: Numbers) -> Numbers:
+        """Which are not finite, or may need `_shortest`: a power of ten above their step divides the half-way point."""
+        suspect: Numbers = ~(size < 2**self._mantissa_bits)
+        if len(rows := np.flatnonzero(suspect & np.isfinite(size))):
+            large = size[rows].astype(np.float64)
+            step_bits = np.frexp(large)[1] - self._mantissa_bits
+            fives = _POWERS_OF_FIVE.take(np.ceil(step_bits * math.log10(2)).astype(np.intp), mode="clip")
+            rest, half_step = np.fmod(large, fives), np.fmod(np.ldexp(0.5, step_bits), fives)
+            suspect[rows] = (rest == half_step) | (rest + half_step == fives)
+        return suspect
 
     def binary_column(self, array: Array) -> Array:
         return from_rows(numbers(array, self._number).astype(self._packing.format), array)

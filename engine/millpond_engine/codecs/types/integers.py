@@ -2,6 +2,7 @@
 
 import re
 import struct
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -87,10 +88,14 @@ class Integer(Codec):
         return str(self._packing.unpack(data)[0])
 
     def parse_usual(self, texts: Array) -> Array | None:
-        # Arrow would read 0xFFFFFFFF as -1.
-        return texts.cast(self.parsed_type) if content(texts).max(initial=0) <= ord("9") else None
+        return cast_digits(texts, self.parsed_type)
 
     def unpack_usual(self, cells: Array) -> Array:
         values = fixed_width(cells, self._packing.format)
         native = values.astype(values.dtype.newbyteorder("="))
         return from_numbers(native, pa.from_numpy_dtype(native.dtype), cells).cast(self.parsed_type)
+
+
+def cast_digits(texts: Array, arrow_type: Any) -> Array | None:
+    """None if any holds a letter: Arrow would read 0xFFFFFFFF as -1, and wraps around on large exponents."""
+    return texts.cast(arrow_type) if content(texts).max(initial=0) <= ord("9") else None

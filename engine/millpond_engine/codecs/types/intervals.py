@@ -4,6 +4,7 @@ import re
 import struct
 from collections.abc import Iterator
 from fractions import Fraction
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,11 +19,12 @@ from millpond_engine.codecs.bulk.cells import (
     Array,
     Numbers,
     concatenate,
-    each,
+    each_distinct,
+    fixed_width,
+    from_numbers,
     from_rows,
     numbers,
-    patch,
-    present,
+    only,
     with_nulls,
 )
 from millpond_engine.codecs.types.calendar import DAY_SECONDS, MICROS, clock_text
@@ -30,7 +32,9 @@ from millpond_engine.codecs.types.dates import without_trailing_zeros
 from millpond_engine.codecs.types.spellings import LONGEST_SPELLING
 
 _PACKING = struct.Struct(">qii")
-_DAY = DAY_SECONDS * MICROS
+_WIRE = np.dtype([("micros", ">i8"), ("days", ">i4"), ("months", ">i4")])
+_MOST_ARROW_MICROS = 2**63 // 1000
+_HOUR, _DAY = 3600 * MICROS, DAY_SECONDS * MICROS
 _MONTHS, _DAYS, _TIME = range(3)
 _UNITS = {
     name: size
@@ -42,7 +46,7 @@ _UNITS = {
         "month months mon mons": (_MONTHS, 1),
         "week weeks w": (_DAYS, 7),
         "day days d": (_DAYS, 1),
-        "hour hours hr hrs h": (_TIME, 3600 * MICROS),
+        "hour hours hr hrs h": (_TIME, _HOUR),
         "minute minutes min mins m": (_TIME, 60 * MICROS),
         "second seconds sec secs s": (_TIME, MICROS),
         "millisecond milliseconds msec msecs ms": (_TIME, 1000),
@@ -55,6 +59,7 @@ _FIELD = re.compile(
     rf"[\s,]*(?P<sign>[-+]?)\s*(?:(?P<clock>\d{{1,30}}(?::\d\d?)?:{_NUMBER})"
     rf"|(?P<years>\d{{1,30}})-(?P<months>\d\d?)(?![\d.])|(?P<number>{_NUMBER})\s*(?P<unit>[a-z]*))"
 )
+_COUNT, _CLOCK = "-?[0-9]{1,6}", r"-?[0-9]{2,6}:[0-5][0-9]:[0-5][0-9](?:\.[0-9]{1,6})?"
 _ISO_NUMBER = f"(-?{_NUMBER})"
 _ISO = re.compile(
     f"p(?=.)(?:{_ISO_NUMBER}y)?(?:{_ISO_NUMBER}m)?(?:{_ISO_NUMBER}w)?(?:{_ISO_NUMBER}d)?"
@@ -65,7 +70,7 @@ _ISO_UNITS = ("year", "month", "week", "day", "hour", "minute", "second")
 
 class Interval(Codec):
     bad_text = State.INVALID_DATETIME_FORMAT
-    canonical = r"([0-9]{1,6} days? )?[0-9]{2}:[0-5][0-9]:[0-5][0-9](\.[0-9]{1,6})?|[0-9]{1,6} days?"
+    canonical = rf"(?:{_COUNT} years?(?: |$))?(?:{_COUNT} mons?(?: |$))?(?:{_COUNT} days?(?: |$))?(?:{_CLOCK})?\b"
 
     def __init__(self, type_: DuckDBPyType) -> None:
         super().__init__(type_, "interval")
@@ -83,20 +88,21 @@ class Interval(Codec):
         return _PACKING.pack(value["micros"], value["days"], value["months"])
 
     def text_column(self, array: Array) -> Array:
-        """Covers what subtracting timestamps gives: days and less than a day."""
         micros, days, months = _fields(array)
-        unusual = (months != 0) | (days < 0) | (micros < 0) | (micros >= _DAY)
-        clocks = without_trailing_zeros(pa.array(np.where(unusual, 0, micros), pa.time64("us")))
-        distinct = pa.array(days).dictionary_encode()
-        counts = each(lambda count: _counted(count, "day").encode() if count else b"", distinct.dictionary.to_pylist())
-        gaps = pa.array([b"", b" "]).take((micros != 0) * (days != 0).astype(np.int8))
-        shown_clocks = pc.if_else(pa.array((micros != 0) | (days == 0)), clocks, pa.scalar(b"", BINARY))
-        cells = with_nulls(concatenate(counts.take(distinct.indices), gaps, shown_clocks), array)
-        return patch(cells, unusual & present(array), array, self.text_singly)
+        parts, after_negative = [], np.zeros(len(array), bool)
+        for counts, unit in _calendar_fields(months, days):
+            if counts.any():
+                keys = pa.array(2 * counts + after_negative)
+                parts.append(each_distinct(partial(_counted_cell, unit), keys))
+                after_negative = np.where(counts != 0, counts < 0, after_negative)
+        has_clock = (micros != 0) | ((days == 0) & (months == 0))
+        parts += [only(b"-", micros < 0), only(b"+", after_negative & (micros > 0))]
+        texts = concatenate(*parts, pc.if_else(has_clock, _clocks(np.abs(micros).view(np.uint64)), None))
+        return with_nulls(pc.ascii_rtrim(texts.view(pa.string()), " ").view(BINARY), array)
 
     def binary_column(self, array: Array) -> Array:
-        rows = np.empty(len(array), ">i8,>i4,>i4")
-        rows["f0"], rows["f1"], rows["f2"] = _fields(array)
+        rows = np.empty(len(array), _WIRE)
+        rows["micros"], rows["days"], rows["months"] = _fields(array)
         return from_rows(rows, array)
 
     def parse(self, text: str) -> str:
@@ -111,26 +117,50 @@ class Interval(Codec):
     def unpack(self, data: bytes) -> str:
         return _text(*_PACKING.unpack(data))
 
+    def unpack_usual(self, cells: Array) -> Array | None:
+        given = fixed_width(cells, "2u8").reshape(-1).view(_WIRE)
+        if given["micros"].min() < -_MOST_ARROW_MICROS or given["micros"].max() > _MOST_ARROW_MICROS:
+            return None
+        rows = np.rec.fromarrays([given["months"], given["days"], given["micros"] * 1000], formats="i4,i4,i8")
+        return from_numbers(rows, pa.month_day_nano_interval(), cells)
+
 
 def _fields(array: Array) -> list[Numbers]:
     return [numbers(field, np.int64) for field in array.flatten()]
 
 
+def _calendar_fields(months: Any, days: Any) -> list[tuple[Any, str]]:
+    """For numbers, or arrays of them."""
+    years = abs(months) // 12 * (1 - 2 * (months < 0))
+    return [(years, "year"), (months - 12 * years, "mon"), (days, "day")]
+
+
 def _text(micros: int, days: int, months: int) -> str:
     """A positive field shows its sign after a negative one."""
-    years = int(months / 12)
-    words, after_negative = [], False
-    for count, unit in (years, "year"), (months - 12 * years, "mon"), (days, "day"):
-        if count:
-            words.append(("+" if after_negative and count > 0 else "") + _counted(count, unit))
-            after_negative = count < 0
-    if micros or not words:
-        words.append(("-" if micros < 0 else "+" if after_negative else "") + clock_text(abs(micros)))
-    return " ".join(words)
+    text, after_negative = "", False
+    for count, unit in _calendar_fields(months, days):
+        text += _counted(count, unit, after_negative)
+        after_negative = count < 0 if count else after_negative
+    if micros or not text:
+        text += ("-" if micros < 0 else "+" if after_negative else "") + clock_text(abs(micros))
+    return text.rstrip()
 
 
-def _counted(count: int, unit: str) -> str:
-    return f"1 {unit}" if count == 1 else f"{count} {unit}s"
+def _counted(count: int, unit: str, after_negative: bool) -> str:
+    return f"{count:{'+' if after_negative else '-'}} {unit}{'s' * (count != 1)} " if count else ""
+
+
+def _counted_cell(unit: str, key: int) -> bytes:
+    return _counted(key >> 1, unit, bool(key & 1)).encode()
+
+
+def _clocks(micros: Numbers) -> Array:
+    """Arrow's clock stops at 24 hours."""
+    if micros.max() < _DAY:
+        return without_trailing_zeros(from_numbers(micros, pa.time64("us")))
+    hours, rest = np.divmod(micros, _HOUR)
+    padded = pc.ascii_lpad(pa.array(hours).cast(pa.string()), 2, "0").view(BINARY)
+    return concatenate(padded, pc.binary_replace_slice(_clocks(rest), 0, 2, ""))
 
 
 def _total(text: str) -> list[int]:

@@ -1,0 +1,53 @@
+"""How the rows of a COPY are dealt into INSERT statements.
+
+DuckDB compresses an INSERT's row groups in parallel, and each just once, only if they arrive whole and in one piece.
+"""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+import pyarrow as pa
+
+from millpond_engine.codecs.bulk.workers import WORKERS
+from millpond_engine.codecs.copy.reading import Loaded
+
+_ROW_GROUP = 122_880
+_INSERT_ROWS = WORKERS * _ROW_GROUP
+# Long rows fill this before they fill the row groups.
+_MOST_BYTES = 96 << 20
+
+
+def inserts(parts: Iterable[Loaded]) -> Iterator[tuple[Loaded, bool]]:
+    """The rows for each INSERT, and whether it is the last."""
+    waiting: list[Loaded] = []
+    for part in parts:
+        while waiting and (count := _ready_rows(waiting, part)):
+            yield _take(waiting, count), False
+        waiting.append(part)
+    if waiting:
+        yield _take(waiting, sum(map(len, waiting))), True
+
+
+def _ready_rows(waiting: list[Loaded], following: Loaded) -> int:
+    rows = sum(map(len, waiting))
+    if following.table.schema != waiting[0].table.schema:
+        return rows
+    # A row group is held back: after a last INSERT of fewer rows, COMMIT would compress the one before again.
+    if rows >= _INSERT_ROWS + _ROW_GROUP:
+        return rows - rows % _ROW_GROUP - _ROW_GROUP
+    if sum(part.size for part in waiting) >= _MOST_BYTES:
+        return rows - rows % _ROW_GROUP or rows
+    return 0
+
+
+def _take(waiting: list[Loaded], count: int) -> Loaded:
+    """Removes the first rows, and gives them in one piece."""
+    taken = []
+    while count:
+        part = waiting.pop(0)
+        if len(part) > count:
+            waiting.insert(0, part[count:])
+        taken.append(part[:count])
+        count -= len(taken[-1])
+    table = pa.concat_tables(part.table for part in taken).combine_chunks()
+    return Loaded(table, np.concatenate([part.lines for part in taken]))
