@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from millpond_dialect.errors import SqlError, State
 from millpond_engine.codecs.base import decode
-from millpond_engine.codecs.bulk.cells import Array, Numbers, from_spans, overlapping
+from millpond_engine.codecs.bulk.cells import Array, Numbers, from_offsets, overlapping
 
 _COUNT = struct.Struct("!H")
 _INT32 = struct.Struct("!i")
@@ -124,21 +124,23 @@ def read_bind(data: bytes) -> Bind:
 
 def read_value_columns(data: bytes, starts: Numbers, stops: Numbers, count: int) -> list[Array]:
     """The values of many Binds as columns of cells. Each Bind has `count`, which lie between its start and its stop."""
-    sizes_at, sizes, ends = overlapping(data, ">i4"), *np.empty((2, len(starts), count), np.int64)
-    position = starts
+    rows, sizes_at, position = len(starts), overlapping(data, ">i4"), starts
+    sizes, bounds = np.empty((count, rows), np.int32), np.empty((rows, count, 2), np.int64)
     try:
         for index in range(count):
-            size = sizes[:, index] = sizes_at[position]
-            position = ends[:, index] = position + 4 + np.maximum(size, 0)
+            sizes[index] = sizes_at[position]
+            start = bounds[:, index, 0] = position + _INT32.size
+            position = bounds[:, index, 1] = start + np.maximum(sizes[index], 0)
     except IndexError:
         raise malformed() from None
-    if sizes.min() < -1 or (position != stops).any():
+    least = sizes.min()
+    if least < -1 or (position != stops).any():
         raise malformed()
-    # Arrow's calls cost more than a group's few rows, so all the columns are cut at once.
-    cells = from_spans(np.frombuffer(data, np.uint8), (ends - np.maximum(sizes, 0)).ravel(), ends.ravel())
-    order = np.arange(sizes.size).reshape(sizes.shape)
-    by_column = cells.take(pa.array(order.T.ravel(), mask=sizes.T.ravel() < 0))
-    return [by_column.slice(index * len(starts), len(starts)) for index in range(count)]
+    # A call of Arrow's costs more than a few hundred rows do, so one takes all the columns.
+    values_and_gaps = from_offsets(np.frombuffer(data, np.uint8), bounds.ravel())
+    order = np.arange(0, bounds.size, 2).reshape(rows, count).T.ravel()
+    cells = values_and_gaps.take(pa.array(order, mask=sizes.ravel() < 0 if least < 0 else None))
+    return [cells.slice(index * rows, rows) for index in range(count)]
 
 
 def read_target(data: bytes) -> tuple[bool, str]:

@@ -75,6 +75,14 @@ public class Jdbc {
             }
             return found;
         });
+        check("generated keys of a batch", () -> {
+            PreparedStatement insert = c.prepareStatement("INSERT INTO t (n) VALUES (?)", new String[] {"id", "n"});
+            for (int n = 0; n < 30; n++) {
+                insert.setObject(1, n % 4 == 0 ? null : (long) n, Types.BIGINT);
+                insert.addBatch();
+            }
+            return Arrays.toString(insert.executeBatch()) + rows(insert.getGeneratedKeys());
+        });
         check("generated keys", () -> {
             PreparedStatement insert = c.prepareStatement("INSERT INTO t (n) VALUES (7)", new String[] {"id"});
             return insert.executeUpdate() + "" + rows(insert.getGeneratedKeys());
