@@ -10,7 +10,7 @@ INT, TEXT, DECIMAL, DOUBLE, NOCASE, LIST = "INT", "VARCHAR", "DECIMAL(9,2)", "DO
 TIME = "TIMESTAMP"
 VALUES = {
     INT: ["0", "1", "2", "3", "1", "2", "NULL"],
-    TEXT: ["'a'", "'b'", "'A'", "''", "NULL"],
+    TEXT: ["'a'", "'ab'", "'aC'", "'b'", "'A'", "''", "NULL"],
     DECIMAL: ["0.10", "1.25", "-3.33", "2.00", "NULL"],
     DOUBLE: ["0.5", "1.5", "2", "-4", "0.5", "1.5", "'inf'::DOUBLE", "NULL"],
     NOCASE: ["'a'", "'A'", "'b'", "'B'", "NULL"],

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 from millpond_engine.incremental.run import Run
@@ -21,6 +21,7 @@ class Keys:
     DuckDB skips rows for `=` only, so NULL is looked for just in the columns of `relation` that are `nullable`.
     It skips most for a join on one column, so a column with many values, the `lead`, is compared on its own first.
     So is the `first` that could have led, since tables tend to be in its order.
+    For a join on text it skips none, so text is also compared with the `ranges` of its values.
     """
 
     relation: str
@@ -28,19 +29,30 @@ class Keys:
     nullable: frozenset[str] = frozenset()
     lead: str | None = None
     first: str | None = None
+    ranges: Mapping[str, str] = field(default_factory=dict)
 
     @classmethod
     def found_in(cls, run: Run, relation: str, columns: Sequence[Column]) -> Self:
-        keys = names(columns)
+        """For the same columns elsewhere, where NULL matches NULL."""
+        keys, texts = names(columns), _texts(columns)
         leads = [column.name for column in columns if len(keys) > 1 and _CAN_LEAD.fullmatch(column.type)]
         items = [*(f"bool_or({key} IS NULL)" for key in keys), *(f"approx_count_distinct({key})" for key in leads)]
-        results = run.row(select(items, relation)) if keys else ()
-        nullable = frozenset(key for key, has_null in zip(keys, results, strict=False) if has_null)
-        counts = {key: count for key, count in zip(leads, results[len(keys) :], strict=True) if key not in nullable}
+        results = iter(run.row(select([*items, *map(_extremes, texts)], relation)) if keys else ())
+        nullable = frozenset(key for key in keys if next(results))
+        counts = {key: count for key, count in zip(leads, results, strict=False) if key not in nullable}
         # The first will do unless another has far more values.
         enough = max(_FEWEST_VALUES, max(counts.values(), default=0) // 8)
         lead = next((key for key, count in counts.items() if count >= enough), None)
-        return cls(relation, {key: key for key in keys}, nullable, lead, next(iter(counts), None))
+        ranges = {} if lead else _ranges(run, texts, results)
+        return cls(relation, {key: key for key in keys}, nullable, lead, next(iter(counts), None), ranges)
+
+    @classmethod
+    def joining(cls, run: Run, relation: str, columns: Sequence[Column], pairs: Iterable[tuple[str, str]]) -> Self:
+        """For the first column of each pair, which must equal the second: one of the relation's `columns`."""
+        sources = dict(pairs)
+        texts = _texts(column for column in columns if column.name in sources.values())
+        extremes = run.row(select(map(_extremes, texts), relation)) if texts else ()
+        return cls(relation, sources, ranges=_ranges(run, texts, extremes))
 
     def moved(self, pairs: Iterable[tuple[str, str]]) -> Self:
         """The same values, to look for in the second column of each pair whose first is compared now."""
@@ -59,7 +71,13 @@ class Keys:
         return all_of(self.comparison(column, f"{_VALUE}{n}") for n, column in enumerate(self.sources))
 
     def comparison(self, column: str, value: str, prefix: str = "") -> str:
-        return f"{prefix}{column} {'IS NOT DISTINCT FROM' if self.sources[column] in self.nullable else '='} {value}"
+        if self.sources[column] in self.nullable:
+            return f"{prefix}{column} IS NOT DISTINCT FROM {value}"
+        return all_of([f"{prefix}{column} = {value}", *self.in_range([column], prefix)])
+
+    def in_range(self, columns: Iterable[str], prefix: str = "") -> list[str]:
+        ranges = ((column, self.ranges.get(self.sources[column])) for column in columns)
+        return [f"{prefix}{column} {between}" for column, between in ranges if between]
 
     def near(self, items: Sequence[str], source: str) -> str:
         """Rows of `source` that include all that have a key. `items` are the columns wanted of them."""
@@ -72,3 +90,20 @@ class Keys:
     def matching(self, items: Sequence[str], source: str) -> str:
         wanted = list(dict.fromkeys([*items, *self.sources]))
         return select(items, self.near(wanted, source), f"SEMI JOIN {self.table} ON {self.condition}")
+
+
+def _texts(columns: Iterable[Column]) -> list[str]:
+    return [column.name for column in columns if column.type == "VARCHAR" and column.collation is None]
+
+
+def _extremes(column: str) -> str:
+    return f"[min({column}), max({column})]"
+
+
+def _ranges(run: Run, columns: Sequence[str], extremes: Iterable[list[str]]) -> dict[str, str]:
+    """Values that differ from their first letter on are scattered, and a range would only add comparisons."""
+    return {
+        column: f"BETWEEN {run.parameter(least)} AND {run.parameter(most)}"
+        for column, (least, most) in zip(columns, extremes, strict=True)
+        if least != most and least[:1] == most[:1]
+    }

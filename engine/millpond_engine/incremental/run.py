@@ -44,7 +44,9 @@ class Run:
 
     def __init__(self, connection: DuckDBPyConnection, deltas: Mapping[Name, Delta], *, cautious: bool) -> None:
         self.deltas = {name: replace(each, relation=each.template or each.relation) for name, each in deltas.items()}
-        self._values = {name: value for each in deltas.values() for name, value in each.values.items()}
+        self._values: dict[str, object] = {
+            name: value for each in deltas.values() for name, value in each.values.items()
+        }
         self.cautious = cautious
         self.last_count = 0
         self._connection = connection
@@ -77,6 +79,11 @@ class Run:
         table = f"temp.main.{RESERVED_PREFIX}_changes_{len(self._sizes)}"
         self._sizes[table] = self.write(f"CREATE OR REPLACE TEMP TABLE {table} AS {query}")
         return table if self._sizes[table] else None
+
+    def parameter(self, text: str) -> str:
+        name = f"text_{len(self._values)}"
+        self._values[name] = text
+        return f"${name}"
 
     def constant(self, query: str) -> str:
         """An expression for a query's one value, which DuckDB plans with as with a literal. Valid until the next."""

@@ -9,7 +9,7 @@ from millpond_engine.incremental.bags import VOLUME, Bag, volume
 from millpond_engine.incremental.exact import quoted, totals
 from millpond_engine.incremental.interface import Applied, Target
 from millpond_engine.incremental.operators.base import Operator
-from millpond_engine.incremental.run import Run
+from millpond_engine.incremental.run import Changes, Run
 from millpond_engine.incremental.sql import Columns, Expression, alike, cast, names, select, union_all
 from millpond_engine.names import RESERVED_PREFIX, WEIGHT, Column
 
@@ -43,7 +43,7 @@ class Sink:
             growth = self._rewrite(run, checks)
             added, removed = volume([changes.count, growth])
             return Applied(added, removed, growth, ())
-        net = run.hold(self._totals(changes.relation)) if changes else None
+        net = self._totals(run, changes) if changes else None
         if net is None:
             return Applied(0, 0, 0, (0,) * len(checks.expectations))
         added, removed = self._write(run, checks, net, order)
@@ -94,13 +94,15 @@ class Sink:
         both = union_all([last, select([*columns, "false"], net, f"WHERE {WEIGHT} > 0")])
         return bool(run.row(select([is_old], both, f"ORDER BY {order}, {is_old} DESC LIMIT 1"))[0])
 
-    def _totals(self, changes: str) -> str:
+    def _totals(self, run: Run, changes: Changes) -> str | None:
         """A row that only moves within the order is a change too."""
         hidden = self._sort_keys()
         columns = [*quoted(self.target.columns), *hidden.values()]
-        return totals(
-            f"{select([*self._converted(), *hidden, WEIGHT], changes)} AS result({', '.join(names(columns))})", columns
+        rows = (
+            f"{select([*self._converted(), *hidden, WEIGHT], changes.relation)} AS result({', '.join(names(columns))})"
         )
+        is_shown_whole = self.root.stored and self._key() is not None and self._shown().keys() >= set(self.root.names)
+        return select(["*"], rows) if changes.count and is_shown_whole else run.hold(totals(rows, columns))
 
     def _unsorted(self, net: str) -> str:
         return totals(net, quoted(self.target.columns)) if self._sort_keys() else net

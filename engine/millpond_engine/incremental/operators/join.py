@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 
 from millpond_engine.incremental.keys import Keys
 from millpond_engine.incremental.operators.base import Operator, crosses, equalities
-from millpond_engine.incremental.operators.linear import Generated
+from millpond_engine.incremental.operators.linear import Filter, Generated
 from millpond_engine.incremental.run import Changes, Run
-from millpond_engine.incremental.sql import Conditions, Expression, all_of, columns_of, select, union_all
+from millpond_engine.incremental.sql import Conditions, Expression, all_of, columns_of, expression, select, union_all
 from millpond_engine.names import WEIGHT, Name
 
 
@@ -35,7 +35,7 @@ class Join(Operator):
         if len(changed) == 1 or len(changed) == len(self.inputs) or not self._connected(changed):
             only_adds = all(changes.only_adds for changes in found.values())
             noisy = len(changed) > 1 and (run.cautious or only_adds)
-            return Changes(self._terms(changed), noisy, only_adds=only_adds)
+            return Changes(self._terms(run, changed), noisy, only_adds=only_adds)
         # The inputs that did not change are read once, instead of once for each term.
         core = self.part(changed)
         rest = tuple(each for each in self.conditions if each not in core.conditions)
@@ -46,16 +46,16 @@ class Join(Operator):
         """A change to a single row, such as a scalar subquery's, meets every other row, so it must be a real one."""
         return run.held(operator, net=operator.key() == frozenset() and not operator.stored)
 
-    def _terms(self, changed: Mapping[Operator, str]) -> str:
+    def _terms(self, run: Run, changed: Mapping[Operator, str]) -> str:
         order = list(changed)
-        return union_all(self._term(each, changed, order[:n]) for n, each in enumerate(order))
+        return union_all(self._term(run, each, changed, order[:n]) for n, each in enumerate(order))
 
-    def _term(self, driver: Operator, changed: Mapping[Operator, str], old: Collection[Operator]) -> str:
+    def _term(self, run: Run, driver: Operator, changed: Mapping[Operator, str], old: Collection[Operator]) -> str:
         sources, weights = [f"{changed[driver]} AS driver"], [f"driver.{WEIGHT}"]
         for n, each in enumerate(self.inputs):
             if each is driver:
                 continue
-            rows = self._near(each, driver, changed[driver]).rows()
+            rows = self._near(run, each, driver, changed[driver]).rows()
             if each in old:
                 undone = select([*each.names, f"-{WEIGHT}"], changed[each])
                 rows = f"{union_all([select([*each.names, f'1 AS {WEIGHT}'], rows), undone])} AS old{n}"
@@ -64,11 +64,13 @@ class Join(Operator):
         weight = f"{' * '.join(weights)} AS {WEIGHT}"
         return select([*self.names, weight], ", ".join(sources), f"WHERE {all_of(self.conditions)}")
 
-    def _near(self, other: Operator, driver: Operator, changes: str) -> Operator:
+    def _near(self, run: Run, other: Operator, driver: Operator, changes: str) -> Operator:
         """DuckDB narrows the scan of a table to the keys that it is joined with, but not a join below a join."""
-        if _is_one_scan(other):
-            return other
-        return other.among(Keys(changes, dict(equalities(self.conditions, other.names, driver.names))))
+        keys = Keys.joining(run, changes, driver.columns, equalities(self.conditions, other.names, driver.names))
+        if not _is_one_scan(other):
+            return other.among(keys)
+        tests = tuple(map(expression, keys.in_range(keys.sources)))
+        return Filter((other,), other.columns, tests) if tests else other
 
     def _connected(self, inputs: Collection[Operator]) -> bool:
         reached, *pending = (each.names for each in inputs)

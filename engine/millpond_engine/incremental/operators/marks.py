@@ -95,7 +95,7 @@ class Marks(Operator):
         for probe, right, changes in changed:
             sides = dict(equalities(probe.conditions, left.names, right.names))
             values.append(select((f"{sides[key]} AS {key}" for key in keys), changes.relation))
-        return left.among(Keys(union_all(values), {key: key for key in keys})).rows()
+        return left.among(Keys.joining(run, union_all(values), left.columns, ((key, key) for key in keys))).rows()
 
     def _differences(self, run: Run, candidates: str) -> str:
         """A changed row keeps its weight and gets its old marks; any other is replaced if one of its marks flipped."""
@@ -120,7 +120,8 @@ class Marks(Operator):
     def _counts(self, run: Run, candidates: str, n: int) -> str:
         probe, right = self._probed()[n]
         compared = [column for column in right.columns if column.name in columns_of(probe.conditions)]
-        keys = Keys(candidates, dict(equalities(probe.conditions, right.names, self.inputs[0].names)))
+        left = self.inputs[0]
+        keys = Keys.joining(run, candidates, left.columns, equalities(probe.conditions, right.names, left.names))
         parts = [select([*names(compared), "1 AS present", "1 AS former"], right.among(keys).rows())]
         if changes := run.held(right):
             parts.append(select([*names(compared), "0", f"-{WEIGHT}"], changes.relation))

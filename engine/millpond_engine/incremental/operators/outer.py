@@ -38,7 +38,8 @@ class OuterJoin(Operator):
             changes = run.held(left)
             if changes is None:
                 return None
-            near = right.among(Keys(changes.relation, dict(equalities(self.conditions, right.names, left.names))))
+            pairs = equalities(self.conditions, right.names, left.names)
+            near = right.among(Keys.joining(run, changes.relation, left.columns, pairs))
             return Changes(self._over(changes.relation, near.rows(), WEIGHT), only_adds=changes.only_adds)
         parts = [Join((left, right), self.columns, self.conditions), self._unmatched(left, witnesses[0])]
         if self.full:
