@@ -189,3 +189,14 @@ def test_a_failed_publish_shows_until_a_load_succeeds(side, page, web_server):
     side.execute("UPDATE t SET n = 1")
     side.execute("REFRESH MATERIALIZED VIEW v")
     wait_until(lambda: "load failed" not in page.texts(summary)[0])
+
+
+def test_every_kind_of_source_is_drawn(side, page, web_server):
+    side.execute(
+        "CREATE TYPE mood AS ENUM ('calm'); CREATE MACRO twice(n) AS n * 2; CREATE VIEW plain AS SELECT 1 AS n"
+    )
+    query = "SELECT twice(n), 'calm'::mood FROM plain, duckdb_databases()"
+    side.execute(f"CREATE MATERIALIZED VIEW v DEPENDS ON (later) AS {query}")
+    page.open(web_server.url)
+    kinds = {title.rpartition(": ")[2] for title in page.texts(".source title")}
+    assert kinds == {"table", "files", "type", "macro", "plain view", "changes unseen", "does not exist"}

@@ -18,6 +18,7 @@ const GLYPHS = {
   table: [null, "M2 3h12v10H2zM2 6.5h12M6.5 6.5V13"],
   view: [null, "M1 8q7-9 14 0-7 9-14 0zM8 7.5v1"],
   macro: [null, "M12 2.5Q8 1.5 8 6v4q0 4.5-4 3.5M5 7h6"],
+  type: [null, "M3 5V3h10v2M8 3v10m-2 0h4"],
   file: [null, "M3.5 1.5h6l3 3v10h-9zM6 8h4M6 11h4"],
   opaque: [null, "M4.5 12.5a3 3 0 0 1-.4-6 4 4 0 0 1 7.8 0 3 3 0 0 1-.4 6z"],
   missing: [null, "M5.5 5.5A2.5 2.5 0 1 1 8 8v1.5M8 12.5v.1"],

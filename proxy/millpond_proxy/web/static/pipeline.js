@@ -6,6 +6,7 @@ const SOURCE_KINDS = {
   table: "table",
   view: "plain view",
   macro: "macro",
+  type: "type",
   file: "files",
   opaque: "changes unseen",
   missing: "does not exist",
