@@ -103,6 +103,7 @@ def test_error_is_duckdbs_own(sql):
     with pytest.raises(duckdb.Error) as actual:
         pair.run_exactly(sql)
     assert translate(actual.value).message == translate(expected.value).message
+    assert "LINE" not in str(actual.value)
 
 
 @pytest.mark.parametrize("rows", ["({}, {})", "({}, {}), (8, 8)"])

@@ -1,6 +1,5 @@
 """The temporary copy on which an upsert or MERGE runs, and the way back from it to the table."""
 
-import json
 import re
 from contextlib import suppress
 from types import TracebackType
@@ -24,7 +23,6 @@ _ROW = f"{RESERVED_PREFIX}_row"
 MOST_ROWS_COPIED_BLINDLY = 1_000_000
 """Beyond this, copying and indexing a whole table costs more than the full refresh that it would save."""
 
-_POSITION = re.compile(r',"position":"\d+"|"position":"\d+",|\n\nLINE \d+:.*', re.DOTALL)
 _TEXT_HIDES_TYPE = re.compile(r"\b(VARIANT|UNION)\b")
 _EQUAL_IS_SAME = re.compile(
     r"U?((TINY|SMALL|BIG|HUGE)INT|INTEGER)|DECIMAL\([\d,]+\)|BOOLEAN|UUID|DATE|TIMESTAMP( WITH TIME ZONE)?"
@@ -50,8 +48,6 @@ class Twin:
         with suppress(*([duckdb.Error] if error else [])):
             for name in self._made:
                 self._run(f"DROP TABLE IF EXISTS temp.main.{name}")
-        if isinstance(error, duckdb.Error):
-            error.args = (self._in_own_terms(str(error)),)
 
     def describe(self) -> _seam.Signature:
         return self._request.bind(self._request.aimed_at(_TWIN))
@@ -129,9 +125,3 @@ class Twin:
         key = "{}" if _EQUAL_IS_SAME.fullmatch(type_) else "encode(CAST({} AS VARCHAR))"
         old, new = (key.format(f"{side}.{quote_name(column)}") for side in ("old", "new"))
         return f"{old} IS NOT DISTINCT FROM {new}"
-
-    def _in_own_terms(self, message: str) -> str:
-        """Name the client's table, and drop a position that is not in the client's text."""
-        name = self._request.table.name
-        name = json.dumps(name)[1:-1] if '"exception_message"' in message else name
-        return _POSITION.sub("", message).replace(TWIN, name).replace(SOURCE, name)
