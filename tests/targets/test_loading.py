@@ -268,3 +268,5 @@ def test_a_role_that_may_only_change_rows(start_server, target, pg):
     db.execute("DELETE FROM items WHERE id = 1; REFRESH MATERIALIZED VIEW v")
     assert (last_load(db), bag(pg, "shown")) == (("changes", 1), bag(db, "items"))
     assert one(db, "CALL SYSADMIN.loadMatView('public', 'v')") == 9
+    pg.execute("REVOKE SELECT ON shown FROM loader")
+    assert one(db, "CALL SYSADMIN.loadMatView('public', 'v')") == 9

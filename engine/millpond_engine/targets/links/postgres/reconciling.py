@@ -23,7 +23,7 @@ SELECT attname FROM pg_class c JOIN pg_index ON indrelid = c.oid AND indisprimar
 JOIN pg_attribute ON attrelid = c.oid AND attnum = ANY (indkey)
 WHERE c.oid = {oid} AND relkind = 'r' AND NOT (relhassubclass OR relhasrules OR relrowsecurity)
     AND NOT EXISTS (SELECT FROM pg_trigger WHERE tgrelid = c.oid AND NOT tgisinternal)
-    AND has_database_privilege(current_database(), 'TEMPORARY') AND EXISTS (SELECT FROM {table})
+    AND has_database_privilege(current_database(), 'TEMPORARY') AND has_table_privilege(c.oid, 'SELECT')
 """
 _IS_MOSTLY_SAME = """
 SELECT count(*) FILTER (WHERE EXISTS (SELECT FROM {table} t WHERE {same_key} AND {same_row} OFFSET 0)) * 2 >= count(*)
@@ -41,10 +41,12 @@ DROP TABLE {differing}
 def reconcile(server: Server, table: Table, fields: list[Field], rows: Rows) -> int | None:
     """Gives the number of rows, or None, with nothing done, if the table is empty or not of that kind."""
     name = table.place.sql
-    key = {column for (column,) in server.run(_PLAIN_TABLES_KEY.format(oid=table.oid, table=name))}
+    key = {column for (column,) in server.run(_PLAIN_TABLES_KEY.format(oid=table.oid))}
     usable = {field.name for field in fields if field.type_name in KEY_TYPES}
     # A column that the view lacks gets its default at each full load.
     if not key or not key <= usable or len(fields) < len(table.fields):
+        return None
+    if not server.run(f"SELECT 1 FROM {name} LIMIT 1"):
         return None
     server.run(f"CREATE TEMP TABLE {_LOADED} AS SELECT {names(fields)} FROM {name} WITH NO DATA")
     count = send_rows(server, rows.query, _LOADED, fields)
