@@ -84,6 +84,9 @@ def test_a_new_session_reaches_them_through_text(totals, other, source):
 def test_computed_text_never_gets_an_earlier_statements_rows(totals):
     totals.execute("FROM pipeline_views(); DELETE FROM sacks")
     assert one(totals, "SELECT is_stale FROM query('FROM pipeline' || '_views()')") is True
+    totals.execute("FROM pipeline_fires()")
+    with fails("42883"):
+        totals.execute("FROM query('FROM pipeline_fires()')")
 
 
 def test_times_are_in_the_sessions_zone(totals):

@@ -56,7 +56,10 @@ def provide_for_runs(session: Session, sql: str) -> None:
 def _provide(session: Session, functions: frozenset[str], statement: Statement, executing: bool) -> None:
     if RUNS_TEXT in functions:
         # Computed text may call a function that is left from an earlier statement, with that one's rows.
-        functions = functions - {RUNS_TEXT} | _ever_made.get(session, set()) - {FIRES}
+        made = _ever_made.get(session, set())
+        functions = (functions - {RUNS_TEXT}) | (made - {FIRES})
+        if FIRES in made:
+            session.connection.execute(f"DROP MACRO TABLE IF EXISTS temp.main.{FIRES}")
     for name in sorted(functions, key=lambda name: name != FIRES):
         if name in MONITORS:
             session.engine.define_monitor(session, name, statement, executing)
