@@ -59,7 +59,7 @@ def _points(ours: psycopg.Connection[Any], duck: Any) -> Iterator[Figure]:
 
 
 def _writes(ours: psycopg.Connection[Any], duck: Any) -> Iterator[Figure]:
-    numbers = itertools.count()
+    numbers = itertools.count(1)
 
     def insert(rows: int) -> str:
         values = (f"({next(numbers)}, 'name {n}', {n / 7:.3f})" for n in range(rows))
@@ -71,6 +71,7 @@ def _writes(ours: psycopg.Connection[Any], duck: Any) -> Iterator[Figure]:
 
     for connection in (ours, duck):
         connection.execute("CREATE TABLE written (id int, name text, amount float8)")
+        connection.execute("INSERT INTO written VALUES (0, 'updated', 0)")
     works: list[tuple[str, Callable[[], list[str]], int]] = [
         ("One-row INSERT", lambda: [insert(1)], 500),
         ("One-row UPDATE", lambda: [f"UPDATE written SET amount = {next(numbers)} WHERE id = 0"], 500),
