@@ -44,7 +44,7 @@ def trim_log(unit: Unit, table: Name) -> None:
         return
     if unit.commits.longest_write([table], unit.footprint) is not None:
         return  # not worth failing a writer for; the housekeeper removes a log that has no readers
-    readers = [view for view in unit.structure.readers.get(table, ()) if view.key[0] == table.key[0]]
+    readers = unit.structure.log_readers(table)
     wanted = _union(source.logged for view in readers for source in view.binding.tables if source.name == table)
     if not readers:
         _dismantle(unit, log)

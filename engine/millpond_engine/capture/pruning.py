@@ -38,11 +38,11 @@ def prune(unit: Unit, table: Name) -> None:
 
 def _waiting(unit: Unit, log: Log) -> dict[View, Position]:
     """The readers that will want the log's rows. One that is to be rebuilt will read the table instead."""
-    states = {view: unit.catalog.states[view.key] for view in unit.structure.readers.get(log.table, ())}
+    states = {view: unit.catalog.states[view.key] for view in unit.structure.log_readers(log.table)}
     return {
         view: state.positions[log.id]
         for view, state in states.items()
-        if view.key[0] == log.key[0] and state.rebuild_reason is None and log.id in state.positions
+        if state.rebuild_reason is None and log.id in state.positions
     }
 
 

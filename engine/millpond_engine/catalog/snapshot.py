@@ -82,6 +82,10 @@ class Structure:
     def database_of(self, name: Name) -> Database:
         return self.databases.get(fold(name.database)) or Database(name.database, holds_triggers=False)
 
+    def log_readers(self, table: Name) -> list[View]:
+        """Those of a table's readers that are in its own database, and so can read its log."""
+        return [view for view in self.readers.get(table, ()) if view.key[0] == table.key[0]]
+
     def can_capture(self, table: Name, reader: Name) -> bool:
         """A trigger cannot write to another database, nor can the reader's transaction."""
         return table.key[0] == reader.key[0] and self.database_of(table).holds_triggers

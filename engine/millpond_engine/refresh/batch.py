@@ -12,7 +12,7 @@ from millpond_dialect.errors import SqlError, State
 from millpond_engine.catalog.model import Key, View
 from millpond_engine.errors import translate
 from millpond_engine.refresh.binding import Bound
-from millpond_engine.refresh.health import activate, own_problem
+from millpond_engine.refresh.health import DISABLED, activate, own_problem
 from millpond_engine.refresh.record import Request
 from millpond_engine.refresh.run import is_idle, log_idle_runs, refresh
 from millpond_engine.unit import Unit
@@ -94,7 +94,7 @@ def obstacle(session: Session, view: View) -> str | None:
     if state is None:
         return "it was dropped"
     if state.is_disabled:
-        return "it was made INACTIVE by hand"
+        return DISABLED
     return "its database is read-only" if session.catalog.structure.database_of(view.name).is_read_only else None
 
 

@@ -148,7 +148,7 @@ def _readers_told(unit: Unit, view: View, state: ViewState, *, exists: bool) -> 
 
 def _is_worth_comparing(unit: Unit, log: Log, rows: int) -> bool:
     """Every reader must be one that reads rows: a change to a column that is not logged would go unnoticed."""
-    readers = [view for view in unit.structure.readers.get(log.table, ()) if view.key[0] == log.key[0]]
+    readers = unit.structure.log_readers(log.table)
     used = {
         fold(c.name) for view in readers for each in view.binding.tables if each.name == log.table for c in each.columns
     }
