@@ -18,7 +18,7 @@ def test_every_refresh_equals_recomputation(pond, seed, monkeypatch):
         monkeypatch.setattr(aggregate, threshold, -1)
     if seed % 2:
         monkeypatch.setattr(keys, "_FEWEST_VALUES", 0)
-        monkeypatch.setattr(sink, "_ROWS_WORTH_KEEPING", 0)
+        monkeypatch.setattr(sink, "SMALL_TABLE", 0)
     scenario = Scenario(pond, seed)
     try:
         scenario.play(views=6, rounds=ROUNDS)

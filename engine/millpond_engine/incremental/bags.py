@@ -8,7 +8,7 @@ import duckdb
 from millpond_engine.incremental.exact import repeated, twin_keys
 from millpond_engine.incremental.keys import Keys
 from millpond_engine.incremental.run import Run
-from millpond_engine.incremental.sql import all_of, names, select
+from millpond_engine.incremental.sql import all_of, names, select, union_all
 from millpond_engine.names import RESERVED_PREFIX, WEIGHT, Column
 
 VOLUME = (f"sum(abs({WEIGHT}))", f"sum({WEIGHT})")
@@ -31,22 +31,42 @@ class Bag:
     derived: Sequence[str] = ()
     key: Collection[str] | None = None
     order: str | None = None
+    is_small: bool = False
 
-    def apply(self, run: Run, totals: str) -> tuple[int, int]:
-        """Takes distinct rows, each with the number of copies to add or remove. Returns how many of each it did."""
-        both, difference, largest = run.row(select([*VOLUME, f"max({WEIGHT})"], totals))
-        added, removed = volume([both, difference])
-        if removed and (found := self._remove(run, select(["*"], totals, f"WHERE {WEIGHT} < 0"))) != removed:
-            raise OutOfStep(f"{self.table} has {found} of the {removed} rows to remove")
-        if added:
-            source = f"{repeated(totals, self.columns) if largest > 1 else totals} WHERE {WEIGHT} > 0"
-            order = f"ORDER BY {self.order}" if self.order else ""
-            run.write(f"INSERT INTO {self.table} {select([*names(self.columns), *self.derived], source, order)}")
+    def apply(self, run: Run, totals: str, count: int | None = None) -> tuple[int, int]:
+        """Takes distinct rows, each with the number of copies to add or remove. Returns how many of each it did.
+
+        With a key, knowing the `count` of those rows saves a statement.
+        """
+        if self.key is not None and count is not None:
+            removed, added = self._remove(run, totals), self._add(run, totals)
+        else:
+            count, difference, largest = (each or 0 for each in run.row(select([*VOLUME, f"max({WEIGHT})"], totals)))
+            added, removed = volume([count, difference])
+            removed = removed and self._remove(run, totals)
+            added = added and self._add(run, repeated(totals, self.columns) if largest > 1 else totals)
+        if added + removed != count:
+            raise OutOfStep(f"{self.table} has {removed} of the {count - added} rows to remove")
         return added, removed
 
-    def _remove(self, run: Run, gone: str) -> int:
+    def can_append(self, run: Run, signed: str) -> bool:
+        """Whether no added row sorts before the table's last."""
+        columns, is_old = names(self.columns), f"{RESERVED_PREFIX}_is_old"
+        last = select(
+            [*columns, f"true AS {is_old}"], self.table, f"WHERE rowid = {select(['max(rowid)'], self.table)}"
+        )
+        both = union_all([last, select([*columns, "false"], signed, f"WHERE {WEIGHT} > 0")])
+        return bool(run.row(select([is_old], both, f"ORDER BY {self.order}, {is_old} DESC LIMIT 1"))[0])
+
+    def _add(self, run: Run, signed: str) -> int:
+        order = f"ORDER BY {self.order}" if self.order else ""
+        rows = select([*names(self.columns), *self.derived], signed, f"WHERE {WEIGHT} > 0", order)
+        return run.write(f"INSERT INTO {self.table} {rows}")
+
+    def _remove(self, run: Run, totals: str) -> int:
+        gone = select(["*"], totals, f"WHERE {WEIGHT} < 0")
         compared = [column for column in self.columns if self.key is None or column.name in self.key]
-        keys = Keys.found_in(run, gone, compared)
+        keys = Keys.unexamined(gone, compared) if self.is_small else Keys.found_in(run, gone, compared)
         if self.key is not None and not keys.lead:
             return run.write(f"DELETE FROM {self.table} USING {keys.table} WHERE {keys.condition}")
         same = [keys.comparison(name, f"gone.{name}", "kept.") for name in names(compared)]

@@ -9,6 +9,9 @@ from millpond_engine.incremental.run import Run
 from millpond_engine.incremental.sql import all_of, names, select
 from millpond_engine.names import RESERVED_PREFIX, Column
 
+SMALL_TABLE = 20_000
+"""The most rows that take no longer to scan, or even to rewrite, than a statement takes to plan."""
+
 _CAN_LEAD = re.compile(r"U?(INTEGER|BIGINT|HUGEINT)|UUID|DATE|TIMESTAMP.*")
 _FEWEST_VALUES = 64
 _VALUE = f"{RESERVED_PREFIX}_key"
@@ -45,6 +48,11 @@ class Keys:
         lead = next((key for key, count in counts.items() if count >= enough), None)
         ranges = {} if lead else _ranges(run, texts, results)
         return cls(relation, {key: key for key in keys}, nullable, lead, next(iter(counts), None), ranges)
+
+    @classmethod
+    def unexamined(cls, relation: str, columns: Sequence[Column]) -> Self:
+        """The same, for a table so small that scanning it is quicker than preparing to skip most of it."""
+        return cls(relation, {key: key for key in names(columns)}, frozenset(names(columns)))
 
     @classmethod
     def joining(cls, run: Run, relation: str, columns: Sequence[Column], pairs: Iterable[tuple[str, str]]) -> Self:

@@ -8,13 +8,11 @@ from millpond_engine.expectations import Checks
 from millpond_engine.incremental.bags import VOLUME, Bag, volume
 from millpond_engine.incremental.exact import quoted, totals
 from millpond_engine.incremental.interface import Applied, Target
+from millpond_engine.incremental.keys import SMALL_TABLE
 from millpond_engine.incremental.operators.base import Operator
 from millpond_engine.incremental.run import Changes, Run
-from millpond_engine.incremental.sql import Columns, Expression, alike, cast, names, select, union_all
+from millpond_engine.incremental.sql import Columns, Expression, alike, cast, names, select
 from millpond_engine.names import RESERVED_PREFIX, WEIGHT, Column
-
-# Rewriting fewer takes no longer than finding out whether they can stay.
-_ROWS_WORTH_KEEPING = 20_000
 
 
 @dataclass(frozen=True)
@@ -33,35 +31,46 @@ class Sink:
         return self._named(names(self.outputs))[1:-1]
 
     def apply(self, run: Run, row_count: int) -> Applied:
-        order = self._shown_order() if row_count > _ROWS_WORTH_KEEPING else None
-        checks = Checks(self.target.expectations)
-        changes = run.changes(self.root)
-        if changes and changes.only_adds and not (changes.noisy or self._rewrites or checks.expectations):
-            added = run.write(f"INSERT INTO {self.target.table.sql} {select(self._converted(), changes.relation)}")
-            return Applied(added, 0, added, ())
-        if changes and changes.count and self._rewrites and not (checks.expectations or order):
-            growth = self._rewrite(run, checks)
-            added, removed = volume([changes.count, growth])
-            return Applied(added, removed, growth, ())
-        net = self._totals(run, changes) if changes else None
+        checks, changes = Checks(self.target.expectations), run.changes(self.root)
+        view = self._view(is_small=row_count <= SMALL_TABLE)
+        if changes and not checks.expectations and (applied := self._apply_as_they_are(run, changes, view)):
+            return applied
+        net = run.hold(totals(*self._converted_changes(changes))) if changes else None
         if net is None:
             return Applied(0, 0, 0, (0,) * len(checks.expectations))
-        added, removed = self._write(run, checks, net, order)
+        added, removed = self._write(run, checks, view, net, run.last_count)
         if not checks.expectations:
             return Applied(added, removed, added - removed, ())
         counts = [f"coalesce(sum({WEIGHT}) FILTER ({each}), 0)" for each in ("true", *checks.violations)]
         total, *failed = run.row(select(counts, net))
         return Applied(added, removed, total, tuple(failed))
 
-    def _write(self, run: Run, checks: Checks, net: str, order: str | None) -> tuple[int, int]:
+    def _view(self, *, is_small: bool) -> Bag:
+        """It has an order only if it may be spared a rewrite."""
+        order = None if is_small else self._shown_order()
+        return Bag(self.target.table.sql, quoted(self.target.columns), key=self._key(), order=order, is_small=is_small)
+
+    def _apply_as_they_are(self, run: Run, changes: Changes, view: Bag) -> Applied | None:
+        """Where no two changes can cancel out."""
+        if changes.only_adds and not (changes.noisy or self._rewrites):
+            added, removed = run.write(f"INSERT INTO {view.table} {select(self._converted(), changes.relation)}"), 0
+        elif changes.count and self._rewrites and not view.order:
+            added, removed = volume([changes.count, self._rewrite(run, Checks(()))])
+        elif changes.count and self.root.stored and view.key and self._shown().keys() >= set(self.root.names):
+            net, _ = self._converted_changes(changes)
+            added, removed = self._write(run, Checks(()), view, net, changes.count)
+        else:
+            return None
+        return Applied(added, removed, added - removed, ())
+
+    def _write(self, run: Run, checks: Checks, view: Bag, net: str, count: int) -> tuple[int, int]:
         """In an ordered view, a row that only moves counts as removed and added."""
-        columns = quoted(self.target.columns)
         if checks.quarantines and self.target.quarantine:
             rejected = self._unsorted(select(["*"], net, f"WHERE {checks.quarantined}"))
-            Bag(self.target.quarantine.sql, columns, [checks.failed_names]).apply(run, rejected)
+            Bag(self.target.quarantine.sql, view.columns, [checks.failed_names]).apply(run, rejected)
         kept = select(["*"], net, f"WHERE {checks.kept}") if checks.rejects else net
-        if not self._rewrites or (order and self._all_sort_last(run, kept, order)):
-            return Bag(self.target.table.sql, columns, key=self._key(), order=order).apply(run, kept)
+        if not self._rewrites or (view.order and view.can_append(run, kept)):
+            return view.apply(run, kept, None if checks.rejects else count)
         added, removed = volume(run.row(select(VOLUME, kept)))
         if added or removed:
             self._rewrite(run, checks)
@@ -86,23 +95,12 @@ class Sink:
             return None
         return re.sub(r"\w+", lambda word: shown.get(word[0], word[0]), self.order.sql)
 
-    def _all_sort_last(self, run: Run, net: str, order: str) -> bool:
-        """Whether no added row sorts before the view's last."""
-        columns, is_old = names(quoted(self.target.columns)), f"{RESERVED_PREFIX}_is_old"
-        table = self.target.table.sql
-        last = select([*columns, f"true AS {is_old}"], table, f"WHERE rowid = {select(['max(rowid)'], table)}")
-        both = union_all([last, select([*columns, "false"], net, f"WHERE {WEIGHT} > 0")])
-        return bool(run.row(select([is_old], both, f"ORDER BY {order}, {is_old} DESC LIMIT 1"))[0])
-
-    def _totals(self, run: Run, changes: Changes) -> str | None:
-        """A row that only moves within the order is a change too."""
+    def _converted_changes(self, changes: Changes) -> tuple[str, list[Column]]:
+        """With their columns: the view's, and its other sort keys, since a row that only moves is a change too."""
         hidden = self._sort_keys()
         columns = [*quoted(self.target.columns), *hidden.values()]
-        rows = (
-            f"{select([*self._converted(), *hidden, WEIGHT], changes.relation)} AS result({', '.join(names(columns))})"
-        )
-        is_shown_whole = self.root.stored and self._key() is not None and self._shown().keys() >= set(self.root.names)
-        return select(["*"], rows) if changes.count and is_shown_whole else run.hold(totals(rows, columns))
+        rows = select([*self._converted(), *hidden, WEIGHT], changes.relation)
+        return select(["*"], f"{rows} AS result({', '.join(names(columns))})"), columns
 
     def _unsorted(self, net: str) -> str:
         return totals(net, quoted(self.target.columns)) if self._sort_keys() else net

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from millpond_engine.incremental.exact import has_twin, is_loose
-from millpond_engine.incremental.keys import Keys
+from millpond_engine.incremental.keys import SMALL_TABLE, Keys
 from millpond_engine.incremental.operators.accumulators import ROW_COUNT, Call, Part, accumulate, accumulates
 from millpond_engine.incremental.operators.base import Operator
 from millpond_engine.incremental.operators.staged import Staged
@@ -13,7 +13,7 @@ from millpond_engine.incremental.spans import among_spans
 from millpond_engine.incremental.sql import Columns, group_by, names, select, union_all
 from millpond_engine.names import WEIGHT
 
-_TINY, _SMALL = 256, 20_000
+_TINY, _SMALL = 256, SMALL_TABLE
 
 
 @dataclass(eq=False)
@@ -82,12 +82,12 @@ class Aggregate(Staged):
         return self.size
 
     def _merge_at_once(self, run: Run, grouped: str) -> Changes | None:
-        """Scanning a small stage, or replacing all of a tiny one, is quicker than preparing to skip most of it."""
+        """In one statement, which replaces all of a tiny stage."""
         size = self._size(run)
         if size <= _TINY:
             changes = self.replace_rows(run, None, self._merged(grouped))
         else:
-            keys = Keys("grouped", {key: key for key in names(self.keys)}, frozenset(names(self.keys)))
+            keys = Keys.unexamined("grouped", self.keys)
             changes = self.replace_rows(run, keys, self._merged("grouped"), f"grouped AS MATERIALIZED {grouped}")
         most = size + run.last_count
         self.size = most if most <= (_TINY if size <= _TINY else _SMALL) else None
