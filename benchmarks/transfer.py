@@ -1,5 +1,6 @@
 """Moving rows over the wire, against PostgreSQL: fetching, COPY in both directions, and the memory that it takes."""
 
+import statistics
 import threading
 from collections.abc import Iterator
 from functools import partial
@@ -38,8 +39,9 @@ def run(bench: Bench) -> Iterator[Figure]:
         yield _memory(ours, server.process.pid)
         _mirror(ours, theirs, folder, "sample", LINEITEM, f"FROM lineitem LIMIT {rows}")
         yield from _fetches(ours, theirs, "sample", "lineitem", partial(speedup, at_least=1.3))
+        inserting = _insert_seconds(bench, rows)
         for kind in FORMATS:
-            yield from _copies(ours, theirs, folder / kind, kind)
+            yield from _copies(ours, theirs, folder / kind, kind, inserting)
         for name, (share, columns) in SHAPES.items():
             definition = ", ".join(f"c{index} {kind}" for index, (kind, _) in enumerate(columns))
             query = f"SELECT {', '.join(value for _, value in columns)} FROM range({int(rows * share)}) t(n)"
@@ -68,13 +70,26 @@ def _fetch(connection: psycopg.Connection, table: str, format_: int) -> None:
     assert result.status == ExecStatus.TUPLES_OK, result.error_message
 
 
-def _copies(ours: Endpoint, theirs: Endpoint, file: Path, kind: str) -> Iterator[Figure]:
+def _copies(ours: Endpoint, theirs: Endpoint, file: Path, kind: str, inserting: float) -> Iterator[Figure]:
     unload = f"\\copy sample TO '{file}' (FORMAT {kind})"
     timings = race(partial(ours.psql, unload), partial(theirs.psql, unload), rounds=3)
     yield speedup(f"COPY lineitem TO STDOUT, {kind}", *timings, at_least=1.3)
     loads = [[_load(endpoint, file, kind) for endpoint in (ours, theirs)] for _ in range(3)]
-    medians = [sorted(column)[1] for column in zip(*loads, strict=True)]
+    medians = [statistics.median(column) for column in zip(*loads, strict=True)]
     yield speedup(f"COPY lineitem FROM STDIN, {kind}", *medians, at_least=1.5)
+    yield speedup("Its bound: DuckDB's INSERT alone, from Arrow", inserting, medians[1])
+
+
+def _insert_seconds(bench: Bench, rows: int) -> float:
+    """DuckDB's best time to insert and commit the rows, with nothing to receive or decode and every core to itself."""
+    with bench.embedded(["lineitem"]) as connection:
+        ready = connection.sql(f"FROM lineitem LIMIT {rows}").to_arrow_table().combine_chunks()
+        connection.register("ready", ready)
+        timings = []
+        for _ in range(3):
+            connection.execute(f"CREATE OR REPLACE TABLE loaded ({LINEITEM}); CHECKPOINT")
+            timings.append(seconds(lambda: connection.execute("INSERT INTO loaded FROM ready").fetchall()))
+    return min(timings)
 
 
 def _load(endpoint: Endpoint, file: Path, kind: str) -> float:

@@ -47,6 +47,16 @@ def test_round_trip(db, column, format_):
     assert cells(db, "SELECT v::VARCHAR FROM back") == spelled
 
 
+@pytest.mark.parametrize("options", ["", "BINARY"])
+@pytest.mark.parametrize("type_", ["TIMESTAMP_S", "TIMESTAMP_MS", "TIMESTAMP_NS", "TIMESTAMPTZ", "TIMESTAMPTZ_NS"])
+def test_infinities_among_usual_instants(db, type_, options):
+    db.execute(f"CREATE OR REPLACE TABLE instants (v {type_})")
+    copy_in(db, "COPY instants FROM STDIN", b"infinity\n2024-01-01 10:00:00\n\\N\n-infinity\n")
+    copy_in(db, f"COPY instants FROM STDIN {options}", copy_out(db, f"COPY instants TO STDOUT {options}"))
+    spelled = [cell and cell.removesuffix(b"+00") for cell in cells(db, "SELECT v::VARCHAR FROM instants")]
+    assert spelled == [b"infinity", b"2024-01-01 10:00:00", None, b"-infinity"] * 2
+
+
 @pytest.mark.parametrize("column", ["date", "timestamp", "timestamp_tz"])
 def test_a_date_too_early_for_the_binary_format_is_an_error(db, column):
     with pytest.raises(psycopg.errors.DatetimeFieldOverflow):

@@ -13,7 +13,8 @@ from millpond_engine.codecs.bulk.cells import each
 from millpond_engine.codecs.copy.arrow_csv import split_with_arrow
 from millpond_engine.codecs.copy.delimited import DelimitedReader
 from millpond_engine.codecs.copy.format import Block, CopyFormat
-from millpond_engine.codecs.table import codec_for
+from millpond_engine.codecs.pgtypes import BY_NAME
+from millpond_engine.codecs.table import codec_for, codec_for_oid
 from tests.codecs.samples import SAMPLES, usual_values
 
 
@@ -72,6 +73,13 @@ def test_input(duck, name):
     for text, cell in forms[:-20]:
         check([text, *texts], [cell, *cells])
         check([damaged(text.encode(), random).decode(errors="ignore"), *texts], [damaged(cell, random), *cells])
+
+
+@pytest.mark.parametrize(
+    ("name", "cell", "text"), [("regclass", b"\0\0\4\1", "1025"), ("char", b"\0", ""), ("jsonb", b"\1[]", "[]")]
+)
+def test_strings_whose_binary_form_is_not_their_text(name, cell, text):
+    assert codec_for_oid(BY_NAME[name].oid).unpack_column(pa.array([cell])).to_pylist() == [text]
 
 
 @pytest.mark.parametrize("width", [1, 2])

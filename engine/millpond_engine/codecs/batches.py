@@ -6,28 +6,15 @@ from typing import Any, NamedTuple
 
 import duckdb
 from duckdb import DuckDBPyConnection, DuckDBPyRelation, _seam
-from duckdb.sqltypes import DuckDBPyType
 
-from millpond_dialect.errors import SqlError, State
 from millpond_engine.codecs.base import Codec
-from millpond_engine.codecs.pgtypes import BY_OID
-from millpond_engine.codecs.table import codec_for, codec_for_oid
-from millpond_engine.codecs.types.arrays import List
-from millpond_engine.codecs.types.strings import Printed, Text
+from millpond_engine.codecs.conversions import plan_columns
 from millpond_engine.results import PendingQuery
 
 BATCH_ROWS = 16_384
 
 _LITERALS = re.compile(r"'[^']*'|\d+")
 _MOST_SHAPES, _LONGEST_SHAPE = 4096, 2000
-_INTEGERS = frozenset({"int2", "int4", "int8"})
-# The types that a column may be cast from, when a client has been promised another.
-_CASTS = {
-    **dict.fromkeys(("int2", "int4", "int8", "oid", "numeric"), _INTEGERS | {"oid"}),
-    **dict.fromkeys(("float4", "float8"), _INTEGERS | {"numeric", "float4"}),
-    "timestamp": frozenset({"date"}),
-    "timestamptz": frozenset({"date", "timestamp"}),
-}
 
 # Queries, less their literals, whose columns last needed no conversion. These are run without being bound first.
 _plain_shapes: set[str] = set()
@@ -50,7 +37,7 @@ def open_batches(
         return _converted(rows.relation(connection), oids)
     result = _seam.submit(connection, rows.sql, rows.values, "stream", BATCH_ROWS)
     description = result.description
-    codecs, conversions = _plan([column[1] for column in description], oids)
+    codecs, conversions = plan_columns([column[1] for column in description], oids)
     if conversions:
         result.close()
         _plain_shapes.discard(shape or "")
@@ -67,71 +54,10 @@ def _needs_conversion(query: PendingQuery, connection: DuckDBPyConnection, oids:
         signature = _seam.bind(connection, query.sql, values=query.values)
     except duckdb.Error:
         return False  # running it gives the same error, with its position
-    return not signature.deferred and _plan(signature.types, oids)[1] is not None
+    return not signature.deferred and plan_columns(signature.types, oids)[1] is not None
 
 
 def _converted(relation: DuckDBPyRelation, oids: Sequence[int] | None) -> Batches:
-    codecs, conversions = _plan(relation.types, oids)
+    codecs, conversions = plan_columns(relation.types, oids)
     source = relation.project(", ".join(conversions)) if conversions else relation
     return Batches(relation.columns, codecs, source.to_arrow_reader(BATCH_ROWS))
-
-
-def _plan(types: Sequence[DuckDBPyType], oids: Sequence[int] | None) -> tuple[list[Codec], list[str] | None]:
-    """Each column's codec, and a select list unless the columns will do as they are."""
-    codecs = [codec_for(type_) for type_ in types]
-    promised = oids is None or [codec.pg.oid for codec in codecs] == list(oids)
-    if promised and not any(codec.select("") for codec in codecs):
-        return codecs, None
-    plain = [f"#{number}" for number in range(1, len(codecs) + 1)]
-    columns = list(plain)
-    if oids is not None and not promised:
-        if len(oids) != len(codecs):
-            raise _changed_type()
-        for index, oid in enumerate(oids):
-            codecs[index], columns[index] = _as_promised(codecs[index], columns[index], oid)
-    columns = [codec.select(column) for codec, column in zip(codecs, columns, strict=True)]
-    return codecs, columns if columns != plain else None
-
-
-def _as_promised(codec: Codec, column: str, oid: int) -> tuple[Codec, str]:
-    """Types differ from the description in the catalog, and where a parameter's value decides them."""
-    if codec.pg.oid == oid:
-        return codec, column
-    if oid not in BY_OID:
-        raise _changed_type()
-    promised = codec_for_oid(oid)
-    if type(promised) is Text:
-        return _Spelled(codec), column
-    if codec.type == promised.type or (isinstance(promised, Text) and codec.type.id == "varchar"):
-        return promised, column
-    if not _casts_exactly(codec, promised):
-        raise _changed_type()
-    return promised, f"CAST({column} AS {promised.type})"
-
-
-def _casts_exactly(source: Codec, target: Codec) -> bool:
-    if isinstance(source, List) and isinstance(target, List):
-        return source.element.type == target.element.type or _casts_exactly(source.element, target.element)
-    whole = source.type.id.endswith("int") and target.pg.name in _INTEGERS | {"oid"}
-    return whole or source.type.id == "null" or source.pg.name in _CASTS.get(target.pg.name, ())
-
-
-class _Spelled(Printed):
-    """Any column as a string of its text form."""
-
-    def __init__(self, codec: Codec) -> None:
-        super().__init__(codec.type)
-        self._codec = codec
-
-    def select(self, column: str) -> str:
-        return self._codec.select(column)
-
-    def values(self, array: Any) -> list[Any]:
-        return [None if value is None else self._codec.text(value) for value in self._codec.values(array)]
-
-    def text_column(self, array: Any) -> Any:
-        return self._codec.text_column(array)
-
-
-def _changed_type() -> SqlError:
-    return SqlError(State.FEATURE_NOT_SUPPORTED, "cached plan must not change result type")

@@ -69,14 +69,12 @@ class CopyIn:
         self._names = layout.names
         reader = CopyReader(layout.format, self._names, [self._codec(name) for name in self._names])
         count = empty = 0
-        is_empty = True
         for rows, is_last in inserts(reader.read(layout.payloads, layout.line)):
             if not is_last:
                 self._session.begin()
             count += self._insert(rows)
             empty += _empty_rows(rows.table)
-            is_empty = False
-        if is_empty:
+        if not count:
             # A table that may not be written still says so.
             self._insert(_no_rows(self.width))
         if empty and self.width > 1 and self._format.kind == "csv":

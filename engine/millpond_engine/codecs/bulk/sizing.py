@@ -5,34 +5,31 @@ from typing import Any
 
 import pyarrow as pa
 
-_MOST_ROWS = 65_536
+_MERGED_ROWS, _MERGED_BYTES = 65_536, 4 << 20
 _MOST_BYTES = 8 << 20
 
 
 def resized(batches: Iterable[Any]) -> Iterator[Any]:
-    """The same rows. The first batch waits for no other, so that the client can start."""
-    waiting: list[Any] = []
+    """The same rows, with small batches merged and those of long values cut up."""
+    for group in _groups(batches):
+        batch = group[0] if len(group) == 1 else pa.concat_batches(group)
+        step = max(len(batch) * _MOST_BYTES // max(batch.get_total_buffer_size(), _MOST_BYTES), 1)
+        yield from (batch.slice(start, step) for start in range(0, len(batch), step))
+
+
+def _groups(batches: Iterable[Any]) -> Iterator[list[Any]]:
+    """A group ends when another batch like its last would not fit. The first is alone, so that the client can start."""
+    group: list[Any] = []
     rows = size = 0
     for number, batch in enumerate(batches):
         added = batch.get_total_buffer_size()
-        if waiting and size + added > _MOST_BYTES:
-            yield _merged(waiting)
-            rows = size = 0
-        if added > _MOST_BYTES:
-            step = max(len(batch) * _MOST_BYTES // added, 1)
-            yield from (batch.slice(start, step) for start in range(0, len(batch), step))
-        elif len(batch):
-            waiting.append(batch)
-            rows, size = rows + len(batch), size + added
-            if not number or rows >= _MOST_ROWS:
-                yield _merged(waiting)
-                rows = size = 0
-    if waiting:
-        yield _merged(waiting)
-
-
-def _merged(waiting: list[Any]) -> Any:
-    """Empties the list."""
-    batch = waiting[0] if len(waiting) == 1 else pa.concat_batches(waiting)
-    waiting.clear()
-    return batch
+        if group and size + added > _MOST_BYTES:
+            yield group
+            group, rows, size = [], 0, 0
+        group.append(batch)
+        rows, size = rows + len(batch), size + added
+        if not number or rows >= _MERGED_ROWS or size + added > _MERGED_BYTES:
+            yield group
+            group, rows, size = [], 0, 0
+    if group:
+        yield group

@@ -47,8 +47,9 @@ class Text(Codec):
     def parse_usual(self, texts: Array) -> Array:
         return texts
 
-    def unpack_usual(self, cells: Array) -> Array:
-        return self.parse_column(decode_column(cells))
+    def unpack_usual(self, cells: Array) -> Array | None:
+        """A subclass with an `unpack` of its own has a binary form that differs from its text."""
+        return self.parse_column(decode_column(cells)) if type(self).unpack is Text.unpack else None
 
 
 class Label(Text):
@@ -110,9 +111,6 @@ class Jsonb(Json):
         if data[0] != 1:
             raise ValueError
         return decode(data[1:])
-
-    def unpack_usual(self, cells: Array) -> None:
-        return None
 
 
 class Nested(Json):
