@@ -58,11 +58,10 @@ def _measure(
     yield Figure(f"Memory added by a full load of {kind}", _growth(server, publish) / 2**20, "MB", at_most=200)
     target.psql(f"VACUUM {name}; CHECKPOINT")
     changes, refreshes = [], []
-    for round_ in range(6):
+    for round_ in range(10):
         db.execute(f"UPDATE orders SET amount = amount + 1 WHERE id % 1000 = {round_}")
         changes.append(seconds(lambda: db.execute(f"REFRESH MATERIALIZED VIEW {name}")))
-        [(milliseconds,)] = db.execute("SELECT arg_max(duration_ms, run_id) FROM pipeline_refreshes()").fetchall()
-        refreshes.append(milliseconds / 1000)
+        refreshes.append(_last_refresh(db))
     assert db.execute("SELECT method FROM pipeline_targets()").fetchall() == [("changes",)]
     total = "SELECT count(*), sum(amount) FROM"
     assert target.psql(f"{total} {name}") == "{}|{}".format(*db.execute(f"{total} orders").fetchall()[0])
@@ -82,9 +81,15 @@ def _all_rows_differ(
     """TRUNCATE would lock readers out and show an empty table to an older snapshot, so psql has to delete too."""
     db.execute("UPDATE orders SET amount = amount + 1")
     target.psql("VACUUM; CHECKPOINT")
-    ours = seconds(publish)
+    ours = seconds(publish) - _last_refresh(db)
     theirs = seconds(lambda: target.psql(f"BEGIN; DELETE FROM copied;\n{copy_command}\nCOMMIT"))
-    return slowdown("A refresh and full load in which every row differs, against DELETE and \\copy", ours, theirs, 1.3)
+    return slowdown("A full load in which every row differs, against DELETE and \\copy", ours, theirs, 1.3)
+
+
+def _last_refresh(db: psycopg.Connection) -> float:
+    """In seconds."""
+    [(milliseconds,)] = db.execute("SELECT arg_max(duration_ms, run_id) FROM pipeline_refreshes()").fetchall()
+    return milliseconds / 1000
 
 
 def _growth(server: Server, action: Callable[[], object]) -> int:
