@@ -203,6 +203,9 @@ class Generator:
         if type_ not in (TEXT, TIME):
             calls += [(f"sum({value}){only}", type_), (f"sum(DISTINCT {value})", type_)]
             calls += [(f"floor(avg({value}){only} * 8 + 0.001) / 8", DOUBLE)]
+        if self.chance(0.2):  # The value follows from what it is chosen by, so that ties do not matter.
+            by = self.value(columns, self.pick([INT, TEXT, TIME]))
+            calls = [(f"{self.pick(['arg_min', 'max_by'])}(nullif(hash({by}) % 4, 0)::INT, {by}){only}", INT)]
         if self.chance(0.3):
             calls = [(f"quantile_disc({value}, 0.5)", type_), (f"count_if({self.condition(columns)})", INT)]
             calls += [(f"string_agg({number}::VARCHAR, ',' ORDER BY {number}){only}", TEXT)]

@@ -11,9 +11,13 @@ from millpond_engine.names import Column
 from millpond_engine.syntax import make, tree
 from millpond_engine.syntax.tree import Node
 
-_SYNONYMS = {"mean": "avg", "countif": "count_if", "count_star": "count"}
+_SYNONYMS = {"mean": "avg", "countif": "count_if", "count_star": "count"} | {
+    synonym: f"arg_{end}" for end in ("min", "max") for synonym in (f"arg{end}", f"{end}_by")
+}
 _ANY_TYPE = ("count", "min", "max", "bool_and", "bool_or")
 _SUMMED = ("sum", "count_if", "avg")
+# For other types arg_min compares a cast of the values, in which different ones can tie.
+_CHOSEN_BY = ("INTEGER", "BIGINT", "DOUBLE", "DATE", "TIMESTAMP", "TIMESTAMP WITH TIME ZONE", "VARCHAR")
 _SUM_TYPE = re.compile(r"HUGEINT|DOUBLE|DECIMAL\(38,\d+\)")
 
 
@@ -37,6 +41,8 @@ def is_simple(node: Node) -> bool:
 
 def _described(context: Context, node: Node, whole: Expression, column: Column) -> Call:
     call = Call(function_of(node), whole, column)
+    if call.function in ("arg_min", "arg_max"):
+        return _choosing(context, node, call)
     if not is_simple(node) or node["distinct"] or (call.function in _SUMMED and not _SUM_TYPE.fullmatch(column.type)):
         return call
     argument = context.expression(tree.arguments_of(node)[0]) if node["arguments"] else Expression("1", frozenset())
@@ -45,6 +51,16 @@ def _described(context: Context, node: Node, whole: Expression, column: Column) 
         return call
     [total] = context.results([context.expression(make.call("sum", *tree.arguments_of(node)))], aggregates=True)
     return replace(call, sum_type=total.type) if _SUM_TYPE.fullmatch(total.type) else Call("avg", whole, column)
+
+
+def _choosing(context: Context, node: Node, call: Call) -> Call:
+    if len(node["arguments"]) != 2 or node["distinct"] or node["order_bys"]["orders"]:
+        return call
+    argument, by = map(context.expression, tree.arguments_of(node))
+    [compared] = context.results([by])
+    if compared.type not in _CHOSEN_BY or compared.collation:
+        return call
+    return replace(call, argument=argument, by=by, condition=node["filter"] and context.expression(node["filter"]))
 
 
 def divides(call: Call, calls: Sequence[Call], *, grouped: bool) -> bool:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from millpond_engine.incremental.sql import Expression, columns_of, expression
+from millpond_engine.incremental.sql import Expression, all_of, columns_of, expression
 from millpond_engine.names import WEIGHT, Column
 
 _ADDED, _REMOVED = f"FILTER ({WEIGHT} > 0)", f"FILTER ({WEIGHT} < 0)"
@@ -14,7 +14,8 @@ _EXTREMES = {"min": "min", "bool_and": "min", "max": "max", "bool_or": "max"}
 
 @dataclass(frozen=True)
 class Call:
-    """An aggregate. `argument` is set for count, sum and the like, with one argument and without DISTINCT.
+    """An aggregate. `argument` is set for count, sum and the like, with one argument and without DISTINCT,
+    and for arg_min and arg_max, which choose it `by` their second.
 
     `sum_type` is the type of the argument's sum, for an average. DuckDB works one out in extended precision, or,
     when it `divides`, from the sum and the count as doubles.
@@ -25,6 +26,7 @@ class Call:
     column: Column
     argument: Expression | None = None
     condition: Expression | None = None
+    by: Expression | None = None
     sum_type: str = ""
     divides: bool = True
 
@@ -33,8 +35,8 @@ class Call:
         return columns_of(each for each in (self.whole, self.argument, self.condition) if each)
 
     def of(self, function: str) -> str:
-        assert self.argument
-        return f"{function}({self.argument.sql})" + (f" FILTER ({self.condition.sql})" if self.condition else "")
+        arguments = ", ".join(each.sql for each in (self.argument, self.by) if each)
+        return f"{function}({arguments})" + (f" FILTER ({self.condition.sql})" if self.condition else "")
 
 
 @dataclass(frozen=True)
@@ -82,6 +84,8 @@ def accumulate(call: Call, keep: Keep) -> str:
     """The aggregate's value from the stage's columns. `keep` adds a part to the stage and gives its column."""
     if not accumulates(call):
         return keep(Part(call.whole.sql))
+    if call.by:
+        return _chosen(call, keep)
     if call.function in _EXTREMES:
         return keep(_extreme(call.of(call.function), _EXTREMES[call.function]))
     counts_rows = call.of("count") == "count(1)"
@@ -93,6 +97,15 @@ def accumulate(call: Call, keep: Keep) -> str:
     else:
         value = keep(_total(call.of(call.function), call.column.type))
     return f"CASE WHEN {count} > 0 THEN {value} END"
+
+
+def _chosen(call: Call, keep: Keep) -> str:
+    """The extreme is kept beside the value, and tells when the value's row may have gone. NULL is never chosen."""
+    assert call.argument and call.by
+    function = call.function.removeprefix("arg_")
+    counted = all_of([f"({call.argument.sql}) IS NOT NULL", *filter(None, [call.condition])])
+    extreme = keep(_extreme(f"{function}({call.by.sql}) FILTER ({counted})", function))
+    return keep(Part(call.whole.sql, f"{call.function}({{0}}, {extreme}) {_ADDED}"))
 
 
 def _average(call: Call, total: str, count: str) -> str:
