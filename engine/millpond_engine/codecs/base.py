@@ -15,7 +15,7 @@ from duckdb import DuckDBPyConnection, Value
 from duckdb.sqltypes import DuckDBPyType
 
 from millpond_dialect.errors import SqlError, State
-from millpond_engine.codecs.bulk.cells import BINARY, Array, each, each_distinct, flags, patch
+from millpond_engine.codecs.bulk.cells import BINARY, Array, content, each, each_distinct, flags, patch
 from millpond_engine.codecs.pgtypes import BY_NAME
 
 BLANKS = " \t\n\r\v\f"
@@ -134,6 +134,8 @@ def decode(data: bytes) -> str:
 
 
 def decode_column(cells: Array) -> Array:
+    if content(cells).max(initial=0) < 0x80:
+        return cells.view(pa.string())
     try:
         return cells.cast(pa.string())
     except pa.ArrowInvalid:
