@@ -136,6 +136,20 @@ def test_one_schedule_drives_a_chain_but_not_a_manual_view(rig):
     assert rig.sql("FROM v") == [(2,), (2,)]
 
 
+def test_a_schedule_follows_changes_to_the_views_that_it_drives(rig):
+    rig.sql("""
+        CREATE TABLE u AS SELECT 5 AS n; CREATE MATERIALIZED VIEW a AS FROM t; CREATE MATERIALIZED VIEW b AS FROM a;
+        CREATE MATERIALIZED VIEW v TRIGGER ON UPDATE DEPENDS ON (later) AS FROM b""")
+    rig.sql("ALTER MATERIALIZED VIEW a AS FROM u; UPDATE u SET n = 6")
+    assert rig.sql("FROM v") == [(6,)]
+    rig.sql("CREATE MATERIALIZED VIEW later AS FROM t; UPDATE t SET n = 2")
+    assert rig.sql("FROM later") == [(2,)]
+    rig.sql("ALTER MATERIALIZED VIEW a REFRESH MANUAL; UPDATE u SET n = 7")
+    assert rig.sql("FROM v") == [(6,)]
+    rig.sql("DROP MATERIALIZED VIEW v; UPDATE t SET n = 3")
+    assert rig.sql("FROM later") == [(2,)]
+
+
 def test_continuous_mode_runs_a_diamond_once(make_rig):
     rig = make_rig(mode="continuous")
     rig.sql("""

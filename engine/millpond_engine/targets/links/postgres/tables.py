@@ -11,7 +11,7 @@ from millpond_engine.targets.setup import Place
 OUR_COMMENT = "Published by Millpond, which replaces this table at each full load."
 
 _TABLE = """
-SELECT c.oid, c.relkind, c.relfilenode, obj_description(c.oid, 'pg_class'),
+SELECT c.oid, c.relkind, obj_description(c.oid, 'pg_class'),
     (SELECT min(conname::text) FROM pg_constraint WHERE confrelid = c.oid AND confdeltype IN ('c', 'n', 'd')),
     ARRAY(
         SELECT attname::text FROM pg_index JOIN pg_attribute ON attrelid = indrelid AND attnum = ANY (indkey)
@@ -35,7 +35,6 @@ class Table:
     fields: list[Field]
     oid: int
     kind: str
-    file: int
     comment: str | None
     cascade: str | None
     indexed: list[str]
