@@ -20,9 +20,9 @@ from millpond_engine.errors import translate
 from millpond_engine.instance import Instance
 from millpond_engine.monitoring.functions import define_monitor
 from millpond_engine.monitoring.reach import Reach
-from millpond_engine.monitoring.vouchers import Vouchers
 from millpond_engine.refresh.binding import Bindings
 from millpond_engine.refresh.running import Running
+from millpond_engine.refresh.vouchers import Vouchers
 from millpond_engine.results import Notice
 from millpond_engine.schedule.checkpoints import Checkpointer
 from millpond_engine.schedule.clock import Clock

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from millpond_engine.catalog.model import View
-from millpond_engine.refresh.health import Health, capture_problem
+from millpond_engine.refresh.health import Health
 from millpond_engine.refresh.sources import is_untouched, with_changed_tables
 
 if TYPE_CHECKING:
@@ -22,12 +22,6 @@ class Survey(Health):
             if not (self.inactive_reason(view) or is_untouched(session, view, states[view.key]))
         }
         self._changed = with_changed_tables(session, self._asked) if self._asked else set()
-
-    def _own_problem(self, view: View) -> str | None:
-        state = self._catalog.states[view.key]
-        if not state.is_disabled and self._session.engine.vouchers.covers(self._session, view):
-            return capture_problem(self._session, view, state)
-        return super()._own_problem(view)
 
     def _has_changes(self, view: View) -> bool:
         needs_own_look = bool(view.binding.files) or view not in self._asked

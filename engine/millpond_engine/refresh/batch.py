@@ -9,13 +9,12 @@ from functools import partial
 from typing import TYPE_CHECKING, Literal
 
 from millpond_dialect.errors import SqlError, State
-from millpond_engine.catalog.model import Key, View
+from millpond_engine.catalog.model import View
 from millpond_engine.errors import translate
 from millpond_engine.refresh.binding import Bound
-from millpond_engine.refresh.health import DISABLED, activate, own_problem
+from millpond_engine.refresh.health import DISABLED, activate_unasked, own_problem
 from millpond_engine.refresh.record import Request
 from millpond_engine.refresh.run import is_idle, log_idle_runs, refresh
-from millpond_engine.unit import Unit
 
 if TYPE_CHECKING:
     from millpond_engine.session import Session
@@ -68,7 +67,7 @@ def repair_first(session: Session, views: Sequence[View]) -> bool:
     before = session.catalog.structure
     for view in repairable:
         try:
-            session.atomically(partial(_activate, key=view.key))
+            session.atomically(partial(activate_unasked, key=view.key))
         except SqlError:
             if session.transaction:
                 raise
@@ -81,11 +80,6 @@ def _would_read_other_tables(session: Session, view: View) -> bool:
     own_problem(session, view, session.catalog.states[view.key])
     bound = session.engine.bindings.known(session, view)
     return isinstance(bound, Bound) and [e.name for e in bound.binding.tables] != [e.name for e in view.binding.tables]
-
-
-def _activate(unit: Unit, key: Key) -> None:
-    if view := unit.structure.views.get(key):
-        activate(unit, view)
 
 
 def obstacle(session: Session, view: View) -> str | None:

@@ -15,7 +15,7 @@ from millpond_dialect.errors import SqlError
 from millpond_dialect.quoting import fold
 from millpond_engine.catalog import store
 from millpond_engine.catalog.lifecycle import trim_sources
-from millpond_engine.catalog.model import Binding, View, ViewState
+from millpond_engine.catalog.model import Binding, Key, View, ViewState
 from millpond_engine.errors import translate
 from millpond_engine.partitions.limits import has_partitions_due
 from millpond_engine.refresh.binding import Bound, bind
@@ -104,6 +104,13 @@ def activate(unit: Unit, view: View) -> None:
         trim_sources(unit, view)
 
 
+def activate_unasked(unit: Unit, key: Key) -> None:
+    """Unless the view has meanwhile been dropped, or made INACTIVE by hand."""
+    view = unit.structure.views.get(key)
+    if view and not unit.catalog.states[key].is_disabled:
+        activate(unit, view)
+
+
 def capture_problem(session: Session, view: View, state: ViewState) -> str | None:
     logs = session.catalog.structure.logs
     for log_id, position in state.positions.items():
@@ -131,7 +138,10 @@ def _unlogged_fate(session: Session, view: View, state: ViewState) -> str | None
 
 
 def _binding_problem(session: Session, view: View) -> str | None:
-    outcome = session.engine.bindings.known(session, view) or _try_to_bind(session, view)
+    known = session.engine.bindings.known(session, view)
+    if known is None and session.engine.vouchers.covers(session, view):
+        return None
+    outcome = known or _try_to_bind(session, view)
     if isinstance(outcome, SqlError):
         return f"its query no longer binds: {outcome.message}"
     return None if outcome.binding is view.binding else _difference(view.binding, outcome.binding)

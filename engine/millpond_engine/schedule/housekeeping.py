@@ -17,7 +17,7 @@ from millpond_engine.catalog.model import Key, Log
 from millpond_engine.errors import translate
 from millpond_engine.recovery import recover
 from millpond_engine.refresh import history
-from millpond_engine.refresh.health import activate, own_problem
+from millpond_engine.refresh.health import activate_unasked, own_problem
 from millpond_engine.schedule.daemon import Daemon
 from millpond_engine.targets.setup import follows_log
 from millpond_engine.unit import Unit
@@ -54,7 +54,7 @@ class Housekeeper(Daemon):
         catalog = self.engine.catalog
         if catalog.structure.database_of(log.table).is_read_only:
             return True
-        readers = [view for view in catalog.structure.readers.get(log.table, ()) if view.key[0] == log.key[0]]
+        readers = catalog.structure.log_readers(log.table)
         if log.ended:
             is_remembered = any(log.id in catalog.states[view.key].positions for view in readers)
             return is_remembered or _attempt(session, lambda unit: _remove(unit, log.key))
@@ -94,18 +94,12 @@ class Housekeeper(Daemon):
             is_settled = (commits.redefined_at(sources) or self._checked_at) < previous
             is_writable = not catalog.structure.database_of(view.name).is_read_only
             if is_settled and is_writable and not state.is_disabled and own_problem(session, view, state):
-                _attempt(session, partial(_activate, key=view.key))
+                _attempt(session, partial(activate_unasked, key=view.key))
 
 
 def _remove(unit: Unit, key: Key) -> None:
     if log := unit.structure.logs.get(key):
         store.remove_log(unit, log)
-
-
-def _activate(unit: Unit, key: Key) -> None:
-    view = unit.structure.views.get(key)
-    if view and not unit.catalog.states[key].is_disabled:
-        activate(unit, view)
 
 
 def _attempt(session: Session, work: Callable[[Unit], object]) -> bool:

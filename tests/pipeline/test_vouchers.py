@@ -1,4 +1,4 @@
-"""pipeline_views() trusts what was known at the last stop only while the schema is as it was then."""
+"""Listings and refreshes trust what was known at the last stop only while the schema is as it was then."""
 
 import duckdb
 import pytest
@@ -57,6 +57,17 @@ def test_an_unchanged_database_is_listed_without_binding_its_views(settings):
             assert states(engine) == FRESH
             assert bound(engine) == []
             apply(engine, "CREATE OR REPLACE TABLE unrelated (n INTEGER)")
+
+
+def test_refreshing_binds_only_the_views_that_have_work(settings):
+    with Engine(settings) as engine:
+        apply(engine, "REFRESH ALL MATERIALIZED VIEWS")
+        assert bound(engine) == []
+    with duckdb.connect(settings.database) as file:
+        file.execute("INSERT INTO public.t VALUES (4, 'up')")
+    with Engine(settings) as engine, monitoring(engine) as session:
+        apply(engine, "REFRESH ALL MATERIALIZED VIEWS")
+        assert select(session, "FROM public.last") == [{"n": 8}]
 
 
 @pytest.mark.parametrize("change", CHANGES)

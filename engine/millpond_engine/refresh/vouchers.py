@@ -1,12 +1,13 @@
-"""Which views were active when the database was last open, so that listing them does not first bind them all.
+"""Which views were active when the database was last open, so that none is bound before it has work to do.
 
 A voucher holds a hash of everything that a name could mean, and counts only while that is unchanged.
-Only listings rely on it: a run always binds its view.
+A run that is not skipped always binds its view.
 """
 
 from __future__ import annotations
 
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -15,9 +16,11 @@ import duckdb
 from millpond_dialect.errors import SqlError
 from millpond_engine.catalog import store
 from millpond_engine.catalog.model import Database, View
+from millpond_engine.catalog.snapshot import Edits
 from millpond_engine.names import STATE_SCHEMA
 from millpond_engine.refresh.binding import Bound, names_used
 from millpond_engine.refresh.health import own_problem
+from millpond_engine.refresh.sources import with_changed_tables
 from millpond_engine.unit import Unit
 
 if TYPE_CHECKING:
@@ -74,7 +77,10 @@ class Vouchers:
         for fingerprint, view_ids in unit.query(f"FROM {store.state_table(database.name, 'voucher')}"):
             if fingerprint == _fingerprint(unit, database):
                 ids = set(view_ids)
-                self._views.update(view for view in _views_in(unit, database) if view.id in ids)
+                views = {view for view in _views_in(unit, database) if view.id in ids}
+                self._views.update(views)
+                states, unchanged = unit.catalog.states, views - with_changed_tables(unit.session, views)
+                unit.edit(Edits(states={each.key: replace(states[each.key], seen=unit.tick) for each in unchanged}))
 
     def _write(self, unit: Unit, database: Database) -> None:
         table, fingerprint = store.state_table(database.name, "voucher"), _fingerprint(unit, database)
