@@ -115,6 +115,18 @@ def test_a_row_may_refer_to_the_one_before(db):
     assert db.execute("SELECT count(*) FROM t").fetchone() == (31,)
 
 
+def test_defaults_that_share_a_sequence_are_drawn_row_by_row(db):
+    db.execute("CREATE SEQUENCE q; CREATE TABLE t (id INT DEFAULT nextval('q'), root INT DEFAULT currval('q'), x INT)")
+    db.cursor().executemany("INSERT INTO t (x) VALUES (%s)", [[n] for n in range(1, 21)])
+    assert db.execute("FROM t").fetchall() == [(n, n, n) for n in range(1, 21)]
+
+
+def test_integers_keep_their_widths_where_the_column_shows_them(db):
+    db.execute("CREATE TABLE t (n BIT)")
+    db.cursor().executemany("INSERT INTO t VALUES (%b)", [[1], [100_000]] * 10)
+    assert db.execute("SELECT bit_length(n) FROM t").fetchall() == [(16,), (32,)] * 10
+
+
 def test_a_view_follows_a_batch(db):
     db.execute("CREATE TABLE t (a int); CREATE MATERIALIZED VIEW v AS SELECT count(*), sum(a) FROM t")
     db.cursor().executemany("INSERT INTO t VALUES (%s)", [[n] for n in range(5000)])

@@ -22,13 +22,19 @@ from millpond_proxy.session.client import Client
 MAX_ROWS = 2048
 """One of DuckDB's vectors, whose rows keep their order under any plan and setting."""
 
-# A trigger fires once for a statement, and a foreign key does not see the other rows of its own statement.
-_SEES_STATEMENTS = """
+# A trigger fires once for a statement, a foreign key does not see the other rows of its own statement, and defaults
+# are worked out a column at a time, which shows if two use one sequence.
+_SEES_STATEMENTS = r"""
     SELECT 1 FROM system.main.duckdb_triggers()
     WHERE lower(table_name) = lower($1) AND NOT starts_with(trigger_name, $2)
     UNION ALL
     SELECT 1 FROM system.main.duckdb_constraints()
     WHERE lower(table_name) = lower($1) AND lower(referenced_table) = lower($1)
+    UNION ALL
+    SELECT 1 FROM (
+        SELECT table_oid, unnest(regexp_extract_all(lower(column_default), 'val\(''(?:[^'']*\.)?"?([^''."]*)', 1))
+        FROM system.main.duckdb_columns() WHERE lower(table_name) = lower($1)
+    ) AS used(table_oid, sequence_name) GROUP BY table_oid, sequence_name HAVING count(*) > 1
 """
 
 
@@ -59,18 +65,17 @@ class Inserter:
             return None
         inferred = [each.inferred for each in client.parameters(rows.prepared)]
         try:
-            oids, binary, cells = rows.common_types()
+            oids, binary, cells = rows.common_types(inferred)
             table = decode_parameter_rows(oids, binary, by_row(cells), inferred, self._session.connection)
         except SqlError:
             return None
         encode = partial(self._encoded, columns, formats)
         try:
-            result = client.transactions.journal.run(partial(self._insert_table, form, table))
+            return Inserted(len(table), encode(client.transactions.journal.run(partial(self._insert, form, table))))
         except SqlError as error:
             culprit = None if error.state is State.QUERY_CANCELED else self._find_culprit(form, rows, encode)
             error.position, error.context = None, f"one of {len(table)} rows of a batch, which were inserted together"
             return culprit or Inserted(error=error)
-        return Inserted(len(table), encode(result))
 
     def _sees_statements(self, table: str) -> bool:
         def look() -> bool:
@@ -78,7 +83,7 @@ class Inserter:
 
         return self._checked.get(self._session.schema_version, table, look)
 
-    def _insert_table(self, form: Form, table: pa.Table) -> Result:
+    def _insert(self, form: Form, table: pa.Table) -> Result:
         source = _seam.register_source(self._session.connection, table)
         return self._session.execute(form.reading(source.name))
 

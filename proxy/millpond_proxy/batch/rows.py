@@ -4,9 +4,11 @@ Drivers declare a parameter's type by its value, so one column may come as int2,
 """
 
 from collections.abc import Iterator, Sequence
+from itertools import count
 from typing import NamedTuple
 
 import numpy as np
+from duckdb.sqltypes import DuckDBPyType
 
 from millpond_dialect.errors import SqlError, State
 from millpond_engine.codecs.bulk.cells import Array, Numbers, content, from_rows, lengths, offsets, overlapping, present
@@ -18,6 +20,8 @@ Encoding = tuple[int, int]
 
 _INT8 = BY_NAME["int8"].oid, 1
 _BINARY_INTEGERS = {(BY_NAME[name].oid, 1): BY_NAME[name].length for name in ("int2", "int4", "int8")}
+# The types in which an int2 is not the int8 of the same value.
+_SHOW_WIDTH = ("bit", "union", "variant")
 
 
 class Binding(NamedTuple):
@@ -43,12 +47,14 @@ class Rows(NamedTuple):
     def singly(self) -> Iterator[tuple[Binding, Sequence[bytes | None]]]:
         return zip((self.bindings[kind] for kind in self.kinds), by_row(self.columns), strict=True)
 
-    def common_types(self) -> tuple[Sequence[int], Sequence[int], Sequence[Array]]:
+    def common_types(
+        self, inferred: Sequence[DuckDBPyType | None]
+    ) -> tuple[Sequence[int], Sequence[int], Sequence[Array]]:
         """The OIDs, the formats and the columns. Raises SqlError if a column mixes types that differ in meaning."""
-        encodings, columns = zip(*(self._in_one_encoding(*each) for each in enumerate(self.columns)), strict=True)
+        encodings, columns = zip(*map(self._in_one_encoding, count(), self.columns, inferred), strict=True)
         return [oid for oid, _ in encodings], [binary for _, binary in encodings], columns
 
-    def _in_one_encoding(self, index: int, cells: Array) -> tuple[Encoding, Array]:
+    def _in_one_encoding(self, index: int, cells: Array, inferred: DuckDBPyType | None) -> tuple[Encoding, Array]:
         encodings = [binding.encoding(index) for binding in self.bindings]
         used = set(encodings)
         if len(used) > 1:
@@ -56,7 +62,7 @@ class Rows(NamedTuple):
         if len(used) <= 1:
             return used.pop() if used else encodings[0], cells
         widths = np.array([_BINARY_INTEGERS.get(each, -1) for each in encodings])[self.kinds] * present(cells)
-        if (widths != lengths(cells)).any():
+        if (widths != lengths(cells)).any() or (inferred is not None and inferred.id in _SHOW_WIDTH):
             raise SqlError(State.DATATYPE_MISMATCH, "the rows of the batch differ in type")
         return _INT8, _widened(cells, widths)
 
