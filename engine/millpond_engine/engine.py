@@ -29,6 +29,7 @@ from millpond_engine.schedule.clock import Clock
 from millpond_engine.schedule.housekeeping import Housekeeper
 from millpond_engine.schedule.scheduler import Scheduler
 from millpond_engine.session import Session
+from millpond_engine.session_settings import meaningful_defaults
 from millpond_engine.settings import EngineSettings
 from millpond_engine.targets.service import Targets
 from millpond_engine.unit import Unit
@@ -43,6 +44,7 @@ class Engine:
 
     def __init__(self, settings: EngineSettings, clock: Clock | None = None) -> None:
         self.settings = settings
+        self.defaults = meaningful_defaults(settings.duckdb)
         self.clock = clock or Clock()
         self.commits = Commits()
         self.ids = Ids()

@@ -36,6 +36,12 @@ SESSION_SETTINGS = frozenset(
 HARMLESS_SETTINGS = frozenset({"explain_output", "max_execution_time", "pivot_limit", "prefer_range_joins"})
 
 
+def meaningful_defaults(configured: Mapping[str, object]) -> dict[str, str]:
+    """Those of the server's DuckDB settings that can change a view's rows. A view has a time zone of its own."""
+    names = (SESSION_SETTINGS - HARMLESS_SETTINGS - {"timezone"}) | {"default_collation", "null_order"}
+    return {name.lower(): str(value).lower() for name, value in configured.items() if name.lower() in names}
+
+
 def path_text(path: tuple[tuple[str, str], ...]) -> str:
     return ",".join(quote_name(*entry) for entry in path)
 

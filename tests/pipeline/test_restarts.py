@@ -127,3 +127,19 @@ def test_memory(start_server):
     with start_server(":memory:").connect() as db:
         db.execute(f"{GRAIN}; {TOTALS}; DELETE FROM sacks WHERE id = 1")
         assert refresh(db, "totals") == "incremental"
+
+
+def test_only_settings_that_change_results_cost_a_full_refresh(start_server):
+    def refreshed_under(settings):
+        server = start_server(config=f"[duckdb]\n{settings}")
+        with server.connect() as db:
+            db.execute("CREATE TABLE IF NOT EXISTS t AS SELECT 7 AS n")
+            db.execute("CREATE MATERIALIZED VIEW IF NOT EXISTS half AS SELECT (n / 2)::DOUBLE FROM t")
+            method = refresh(db, "half")
+        server.stop()
+        return method
+
+    assert refreshed_under("integer_division = true") == "none"
+    assert refreshed_under('integer_division = true\nthreads = 1\ncheckpoint_threshold = "-1"') == "none"
+    assert refreshed_under("") == "full"
+    assert refreshed_under("") == "none"

@@ -149,7 +149,8 @@ class ViewState:
     query itself changed. `rebuild_reason` says why the next run must be full.
     `positions` are by log id, and `listings` by file scan. It `is_complete` unless a limit on partitions left some out.
     `stage_fingerprint` is that of the plan whose stages are up to date. `total` counts the query's rows, and
-    `row_count` those that expectations kept. `seen` is the last run's snapshot and `read` when it read the logs.
+    `row_count` those that expectations kept. `defaults` are the server's configured settings that decide what
+    its query returns. `seen` is the last run's snapshot and `read` when it read the logs.
     """
 
     revision: int = 0
@@ -169,6 +170,7 @@ class ViewState:
     row_count: int = 0
     tallies: tuple[Tally, ...] = ()
     costs: Costs = Costs()
+    defaults: dict[str, str] = field(default_factory=dict)
     refreshed_at: datetime | None = None
     fired_at: datetime | None = None
     seen: Tick = 0

@@ -108,6 +108,7 @@ def _update_state(unit: Unit, view: View, more: str, *values: str) -> None:
 def add_view(unit: Unit, view: View, state: ViewState) -> None:
     require_writable(unit, view.name)
     ensure_metadata(unit, view.name)
+    state = replace(state, defaults=unit.engine.defaults)
     unit.write(
         f"INSERT INTO {state_table(view.name.database, 'view_states')} VALUES ($1, $2, $3)",
         view.id,

@@ -6,6 +6,7 @@ On a server that is never quiet, the log and the memory that it stands for would
 
 from __future__ import annotations
 
+import math
 import threading
 import time
 from contextlib import suppress
@@ -38,9 +39,10 @@ class Checkpointer(Daemon):
         self.is_clear.set()
         with engine.cursor() as cursor:
             [(threshold,)] = cursor.execute(
-                "SELECT parse_formatted_bytes(current_setting('checkpoint_threshold'))"
+                "SELECT try(parse_formatted_bytes(current_setting('checkpoint_threshold')))"
             ).fetchall()
-        self._most_bytes = threshold * _TOLERANCE
+        # A threshold that turns checkpoints off is shown in a unit that DuckDB cannot read back.
+        self._most_bytes = math.inf if threshold is None else threshold * _TOLERANCE
         self._back_off, self._not_before = _FIRST_BACK_OFF_SECONDS, 0.0
 
     def step(self, session: Session) -> None:
