@@ -15,7 +15,7 @@ from millpond_dialect.options import Options
 from millpond_dialect.properties import Properties
 from millpond_dialect.split import split_statements
 from millpond_engine.monitoring.reach import MONITORS
-from millpond_engine.slices import SLICE_MACROS
+from millpond_engine.syntax.slices import SLICE_MACROS
 from millpond_proxy.cli import main
 from tests.web.browser import page_url
 

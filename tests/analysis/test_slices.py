@@ -4,7 +4,7 @@ import duckdb
 import pytest
 
 from millpond_engine.analysis import analyze
-from millpond_engine.slices import SLICE_MACROS, quote_slice_boundaries
+from millpond_engine.syntax.slices import SLICE_MACROS, quote_slice_boundaries
 
 
 @pytest.fixture

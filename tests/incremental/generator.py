@@ -84,9 +84,7 @@ class Generator:
     def keys(self, columns):
         keys = [(name, columns[name]) for name in self.some(columns, 2)]
         time = self.column(columns, TIME)
-        return (
-            [self.pick([self.bucket(time), (f"year({time})", INT)]), *keys[1:]] if time and self.chance(0.3) else keys
-        )
+        return [self.bucket(time), *keys[1:]] if time and self.chance(0.3) else keys
 
     def condition(self, columns):
         name, type_ = self.pick(list(columns.items()))

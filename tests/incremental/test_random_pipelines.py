@@ -14,7 +14,7 @@ ROUNDS = 8
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_every_refresh_equals_recomputation(pond, seed, monkeypatch):
-    for threshold in ("_TINY", "_SMALL")[: seed % 3]:  # or the SQL for larger stages would never be chosen
+    for threshold in ("_TINY", "SMALL_TABLE")[: seed % 3]:  # or the SQL for larger stages would never be chosen
         monkeypatch.setattr(aggregate, threshold, -1)
     if seed % 2:
         monkeypatch.setattr(keys, "_FEWEST_VALUES", 0)

@@ -5,7 +5,7 @@ import duckdb
 from millpond_engine.analysis import analyze
 from millpond_engine.names import Name
 from millpond_engine.rewrite.matching.matcher import Query, describe_view
-from millpond_engine.slices import SLICE_MACROS
+from millpond_engine.syntax.slices import SLICE_MACROS
 
 SCHEMA = """
     CREATE TABLE sales AS SELECT

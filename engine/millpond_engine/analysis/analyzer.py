@@ -15,8 +15,8 @@ from millpond_engine.analysis.pivots import with_fixed_columns
 from millpond_engine.analysis.plans import Plan
 from millpond_engine.analysis.resolution import columns_of, describe, table_columns
 from millpond_engine.names import Column, Name
-from millpond_engine.slices import quote_slice_boundaries
 from millpond_engine.syntax import make, parser, tree
+from millpond_engine.syntax.slices import quote_slice_boundaries
 from millpond_engine.syntax.tree import Node
 
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import Any, Self
 
 from millpond_engine.incremental.run import Run
 from millpond_engine.incremental.sql import all_of, names, select
@@ -39,14 +39,14 @@ class Keys:
         """For the same columns elsewhere, where NULL matches NULL."""
         keys, texts = names(columns), _texts(columns)
         leads = [column.name for column in columns if len(keys) > 1 and _CAN_LEAD.fullmatch(column.type)]
-        items = [*(f"bool_or({key} IS NULL)" for key in keys), *(f"approx_count_distinct({key})" for key in leads)]
-        results = iter(run.row(select([*items, *map(_extremes, texts)], relation)) if keys else ())
-        nullable = frozenset(key for key in keys if next(results))
-        counts = {key: count for key, count in zip(leads, results, strict=False) if key not in nullable}
+        questions = {f"bool_or({key} IS NULL)" for key in keys} | {f"approx_count_distinct({key})" for key in leads}
+        found = _ask(run, [*sorted(questions), *map(_extremes, texts)], relation)
+        nullable = frozenset(key for key in keys if found[f"bool_or({key} IS NULL)"])
+        counts = {key: found[f"approx_count_distinct({key})"] for key in leads if key not in nullable}
         # The first will do unless another has far more values.
         enough = max(_FEWEST_VALUES, max(counts.values(), default=0) // 8)
         lead = next((key for key, count in counts.items() if count >= enough), None)
-        ranges = {} if lead else _ranges(run, texts, results)
+        ranges = {} if lead else _ranges(run, texts, found)
         return cls(relation, {key: key for key in keys}, nullable, lead, next(iter(counts), None), ranges)
 
     @classmethod
@@ -59,8 +59,7 @@ class Keys:
         """For the first column of each pair, which must equal the second: one of the relation's `columns`."""
         sources = dict(pairs)
         texts = _texts(column for column in columns if column.name in sources.values())
-        extremes = run.row(select(map(_extremes, texts), relation)) if texts else ()
-        return cls(relation, sources, ranges=_ranges(run, texts, extremes))
+        return cls(relation, sources, ranges=_ranges(run, texts, _ask(run, list(map(_extremes, texts)), relation)))
 
     def moved(self, pairs: Iterable[tuple[str, str]]) -> Self:
         """The same values, to look for in the second column of each pair whose first is compared now."""
@@ -100,6 +99,10 @@ class Keys:
         return select(items, self.near(wanted, source), f"SEMI JOIN {self.table} ON {self.condition}")
 
 
+def _ask(run: Run, aggregates: Sequence[str], relation: str) -> dict[str, Any]:
+    return dict(zip(aggregates, run.row(select(aggregates, relation)), strict=True)) if aggregates else {}
+
+
 def _texts(columns: Iterable[Column]) -> list[str]:
     return [column.name for column in columns if column.type == "VARCHAR" and column.collation is None]
 
@@ -108,10 +111,11 @@ def _extremes(column: str) -> str:
     return f"[min({column}), max({column})]"
 
 
-def _ranges(run: Run, columns: Sequence[str], extremes: Iterable[list[str]]) -> dict[str, str]:
+def _ranges(run: Run, columns: Sequence[str], found: Mapping[str, Any]) -> dict[str, str]:
     """Values that differ from their first letter on are scattered, and a range would only add comparisons."""
     return {
         column: f"BETWEEN {run.parameter(least)} AND {run.parameter(most)}"
-        for column, (least, most) in zip(columns, extremes, strict=True)
+        for column in columns
+        for least, most in [found[_extremes(column)]]
         if least != most and least[:1] == most[:1]
     }

@@ -13,7 +13,6 @@ from millpond_engine.names import RESERVED_PREFIX, WEIGHT, Name
 from millpond_engine.parsing import run_again
 
 _ROWS_WORTH_DROPPING = 10_000
-_VARIABLE = f"{RESERVED_PREFIX}_constant"
 
 
 @dataclass(frozen=True)
@@ -84,11 +83,6 @@ class Run:
         name = f"text_{len(self._values)}"
         self._values[name] = text
         return f"${name}"
-
-    def constant(self, query: str) -> str:
-        """An expression for a query's one value, which DuckDB plans with as with a literal. Valid until the next."""
-        run_again(self._connection, f"SET VARIABLE {_VARIABLE} = {query}", {})
-        return f"getvariable('{_VARIABLE}')"
 
     def write(self, statement: str) -> int:
         self.last_count = int(self.row(statement)[0])

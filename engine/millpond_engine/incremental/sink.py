@@ -51,12 +51,15 @@ class Sink:
         return Bag(self.target.table.sql, quoted(self.target.columns), key=self._key(), order=order, is_small=is_small)
 
     def _apply_as_they_are(self, run: Run, changes: Changes, view: Bag) -> Applied | None:
-        """Where no two changes can cancel out."""
-        if changes.only_adds and not (changes.noisy or self._rewrites):
+        """Without first netting them, where that would gain little or nothing."""
+        is_appended = changes.only_adds and not (changes.noisy or self._rewrites)
+        is_rewritten = self._rewrites and not view.order
+        is_copy_of_stage = self.root.stored and view.key and self._shown().keys() >= set(self.root.names)
+        if is_appended:
             added, removed = run.write(f"INSERT INTO {view.table} {select(self._converted(), changes.relation)}"), 0
-        elif changes.count and self._rewrites and not view.order:
+        elif changes.count and is_rewritten:
             added, removed = volume([changes.count, self._rewrite(run, Checks(()))])
-        elif changes.count and self.root.stored and view.key and self._shown().keys() >= set(self.root.names):
+        elif changes.count and is_copy_of_stage:
             net, _ = self._converted_changes(changes)
             added, removed = self._write(run, Checks(()), view, net, changes.count)
         else:

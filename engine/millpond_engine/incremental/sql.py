@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from millpond_dialect.quoting import quote_name
 from millpond_engine.names import Column
+from millpond_engine.syntax.buckets import Bucket
 
 Columns = tuple[Column, ...]
 
@@ -13,13 +14,15 @@ Columns = tuple[Column, ...]
 class Expression:
     """`equates` holds the two sides of an equality between plain columns whose values compare without a cast.
 
-    A `harmless` expression cannot raise an error, whatever the row.
+    A `harmless` expression cannot raise an error, whatever the row. `buckets` lead from its value to its one column,
+    a time, outermost first.
     """
 
     sql: str
     columns: frozenset[str]
     equates: tuple[str, str] | None = None
     harmless: bool = False
+    buckets: tuple[Bucket, ...] = ()
 
 
 Conditions = tuple[Expression, ...]

@@ -11,7 +11,7 @@ from millpond_dialect.errors import SqlError, State
 from millpond_dialect.statement import Kind, Statement
 from millpond_engine.capture.triggers import SERVER_VARIABLE
 from millpond_engine.monitoring.reach import FIRES, MONITORS, RUNS_TEXT
-from millpond_engine.slices import SLICE_MACROS, quote_slice_boundaries
+from millpond_engine.syntax.slices import SLICE_MACROS, quote_slice_boundaries
 
 if TYPE_CHECKING:
     from millpond_engine.session import Session

@@ -9,7 +9,7 @@ from duckdb import DuckDBPyConnection
 from millpond_dialect.quoting import fold
 from millpond_dialect.statement import Statement
 from millpond_dialect.tokens import TokenKind, tokenize
-from millpond_engine.slices import SLICE_MACROS
+from millpond_engine.syntax.slices import SLICE_MACROS
 
 FIRES = "pipeline_fires"
 MONITORS = (

@@ -8,7 +8,7 @@ from millpond_dialect.quoting import quote_name, quote_text
 from millpond_engine.names import RESERVED_PREFIX, TEMP_DATABASE, Name
 from millpond_engine.partitions.ledger import NEWEST_FIRST, VALUE, Ledger
 from millpond_engine.partitions.scheme import Scheme
-from millpond_engine.partitions.scheme.buckets import CLOCK_CHANGE
+from millpond_engine.syntax.buckets import is_ordinary, times_within
 
 DUE = Name(TEMP_DATABASE, "main", f"{RESERVED_PREFIX}_due")
 _ISLAND = f"{RESERVED_PREFIX}_island"
@@ -17,7 +17,6 @@ _MOST_RANGES = 8
 _HAS_LITERALS = re.compile(
     r"U?(TINY|SMALL|BIG|HUGE)INT|U?INTEGER|DECIMAL\(.*\)|DATE|TIMESTAMP[\w ]*|VARCHAR|BOOLEAN|UUID"
 )
-_ORDINARY_TIME = re.compile(r"[1-8]\d{3}-\d\d-\d\d( [\d:.+-]+)?")
 
 
 @dataclass(frozen=True)
@@ -97,16 +96,15 @@ class Due:
 
     def time_bounds(self, time: str, depth: int) -> str | None:
         """The same for a time that is `depth` buckets beneath the partition's value."""
-        scheme, ranges = self.scheme, []
-        if not scheme.is_time or not all(_ORDINARY_TIME.fullmatch(text) for pair in self.ranges for text in pair):
+        scheme = self.scheme
+        if not scheme.is_time or not all(is_ordinary(text) for pair in self.ranges for text in pair):
             return None
-        for low, high in self.ranges:
-            first, beyond = self._literal(low), self._literal(high)
-            for bucket in scheme.buckets[:depth]:
-                first, beyond = f"{bucket.start(first)} - {bucket.slack}", bucket.end(beyond)
-            if scheme.is_zoned:
-                first, beyond = f"{first} - {CLOCK_CHANGE}", f"{beyond} + {CLOCK_CHANGE}"
-            ranges.append(f"{time} >= {first} AND {time} < {beyond}")
+        ranges = [
+            times_within(
+                time, scheme.buckets[:depth], self._literal(low), self._literal(high), is_zoned=scheme.is_zoned
+            )
+            for low, high in self.ranges
+        ]
         return self._either(time, ranges)
 
     def _literal(self, text: str) -> str:

@@ -1,12 +1,14 @@
 """The expressions that put times into buckets: date_trunc, time_slice, date_slice and a cast to DATE."""
 
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from duckdb import DuckDBPyConnection
 
 from millpond_dialect.quoting import fold, quote_text
-from millpond_engine.slices import SLICE_MACROS
 from millpond_engine.syntax import parser, tree
+from millpond_engine.syntax.slices import SLICE_MACROS
 from millpond_engine.syntax.tree import Node
 
 
@@ -33,8 +35,26 @@ class Bucket:
         return value if self.is_ceil else f"{value} + {self.width}"
 
 
-CLOCK_CHANGE = "INTERVAL 3 HOUR"
-DAY = Bucket("CAST(", " AS DATE)", "INTERVAL 1 DAY", slack=CLOCK_CHANGE)
+_CLOCK_CHANGE = "INTERVAL 3 HOUR"
+# Some zones have gone back a whole day, across the date line.
+_LARGEST_CLOCK_CHANGE = "INTERVAL 25 HOUR"
+_ORDINARY_TIME = re.compile(r"[1-8]\d{3}-\d\d-\d\d( [\d:.+-]+)?")
+
+DAY = Bucket("CAST(", " AS DATE)", "INTERVAL 1 DAY", slack=_CLOCK_CHANGE)
+
+
+def is_ordinary(text: str) -> bool:
+    """Whether a time is finite, and far enough from the ends of the calendar to reckon with."""
+    return _ORDINARY_TIME.fullmatch(text) is not None
+
+
+def times_within(time: str, buckets: Sequence[Bucket], first: str, last: str, *, is_zoned: bool) -> str:
+    """A condition that `time` meets if `buckets`, outermost first, give it an ordinary value from `first` to `last`."""
+    for bucket in buckets:
+        first, last = f"{bucket.start(first)} - {bucket.slack}", bucket.end(last)
+    if is_zoned:
+        first, last = f"{first} - {_LARGEST_CLOCK_CHANGE}", f"{last} + {_LARGEST_CLOCK_CHANGE}"
+    return f"{time} >= {first} AND {time} < {last}"
 
 
 def split_bucket(connection: DuckDBPyConnection, expression: Node) -> tuple[Bucket, Node] | None:
@@ -52,6 +72,19 @@ def split_bucket(connection: DuckDBPyConnection, expression: Node) -> tuple[Buck
     return None
 
 
+def split_time_bucket(connection: DuckDBPyConnection, expression: Node) -> tuple[Bucket, Node] | None:
+    """The same for time_bucket, but good only for `times_within`: its width allows for a DATE's being rounded down."""
+    if expression["class"] != "FUNCTION" or fold(".".join(tree.path_of(expression))) != "time_bucket":
+        return None
+    width, time, *origin = tree.arguments_of(expression)
+    if origin or tree.contains(width, "COLUMN_REF", "SUBQUERY"):
+        return None
+    interval = f"CAST({parser.render_expression(width)} AS INTERVAL)"
+    # Months are counted in UTC, whatever the session's zone.
+    has_no_months = parser.scalar(connection, f"year({interval}) = 0 AND month({interval}) = 0")
+    return (Bucket(f"time_bucket({interval}, ", ")", f"({interval} + INTERVAL 1 DAY)"), time) if has_no_months else None
+
+
 def _truncation(connection: DuckDBPyConnection, unit: str | None) -> Bucket | None:
     width = f"TRY_CAST({quote_text(f'1 {unit}')} AS INTERVAL)"
     is_long = parser.scalar(connection, f"{width} > INTERVAL 1 YEAR")
@@ -66,5 +99,5 @@ def _slice(function: str, width: Node, boundary: Node | None = None) -> Bucket |
     if side not in ("floor", "ceil") or tree.contains(width, "COLUMN_REF", "SUBQUERY"):
         return None
     interval = f"CAST({parser.render_expression(width)} AS INTERVAL)"
-    slack = CLOCK_CHANGE if function == "date_slice" else Bucket.slack
+    slack = _CLOCK_CHANGE if function == "date_slice" else Bucket.slack
     return Bucket(f"{function}(", f", {interval}, '{side}')", interval, side == "ceil", slack)

@@ -10,8 +10,8 @@ from millpond_engine.analysis.inlining import macros
 from millpond_engine.analysis.inlining.findings import Findings, refusal
 from millpond_engine.analysis.resolution import MAIN, SYSTEM, SearchPath, is_temporary, relation_kind
 from millpond_engine.names import Name
-from millpond_engine.slices import SLICE_MACROS
 from millpond_engine.syntax import make, tree
+from millpond_engine.syntax.slices import SLICE_MACROS
 from millpond_engine.syntax.tree import Node
 
 

@@ -15,8 +15,11 @@ from millpond_engine.incremental.operators.base import Operator
 from millpond_engine.incremental.sql import Columns, Expression, cast, columns_of, expression, select
 from millpond_engine.names import Column
 from millpond_engine.syntax import parser, tree
+from millpond_engine.syntax.buckets import Bucket, split_bucket, split_time_bucket
 from millpond_engine.syntax.meaning import Scope
 from millpond_engine.syntax.tree import Node
+
+_TIMES = ("DATE", "TIMESTAMP", "TIMESTAMP WITH TIME ZONE")
 
 
 @dataclass(frozen=True)
@@ -73,7 +76,16 @@ class Context:
         if name := tree.name_of(node):
             return Expression(name, used, harmless=True)
         text = parser.render_expression(node)
-        return Expression(f"({text})", used, hazards.equated(node, self.columns), hazards.harmless(node, self.columns))
+        equates, harmless = hazards.equated(node, self.columns), hazards.harmless(node, self.columns)
+        return Expression(f"({text})", used, equates, harmless, self._buckets(node))
+
+    def _buckets(self, node: Node) -> tuple[Bucket, ...]:
+        buckets = []
+        while split := split_bucket(self.connection, node) or split_time_bucket(self.connection, node):
+            bucket, node = split
+            buckets.append(bucket)
+        time = self.columns.get(tree.name_of(node))
+        return tuple(buckets) if time and time.type in _TIMES else ()
 
     def used(self, node: Node) -> frozenset[str]:
         paths = (part["column_names"] for part in tree.walk(node) if part.get("class") == "COLUMN_REF")

@@ -13,7 +13,7 @@ from millpond_engine.incremental.spans import among_spans
 from millpond_engine.incremental.sql import Columns, group_by, names, select, union_all
 from millpond_engine.names import WEIGHT
 
-_TINY, _SMALL = 256, SMALL_TABLE
+_TINY = 256
 
 
 @dataclass(eq=False)
@@ -64,7 +64,7 @@ class Aggregate(Staged):
             return None
         if changes.only_adds:
             staleness = []
-        if not (staleness or self._recomputed()) and self._size(run) <= _SMALL:
+        if not (staleness or self._recomputed()) and self._size(run) <= SMALL_TABLE:
             return self._merge_at_once(run, self._grouped(changes.relation))
         grouped = run.hold(self._grouped(changes.relation))
         if grouped is None:
@@ -90,7 +90,7 @@ class Aggregate(Staged):
             keys = Keys.unexamined("grouped", self.keys)
             changes = self.replace_rows(run, keys, self._merged("grouped"), f"grouped AS MATERIALIZED {grouped}")
         most = size + run.last_count
-        self.size = most if most <= (_TINY if size <= _TINY else _SMALL) else None
+        self.size = most if most <= (_TINY if size <= _TINY else SMALL_TABLE) else None
         return changes
 
     def _merge_or_recompute(self, run: Run, keys: Keys, staleness: list[str]) -> Changes | None:

@@ -24,17 +24,12 @@ from millpond_engine.names import WEIGHT, Column, Name
 
 @dataclass(eq=False)
 class Scan(Operator):
-    """`originals` gives each column's name in the table. With `slices`, conditions that exclude each other, only
-    the rows that meet one are read.
-    """
+    """`originals` gives each column's name in the table."""
 
     table: Name
     originals: dict[str, str]
-    slices: tuple[str, ...] = ()
 
     def rows(self) -> str:
-        if self.slices:
-            return union_all(select(self._items(), self.table.sql, f"WHERE {each}") for each in self.slices)
         return select(self._items(), self.table.sql)
 
     def changes(self, run: Run) -> Changes | None:

@@ -8,7 +8,7 @@ It keeps no state. A row's old number of matches is its new number less the weig
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 
-from millpond_engine.incremental.exact import identity
+from millpond_engine.incremental.exact import identity, is_loose
 from millpond_engine.incremental.keys import Keys
 from millpond_engine.incremental.operators.base import Operator, crosses, equalities
 from millpond_engine.incremental.operators.join import Join
@@ -65,10 +65,11 @@ class Marks(Operator):
         return Changes(self._differences(run, table), noisy=bool(own and (own.noisy or run.cautious)))
 
     def _is_join(self) -> bool:
-        """Whether it is a semi or anti join in which no row can have two matches."""
+        """Whether it is a semi or anti join with a stage of nothing but distinct keys."""
         (probe, right), *others = self._probed()
-        key, compared = right.key(), dict(equalities(probe.conditions, right.names, self.inputs[0].names))
-        return not others and probe.wanted is not None and key is not None and key <= compared.keys()
+        compared = dict(equalities(probe.conditions, right.names, self.inputs[0].names))
+        is_keys = all(column.name in compared and not is_loose(column) for column in right.columns)
+        return not others and probe.wanted is not None and right.stored and right.key() is not None and is_keys
 
     def _joined(self, run: Run) -> Changes | None:
         """Then each match that comes or goes flips a mark, with no need to count the others."""
@@ -79,7 +80,7 @@ class Marks(Operator):
             f"{probe.wanted} AS {probe.mark}",
             f"{'' if probe.wanted else '-'}{WEIGHT} AS {WEIGHT}",
         ]
-        return matches and Changes(select(items, matches.relation), noisy=run.cautious)
+        return matches and Changes(select(items, matches.relation))
 
     def _reached(self, run: Run) -> str | None:
         """The current rows of the first input that a change to another may match."""

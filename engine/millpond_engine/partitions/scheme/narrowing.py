@@ -11,9 +11,9 @@ from duckdb import DuckDBPyConnection
 
 from millpond_dialect.quoting import fold
 from millpond_engine.names import RESERVED_PREFIX, Column
-from millpond_engine.partitions.scheme.buckets import Bucket, split_bucket
 from millpond_engine.partitions.scheme.spelling import given_name, is_same
 from millpond_engine.syntax import make, parser, tree
+from millpond_engine.syntax.buckets import Bucket, split_bucket
 from millpond_engine.syntax.functions import UNNEST
 from millpond_engine.syntax.tree import Node
 

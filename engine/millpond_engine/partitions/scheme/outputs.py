@@ -8,11 +8,11 @@ from duckdb import DuckDBPyConnection
 from millpond_dialect.errors import SqlError, State
 from millpond_dialect.quoting import fold, quote_name
 from millpond_engine.names import Column
-from millpond_engine.partitions.scheme.buckets import Bucket, split_bucket
 from millpond_engine.partitions.scheme.spelling import given_name, is_same
-from millpond_engine.slices import quote_slice_boundaries
 from millpond_engine.syntax import parser, tree
+from millpond_engine.syntax.buckets import Bucket, split_bucket
 from millpond_engine.syntax.meaning.select import direction, is_all, position_of
+from millpond_engine.syntax.slices import quote_slice_boundaries
 from millpond_engine.syntax.tree import Node
 
 

@@ -12,13 +12,13 @@ from millpond_engine.analysis import Analysis
 from millpond_engine.analysis.resolution import describe
 from millpond_engine.catalog.model import Binding
 from millpond_engine.names import Column
-from millpond_engine.partitions.scheme.buckets import DAY, Bucket
 from millpond_engine.partitions.scheme.narrowing import Descent, Narrowing
 from millpond_engine.partitions.scheme.outputs import Outputs
 from millpond_engine.partitions.tracing import Tracing
-from millpond_engine.slices import quote_slice_boundaries
 from millpond_engine.syntax import parser
+from millpond_engine.syntax.buckets import DAY, Bucket
 from millpond_engine.syntax.ctes import without_ctes
+from millpond_engine.syntax.slices import quote_slice_boundaries
 from millpond_engine.syntax.tree import Node
 
 _TIME = re.compile(r"DATE|TIMESTAMP[\w ]*")

@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 from duckdb import DuckDBPyConnection
 
 from millpond_engine.partitions.tracing.model import UNKNOWN, Envelope, Place, is_known
-from millpond_engine.slices import SLICE_MACROS
 from millpond_engine.syntax import make, parser, tree
 from millpond_engine.syntax.meaning import Resolver, Unresolved, is_unnest
+from millpond_engine.syntax.slices import SLICE_MACROS
 from millpond_engine.syntax.tree import Node
 
 _NEVER_RAISE = ("COLUMN_REF", "CONSTANT", "COMPARISON", "CONJUNCTION", "BETWEEN")

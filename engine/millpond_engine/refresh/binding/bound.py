@@ -11,7 +11,7 @@ from millpond_engine.catalog.model import Binding, View
 from millpond_engine.expectations import Checks
 from millpond_engine.incremental import Plan
 from millpond_engine.partitions.scheme import Scheme
-from millpond_engine.slices import quote_slice_boundaries
+from millpond_engine.syntax.slices import quote_slice_boundaries
 
 
 @dataclass(frozen=True)

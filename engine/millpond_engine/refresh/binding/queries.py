@@ -13,7 +13,7 @@ from millpond_engine.catalog.model import View
 from millpond_engine.monitoring.macros import provide_for_runs
 from millpond_engine.names import Column, Name
 from millpond_engine.refresh.binding.bound import Bound, expectation_words
-from millpond_engine.slices import quote_slice_boundaries
+from millpond_engine.syntax.slices import quote_slice_boundaries
 from millpond_engine.targets.sources import RemoteSources
 
 if TYPE_CHECKING:
