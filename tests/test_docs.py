@@ -8,12 +8,12 @@ import click
 import httpx
 import pytest
 
-from millpond_dialect import nodes
-from millpond_dialect.classify import classify
-from millpond_dialect.grammar.commands import PROCEDURES
-from millpond_dialect.options import Options
-from millpond_dialect.properties import Properties
-from millpond_dialect.split import split_statements
+from millpond_dialect.classifying.classify import classify
+from millpond_dialect.lexing.split import split_statements
+from millpond_dialect.pipeline import nodes
+from millpond_dialect.pipeline.grammar.commands import PROCEDURES
+from millpond_dialect.pipeline.options import Options
+from millpond_dialect.pipeline.properties import Properties
 from millpond_engine.monitoring.reach import MONITORS
 from millpond_engine.syntax.slices import SLICE_MACROS
 from millpond_proxy.cli import main

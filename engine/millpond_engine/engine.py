@@ -14,25 +14,25 @@ from millpond_engine.capture.pins import Pins
 from millpond_engine.capture.positions import PendingMemory
 from millpond_engine.catalog.loading import sync_databases
 from millpond_engine.catalog.snapshot import Catalog
-from millpond_engine.commits import Commits, Ids
-from millpond_engine.database import DEFAULT_SCHEMA
+from millpond_engine.database.checkpoints import Checkpointer
+from millpond_engine.database.instance import Instance
+from millpond_engine.database.opening import DEFAULT_SCHEMA
 from millpond_engine.errors import translate
-from millpond_engine.instance import Instance
 from millpond_engine.monitoring.functions import define_monitor
 from millpond_engine.monitoring.reach import Reach
 from millpond_engine.refresh.binding import Bindings
 from millpond_engine.refresh.running import Running
 from millpond_engine.refresh.vouchers import Vouchers
 from millpond_engine.results import Notice
-from millpond_engine.schedule.checkpoints import Checkpointer
 from millpond_engine.schedule.clock import Clock
 from millpond_engine.schedule.housekeeping import Housekeeper
 from millpond_engine.schedule.scheduler import Scheduler
-from millpond_engine.session import Session
-from millpond_engine.session_settings import meaningful_defaults
+from millpond_engine.sessions.configuration import meaningful_defaults
+from millpond_engine.sessions.session import Session
 from millpond_engine.settings import EngineSettings
 from millpond_engine.targets.service import Targets
-from millpond_engine.unit import Unit
+from millpond_engine.transactions.commits import Commits, Ids
+from millpond_engine.transactions.unit import Unit
 from millpond_engine.writes.hazards import Hazards
 
 SERVER_USER = "millpond"

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from millpond_dialect.nodes import Action, Expectation
+from millpond_dialect.pipeline.nodes import Action, Expectation
 from millpond_dialect.quoting import quote_text
 
 FAILED_NAMES = "failed_expectations"

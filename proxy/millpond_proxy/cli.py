@@ -12,8 +12,8 @@ from scramp import ScramException
 
 from millpond_dialect.errors import SqlError
 from millpond_proxy.config import Settings, load_settings
-from millpond_proxy.exposure import check_private_files
 from millpond_proxy.passwords import Verifier
+from millpond_proxy.serving.exposure import check_private_files
 
 
 @contextmanager
@@ -55,7 +55,9 @@ def _settings(config: Path | None, **options: Any) -> Settings:
 @_allow_path
 def serve(**options: Any) -> None:
     """Serve DATABASE (default millpond.duckdb; :memory: keeps nothing) until SIGINT or SIGTERM."""
-    from millpond_proxy.service import Service  # DuckDB and Arrow take a second to load, which --help need not pay
+    from millpond_proxy.serving.service import (
+        Service,  # DuckDB and Arrow take a second to load, which --help need not pay
+    )
 
     with _plain_errors(), Service(settings := _settings(**options)) as service:
         click.echo(f"Millpond is serving {settings.database} on {settings.host}, port {service.port}")

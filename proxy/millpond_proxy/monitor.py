@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from millpond_dialect.classify import classify
+from millpond_dialect.classifying.classify import classify
 from millpond_engine.engine import Engine
 from millpond_engine.errors import translate
 from millpond_engine.results import PendingQuery
-from millpond_engine.session import Session
+from millpond_engine.sessions.session import Session
 
 Row = dict[str, Any]
 

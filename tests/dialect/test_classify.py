@@ -3,11 +3,11 @@
 import duckdb
 import pytest
 
-from millpond_dialect.classify import classify
+from millpond_dialect.classifying.classify import classify
 from millpond_dialect.errors import SqlError
-from millpond_dialect.outline import outline
-from millpond_dialect.split import split_statements
-from millpond_dialect.tokens import tokenize
+from millpond_dialect.lexing.outline import outline
+from millpond_dialect.lexing.split import split_statements
+from millpond_dialect.lexing.tokens import tokenize
 
 # Each write is "VERB KIND name", with "+" for a nested one.
 WRITES = {

@@ -12,15 +12,15 @@ from contextlib import suppress
 import duckdb
 import pytest
 
-from millpond_dialect.classify import classify
+from millpond_dialect.classifying.classify import classify
 from millpond_dialect.errors import SqlError
-from millpond_dialect.nodes import CreateView
-from millpond_dialect.outline import outline
-from millpond_dialect.render import render_create
-from millpond_dialect.serials import find_serials
-from millpond_dialect.spellings import respell
-from millpond_dialect.split import split_statements
-from millpond_dialect.tokens import tokenize
+from millpond_dialect.lexing.outline import outline
+from millpond_dialect.lexing.split import split_statements
+from millpond_dialect.lexing.tokens import tokenize
+from millpond_dialect.pipeline.nodes import CreateView
+from millpond_dialect.pipeline.render import render_create
+from millpond_dialect.postgres.serials import find_serials
+from millpond_dialect.postgres.spellings import respell
 from millpond_engine.schedule.timing import check_schedule
 from tests.dialect import test_classify, test_grammar, test_spellings
 

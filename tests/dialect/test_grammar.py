@@ -6,14 +6,14 @@ import sys
 import pytest
 import sqlglot
 
-from millpond_dialect import nodes as n
-from millpond_dialect.classify import classify
-from millpond_dialect.dialect import Millpond
+from millpond_dialect.classifying.classify import classify
 from millpond_dialect.errors import SqlError
-from millpond_dialect.nodes import Period, Schedule, ScheduleKind, Unit
-from millpond_dialect.options import OnError, Options
-from millpond_dialect.properties import Properties
-from millpond_dialect.render import describe_schedule, render_create
+from millpond_dialect.pipeline import nodes as n
+from millpond_dialect.pipeline.dialect import Millpond
+from millpond_dialect.pipeline.nodes import Period, Schedule, ScheduleKind, Unit
+from millpond_dialect.pipeline.options import OnError, Options
+from millpond_dialect.pipeline.properties import Properties
+from millpond_dialect.pipeline.render import describe_schedule, render_create
 
 V = ("v",)
 CREATE, ALTER, REFRESH = (f"{verb} MATERIALIZED VIEW v" for verb in ("CREATE", "ALTER", "REFRESH"))
@@ -237,6 +237,6 @@ def test_sqlglot_parses_a_script_with_the_dialect():
 
 
 def test_start_up_names_a_compiled_sqlglot():
-    program = "import sqlglot.parser as p; p.__file__ = 'parser.so'; import millpond_dialect.classify"
+    program = "import sqlglot.parser as p; p.__file__ = 'parser.so'; import millpond_dialect.classifying.classify"
     finished = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert "pip uninstall sqlglotc" in finished.stderr

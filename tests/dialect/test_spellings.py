@@ -6,10 +6,10 @@ from decimal import Decimal
 import duckdb
 import pytest
 
-from millpond_dialect.classify import classify
-from millpond_dialect.spellings import respell
+from millpond_dialect.classifying.classify import classify
+from millpond_dialect.postgres.spellings import respell
 from millpond_engine.names import Name
-from millpond_engine.serials import touches_serials, with_serials
+from millpond_engine.writes.serials import touches_serials, with_serials
 
 VALUES = {
     r"SELECT '\x00ff'::bytea": b"\x00\xff",

@@ -2,9 +2,9 @@
 
 from collections import Counter
 
-from millpond_dialect.classify import classify
+from millpond_dialect.classifying.classify import classify
+from millpond_dialect.lexing.split import split_statements
 from millpond_dialect.quoting import quote_text
-from millpond_dialect.split import split_statements
 from millpond_engine.results import PendingQuery
 
 

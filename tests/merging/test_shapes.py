@@ -3,7 +3,7 @@
 import duckdb
 import pytest
 
-from millpond_dialect.classify import classify
+from millpond_dialect.classifying.classify import classify
 from millpond_engine.capture.merging import describe_exactly
 from millpond_engine.errors import translate
 from millpond_engine.names import Name

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import duckdb
 
-from millpond_dialect.classify import classify
+from millpond_dialect.classifying.classify import classify
 from millpond_engine.capture.merging import run_exactly
 from millpond_engine.capture.merging.shape import read_shape
 from millpond_engine.errors import translate

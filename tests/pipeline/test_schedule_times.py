@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import pytest
 
-from millpond_dialect.classify import classify
+from millpond_dialect.classifying.classify import classify
 from millpond_dialect.errors import SqlError
 from millpond_engine.schedule.timing import check_schedule, next_time
 

@@ -4,8 +4,8 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from millpond_dialect.classify import classify
-from millpond_dialect.split import split_statements
+from millpond_dialect.classifying.classify import classify
+from millpond_dialect.lexing.split import split_statements
 from millpond_engine.engine import Engine
 from millpond_engine.schedule.clock import Clock
 from millpond_engine.settings import EngineSettings

@@ -3,8 +3,8 @@
 import duckdb
 import pytest
 
-from millpond_dialect.classify import classify
-from millpond_dialect.split import split_statements
+from millpond_dialect.classifying.classify import classify
+from millpond_dialect.lexing.split import split_statements
 from millpond_engine.engine import Engine
 from millpond_engine.settings import EngineSettings
 from millpond_proxy.monitor import monitoring, select

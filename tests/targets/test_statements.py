@@ -8,7 +8,7 @@ import asyncpg
 import pytest
 
 from millpond_dialect.errors import SqlError
-from millpond_dialect.tokens import tokenize
+from millpond_dialect.lexing.tokens import tokenize
 from millpond_engine.engine import Engine
 from millpond_engine.settings import EngineSettings
 from millpond_engine.targets.links.attached import run_in

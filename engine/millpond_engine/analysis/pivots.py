@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from itertools import pairwise, takewhile
 
-from millpond_dialect.tokens import Token, tokenize
+from millpond_dialect.lexing.tokens import Token, tokenize
 
 _AFTER_COLUMNS = frozenset({"group", "order", "limit", "offset", "union", "except", "intersect", ";"})
 

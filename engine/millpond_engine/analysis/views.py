@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from duckdb import DuckDBPyConnection
 
+from millpond_dialect.lexing.tokens import tokenize
 from millpond_dialect.quoting import quote_text
-from millpond_dialect.tokens import tokenize
 from millpond_engine.names import Name
 
 _VIEWS = "SELECT database_name, schema_name, view_name, sql, internal FROM system.main.duckdb_views()"

@@ -3,15 +3,15 @@
 from collections import defaultdict
 from dataclasses import replace
 
+from millpond_dialect.lexing.tokens import tokenize
 from millpond_dialect.quoting import fold
-from millpond_dialect.tokens import tokenize
 from millpond_engine.analysis import table_columns
 from millpond_engine.capture.logs import drop_storage, mark_reset
 from millpond_engine.capture.triggers import EDIT_TRIGGERS, LOG_TRIGGERS, drop_triggers, edit_triggers, log_triggers
 from millpond_engine.catalog import store
 from millpond_engine.catalog.model import Database, Log, View
 from millpond_engine.names import RESERVED_PREFIX, STATE_SCHEMA, Name
-from millpond_engine.unit import Unit
+from millpond_engine.transactions.unit import Unit
 
 EDITED = "its table was changed by something other than a refresh"
 

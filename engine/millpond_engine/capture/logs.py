@@ -12,7 +12,7 @@ from millpond_engine.catalog.model import Log
 from millpond_engine.catalog.tables import entries_on
 from millpond_engine.names import WEIGHT, Column, Name
 from millpond_engine.targets.setup import follows_log
-from millpond_engine.unit import Unit
+from millpond_engine.transactions.unit import Unit
 
 Needs = Mapping[Name, tuple[str, ...] | None]
 """The columns to log for each table; None where it is enough to know that the table changed."""

@@ -9,11 +9,11 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 from functools import partial
 
-from millpond_dialect.statement import Verb
+from millpond_dialect.classifying.statement import Verb
 from millpond_engine.capture.logs import mark_reset
 from millpond_engine.catalog.tables import entries_on
 from millpond_engine.names import Name
-from millpond_engine.unit import Restart, Unit
+from millpond_engine.transactions.unit import Restart, Unit
 
 _OPPOSITE = {Verb.UPDATE: Verb.DELETE, Verb.DELETE: Verb.UPDATE}
 _TURN_SECONDS = 0.2

@@ -4,8 +4,8 @@ import threading
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 
-from millpond_engine.commits import Commits
 from millpond_engine.names import Name
+from millpond_engine.transactions.commits import Commits
 
 
 class Pins:

@@ -13,7 +13,7 @@ from millpond_engine.capture.triggers import TAG
 from millpond_engine.catalog.model import Log, Position
 from millpond_engine.incremental import Delta
 from millpond_engine.names import WEIGHT
-from millpond_engine.unit import Unit
+from millpond_engine.transactions.unit import Unit
 
 _MOST_GAPS_INLINE = 8
 _LOGS_PER_QUERY = 64

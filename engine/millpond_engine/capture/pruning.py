@@ -8,7 +8,7 @@ from millpond_engine.catalog import store
 from millpond_engine.catalog.model import Log, Position, View
 from millpond_engine.names import WEIGHT, Name
 from millpond_engine.targets.setup import follows_log
-from millpond_engine.unit import Unit
+from millpond_engine.transactions.unit import Unit
 
 # An UPDATE of every row logs each of them twice.
 _LOG_ROWS_PER_TABLE_ROW = 2

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from millpond_dialect.errors import SqlError, State
 from millpond_engine.capture.triggers import drop_triggers
-from millpond_engine.database import connect
+from millpond_engine.database.opening import connect
 from millpond_engine.names import METADATA_SCHEMA, RESERVED_PREFIX, STATE_SCHEMA, Name
 
 _TRIGGERS = """

@@ -9,7 +9,7 @@ from millpond_engine.catalog import store
 from millpond_engine.catalog.model import View
 from millpond_engine.catalog.tables import indexes_moved
 from millpond_engine.refresh import history
-from millpond_engine.unit import Unit
+from millpond_engine.transactions.unit import Unit
 
 
 def rename_view(unit: Unit, view: View, new_name: str, fate: str = "was renamed") -> View:

@@ -12,14 +12,14 @@ from millpond_engine.capture.integrity import restore_capture
 from millpond_engine.catalog import store
 from millpond_engine.catalog.model import Context, Database, View
 from millpond_engine.catalog.snapshot import Edits
-from millpond_engine.commits import ANY_NAME
-from millpond_engine.database import DEFAULT_SCHEMA
+from millpond_engine.database.opening import DEFAULT_SCHEMA
 from millpond_engine.names import METADATA_SCHEMA, STATE_SCHEMA, Name
 from millpond_engine.refresh import history
-from millpond_engine.unit import Unit
+from millpond_engine.transactions.commits import ANY_NAME
+from millpond_engine.transactions.unit import Unit
 
 if TYPE_CHECKING:
-    from millpond_engine.session import Session
+    from millpond_engine.sessions.session import Session
 
 _DATABASES = """
 SELECT database_name, readonly, type = 'duckdb' AND coalesce(tags['storage_version'], 'v2') >= 'v2', path

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from millpond_dialect.nodes import Definition
+from millpond_dialect.pipeline.nodes import Definition
 from millpond_dialect.quoting import fold
 from millpond_engine.expectations import Tally
 from millpond_engine.names import STATE_SCHEMA, Column, Name

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TypeVar
 
-from millpond_dialect.properties import Properties
+from millpond_dialect.pipeline.properties import Properties
 from millpond_dialect.quoting import fold
 from millpond_engine.catalog.graph import Graph
 from millpond_engine.catalog.model import Database, Key, Log, View, ViewState

@@ -9,13 +9,13 @@ import duckdb
 from pydantic import TypeAdapter
 
 from millpond_dialect.errors import SqlError, State
-from millpond_dialect.nodes import ScheduleKind
+from millpond_dialect.pipeline.nodes import ScheduleKind
+from millpond_dialect.pipeline.render import describe_schedule
 from millpond_dialect.quoting import fold, quote_name
-from millpond_dialect.render import describe_schedule
 from millpond_engine.catalog.model import Log, View, ViewState
 from millpond_engine.catalog.snapshot import Edits
 from millpond_engine.names import METADATA_SCHEMA, STATE_SCHEMA, Name
-from millpond_engine.unit import Unit, conflict
+from millpond_engine.transactions.unit import Unit, conflict
 
 FORMAT_VERSION = 1
 

@@ -7,10 +7,10 @@ from typing import Any
 
 from duckdb import DuckDBPyConnection
 
+from millpond_dialect.lexing.tokens import tokenize
 from millpond_dialect.quoting import quote_name, quote_text
-from millpond_dialect.tokens import tokenize
 from millpond_engine.names import Name
-from millpond_engine.unit import Unit
+from millpond_engine.transactions.unit import Unit
 
 
 @dataclass(frozen=True)

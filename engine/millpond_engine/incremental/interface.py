@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from millpond_dialect.nodes import Expectation
+from millpond_dialect.pipeline.nodes import Expectation
 from millpond_engine.names import Column, Name
 
 

@@ -8,15 +8,15 @@ from typing import TYPE_CHECKING
 
 import pyarrow
 
+from millpond_dialect.classifying.statement import Statement
 from millpond_dialect.quoting import quote_name
-from millpond_dialect.statement import Statement
 from millpond_engine.monitoring import listings, logs
 from millpond_engine.monitoring.quarantine import quarantine_macro
 from millpond_engine.names import RESERVED_PREFIX
 from millpond_engine.targets.status.listing import target_rows
 
 if TYPE_CHECKING:
-    from millpond_engine.session import Session
+    from millpond_engine.sessions.session import Session
 
 _TEXT, _FLAG, _COUNT, _TIME = pyarrow.string(), pyarrow.bool_(), pyarrow.int64(), pyarrow.timestamp("us", "UTC")
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import nullcontext
 from typing import TYPE_CHECKING
 
-from millpond_dialect.render import describe_schedule
+from millpond_dialect.pipeline.render import describe_schedule
 from millpond_engine.catalog.model import View
 from millpond_engine.monitoring.survey import Survey
 from millpond_engine.partitions.staleness import list_partitions
@@ -16,7 +16,7 @@ from millpond_engine.schedule.jobs import driven_views, schedule_of
 from millpond_engine.statements.naming import shown
 
 if TYPE_CHECKING:
-    from millpond_engine.session import Session
+    from millpond_engine.sessions.session import Session
 
 Rows = Iterator[tuple[object, ...]]
 

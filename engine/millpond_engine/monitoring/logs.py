@@ -10,7 +10,7 @@ from millpond_engine.names import Name
 from millpond_engine.statements.naming import shown
 
 if TYPE_CHECKING:
-    from millpond_engine.session import Session
+    from millpond_engine.sessions.session import Session
 
 _IDENTITY = {"run_id": "BIGINT", "view_id": "BIGINT"}
 _COLUMNS = {

@@ -6,15 +6,15 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
 
-from millpond_dialect.classify import classify
+from millpond_dialect.classifying.classify import classify
+from millpond_dialect.classifying.statement import Kind, Statement
 from millpond_dialect.errors import SqlError, State
-from millpond_dialect.statement import Kind, Statement
 from millpond_engine.capture.triggers import SERVER_VARIABLE
 from millpond_engine.monitoring.reach import FIRES, MONITORS, RUNS_TEXT
 from millpond_engine.syntax.slices import SLICE_MACROS, quote_slice_boundaries
 
 if TYPE_CHECKING:
-    from millpond_engine.session import Session
+    from millpond_engine.sessions.session import Session
 
 _FOR_RUNS = f"""
 SET VARIABLE {SERVER_VARIABLE} = true;

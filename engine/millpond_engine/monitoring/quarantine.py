@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from millpond_dialect.classifying.statement import Statement
 from millpond_dialect.errors import SqlError, State
+from millpond_dialect.lexing.tokens import TokenKind, tokenize
 from millpond_dialect.quoting import quote_text
-from millpond_dialect.statement import Statement
-from millpond_dialect.tokens import TokenKind, tokenize
 from millpond_engine.analysis import relation_kind
 from millpond_engine.analysis.resolution import split_names
 from millpond_engine.catalog.model import View
@@ -15,7 +15,7 @@ from millpond_engine.refresh.binding import checks_of
 from millpond_engine.statements.naming import require_view, shown
 
 if TYPE_CHECKING:
-    from millpond_engine.session import Session
+    from millpond_engine.sessions.session import Session
 
 
 def quarantine_macro(session: Session, statement: Statement) -> str:

@@ -6,9 +6,9 @@ from itertools import pairwise
 
 from duckdb import DuckDBPyConnection
 
+from millpond_dialect.classifying.statement import Statement
+from millpond_dialect.lexing.tokens import TokenKind, tokenize
 from millpond_dialect.quoting import fold
-from millpond_dialect.statement import Statement
-from millpond_dialect.tokens import TokenKind, tokenize
 from millpond_engine.syntax.slices import SLICE_MACROS
 
 FIRES = "pipeline_fires"

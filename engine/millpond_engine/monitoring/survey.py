@@ -9,7 +9,7 @@ from millpond_engine.refresh.health import Health
 from millpond_engine.refresh.sources import is_untouched, with_changed_tables
 
 if TYPE_CHECKING:
-    from millpond_engine.session import Session
+    from millpond_engine.sessions.session import Session
 
 
 class Survey(Health):

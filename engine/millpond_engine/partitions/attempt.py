@@ -3,7 +3,7 @@
 from dataclasses import replace
 from datetime import UTC
 
-from millpond_dialect.nodes import Policy
+from millpond_dialect.pipeline.nodes import Policy
 from millpond_dialect.quoting import quote_name
 from millpond_engine.catalog.model import PartitionState
 from millpond_engine.incremental import Plan

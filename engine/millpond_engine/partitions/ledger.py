@@ -15,7 +15,7 @@ from millpond_engine.incremental.sql import collated
 from millpond_engine.names import RESERVED_PREFIX, Name
 from millpond_engine.partitions.scheme import Scheme
 from millpond_engine.refresh.full import Counts
-from millpond_engine.unit import Unit
+from millpond_engine.transactions.unit import Unit
 
 VALUE = f"{RESERVED_PREFIX}_partition"
 NEWEST_FIRST = f"ORDER BY {VALUE} DESC NULLS LAST"

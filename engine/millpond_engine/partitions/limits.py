@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from millpond_dialect.properties import Properties
+from millpond_dialect.pipeline.properties import Properties
 from millpond_engine.catalog.model import PartitionState, View, ViewState
 from millpond_engine.names import Name
 from millpond_engine.refresh.choice import source_label

@@ -18,10 +18,10 @@ from millpond_engine.refresh.binding import bind, in_context
 from millpond_engine.refresh.choice import source_label
 from millpond_engine.refresh.health import own_problem
 from millpond_engine.refresh.sources import Changes
-from millpond_engine.unit import Restart, Unit
+from millpond_engine.transactions.unit import Restart, Unit
 
 if TYPE_CHECKING:
-    from millpond_engine.session import Session
+    from millpond_engine.sessions.session import Session
 
 
 def reached_partitions(ledger: Ledger, state: ViewState, changes: Changes, *, cautious: bool) -> str:

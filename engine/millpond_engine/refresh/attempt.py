@@ -8,7 +8,7 @@ from dataclasses import replace
 import duckdb
 
 from millpond_dialect.errors import SqlError, State
-from millpond_dialect.nodes import Action, Policy
+from millpond_dialect.pipeline.nodes import Action, Policy
 from millpond_engine.capture.files import naming_bad_files
 from millpond_engine.catalog import store
 from millpond_engine.catalog.model import View, ViewState
@@ -21,7 +21,7 @@ from millpond_engine.refresh.full import Counts, replace_table
 from millpond_engine.refresh.health import own_problem, repair
 from millpond_engine.refresh.record import Method, Record
 from millpond_engine.refresh.violations import refuse_violations
-from millpond_engine.unit import Restart, Unit
+from millpond_engine.transactions.unit import Restart, Unit
 
 FULL_WAS_ASKED_FOR = "FULL was asked for"
 ONLY_EXCLUDED_CHANGED = "only tables in excluded_refresh_tables changed"

@@ -17,7 +17,7 @@ from millpond_engine.refresh.record import Request
 from millpond_engine.refresh.run import is_idle, log_idle_runs, refresh
 
 if TYPE_CHECKING:
-    from millpond_engine.session import Session
+    from millpond_engine.sessions.session import Session
 
 
 @dataclass(frozen=True)

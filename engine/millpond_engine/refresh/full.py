@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import duckdb
 
-from millpond_dialect.classify import classify
+from millpond_dialect.classifying.classify import classify
 from millpond_dialect.quoting import fold, quote_name, quote_text
 from millpond_engine.analysis import relation_kind, table_columns
 from millpond_engine.capture.logs import end_log, mark_reset, note_alteration
@@ -18,7 +18,7 @@ from millpond_engine.incremental import difference
 from millpond_engine.names import RESERVED_PREFIX, TEMP_DATABASE, WEIGHT, Name
 from millpond_engine.results import Notice
 from millpond_engine.targets.setup import follows_log
-from millpond_engine.unit import Unit
+from millpond_engine.transactions.unit import Unit
 
 _COUNTS = Name(TEMP_DATABASE, "main", f"{RESERVED_PREFIX}_counts")
 _OLD_ROWS = _COUNTS.sibling(f"{RESERVED_PREFIX}_old_rows")

@@ -20,10 +20,10 @@ from millpond_engine.errors import translate
 from millpond_engine.partitions.limits import has_partitions_due
 from millpond_engine.refresh.binding import Bound, bind
 from millpond_engine.refresh.sources import has_changes, is_untouched
-from millpond_engine.unit import Unit
+from millpond_engine.transactions.unit import Unit
 
 if TYPE_CHECKING:
-    from millpond_engine.session import Session
+    from millpond_engine.sessions.session import Session
 
 DISABLED = "it was made INACTIVE by hand"
 

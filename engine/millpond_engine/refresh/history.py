@@ -12,7 +12,7 @@ from millpond_engine.catalog.model import Database, View
 from millpond_engine.catalog.store import metadata_table, state_table
 from millpond_engine.names import RESERVED_PREFIX
 from millpond_engine.refresh.record import Record
-from millpond_engine.unit import Unit
+from millpond_engine.transactions.unit import Unit
 
 _LOGS = ("run_logs", "expectation_logs")
 _MOST_ROWS_AS_VALUES = 20

@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from millpond_dialect.lexing.tokens import tokenize
 from millpond_dialect.quoting import fold
-from millpond_dialect.tokens import tokenize
 from millpond_engine.analysis import analyze, table_columns
 from millpond_engine.catalog.model import RoutineSource, TableSource
 from millpond_engine.catalog.tables import entries_on
 from millpond_engine.names import TEMP_DATABASE, Name
 
 if TYPE_CHECKING:
-    from millpond_engine.session import Session
+    from millpond_engine.sessions.session import Session
 
 _TYPES = "SELECT database_name, schema_name, type_name FROM system.main.duckdb_types() WHERE NOT internal ORDER BY ALL"
 # Settings that a session may change decide what these mean.

@@ -24,10 +24,10 @@ from millpond_engine.refresh.health import own_problem
 from millpond_engine.refresh.record import Method, Record, Request
 from millpond_engine.refresh.sources import is_untouched
 from millpond_engine.refresh.violations import warn_of_violations
-from millpond_engine.unit import Unit, conflict
+from millpond_engine.transactions.unit import Unit, conflict
 
 if TYPE_CHECKING:
-    from millpond_engine.session import Session
+    from millpond_engine.sessions.session import Session
 
 NOTHING_CHANGED = "no source changed"
 

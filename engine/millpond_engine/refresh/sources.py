@@ -13,10 +13,10 @@ from millpond_engine.catalog.model import Log, Position, TableSource, View, View
 from millpond_engine.incremental import Delta
 from millpond_engine.names import RESERVED_PREFIX, WEIGHT, Name
 from millpond_engine.refresh.binding import Bound, bind
-from millpond_engine.unit import Restart, Unit
+from millpond_engine.transactions.unit import Restart, Unit
 
 if TYPE_CHECKING:
-    from millpond_engine.session import Session
+    from millpond_engine.sessions.session import Session
 
 T = TypeVar("T")
 

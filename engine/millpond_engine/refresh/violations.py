@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from millpond_dialect.errors import SqlError, State
-from millpond_dialect.nodes import Action, Expectation
+from millpond_dialect.pipeline.nodes import Action, Expectation
 from millpond_engine.catalog.model import View
 from millpond_engine.expectations import Checks, Tally
 from millpond_engine.refresh.binding import Bound, rows_sql, runnable_query
@@ -13,7 +13,7 @@ from millpond_engine.refresh.record import Record
 from millpond_engine.results import Notice
 
 if TYPE_CHECKING:
-    from millpond_engine.session import Session
+    from millpond_engine.sessions.session import Session
 
 _LONGEST_SAMPLE = 500
 _FATES = {Action.WARN: "kept", Action.DROP_ROW: "dropped", Action.QUARANTINE: "quarantined"}

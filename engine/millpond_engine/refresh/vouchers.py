@@ -21,10 +21,10 @@ from millpond_engine.names import STATE_SCHEMA
 from millpond_engine.refresh.binding import Bound, names_used
 from millpond_engine.refresh.health import own_problem
 from millpond_engine.refresh.sources import with_changed_tables
-from millpond_engine.unit import Unit
+from millpond_engine.transactions.unit import Unit
 
 if TYPE_CHECKING:
-    from millpond_engine.session import Session
+    from millpond_engine.sessions.session import Session
 
 _FINGERPRINT = """
 WITH objects(database_name, schema_name, text) AS (

@@ -8,8 +8,8 @@ from weakref import WeakKeyDictionary
 
 import duckdb
 
+from millpond_dialect.classifying.statement import Statement
 from millpond_dialect.errors import SqlError
-from millpond_dialect.statement import Statement
 from millpond_engine.analysis import analyze
 from millpond_engine.catalog.model import View
 from millpond_engine.catalog.snapshot import Structure
@@ -17,7 +17,7 @@ from millpond_engine.names import Name
 
 if TYPE_CHECKING:
     from millpond_engine.engine import Engine
-    from millpond_engine.session import Session
+    from millpond_engine.sessions.session import Session
 
 _LISTING = "SELECT database_name, schema_name, view_name FROM system.main.duckdb_views() WHERE NOT internal"
 _NO_TABLE = ""

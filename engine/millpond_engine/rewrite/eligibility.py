@@ -5,15 +5,15 @@ from __future__ import annotations
 from datetime import timedelta
 from typing import TYPE_CHECKING
 
-from millpond_dialect.properties import Properties
+from millpond_dialect.pipeline.properties import Properties
 from millpond_engine.analysis import relation_kind
 from millpond_engine.catalog.model import View
 from millpond_engine.refresh.health import Health
 from millpond_engine.rewrite.matching.block import Mismatch
-from millpond_engine.session_settings import HARMLESS_SETTINGS
+from millpond_engine.sessions.configuration import HARMLESS_SETTINGS
 
 if TYPE_CHECKING:
-    from millpond_engine.session import Session
+    from millpond_engine.sessions.session import Session
 
 _CHECKED_APART = HARMLESS_SETTINGS | {"search_path", "timezone"}
 

@@ -16,7 +16,7 @@ from millpond_engine.rewrite.matching.matcher import Candidate, Query, Rewrite, 
 from millpond_engine.syntax.parser import TooDeep
 
 if TYPE_CHECKING:
-    from millpond_engine.session import Session
+    from millpond_engine.sessions.session import Session
 
 T = TypeVar("T")
 _QUERIES_PER_VIEW = 512

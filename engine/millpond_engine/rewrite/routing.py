@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 
 import duckdb
 
-from millpond_dialect.classify import classify
+from millpond_dialect.classifying.classify import classify
+from millpond_dialect.classifying.statement import Statement
+from millpond_dialect.lexing.tokens import bracket_partners, tokenize
 from millpond_dialect.quoting import quote_text
-from millpond_dialect.statement import Statement
-from millpond_dialect.tokens import bracket_partners, tokenize
 from millpond_engine.catalog.model import View
 from millpond_engine.refresh.health import Health
 from millpond_engine.results import PendingQuery, Result, Values
@@ -23,7 +23,7 @@ from millpond_engine.rewrite.memory import matches_of
 from millpond_engine.syntax.functions import any_aggregate
 
 if TYPE_CHECKING:
-    from millpond_engine.session import Session
+    from millpond_engine.sessions.session import Session
 
 _EXPLAIN_WORDS = ("explain", "analyze", "analyse", "verbose")
 _QUERY_STARTS = ("select", "from", "with", "values", "table", "(")

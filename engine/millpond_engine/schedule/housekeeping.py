@@ -14,17 +14,17 @@ from millpond_engine.capture.logs import trim_log
 from millpond_engine.capture.pruning import prune
 from millpond_engine.catalog import store
 from millpond_engine.catalog.model import Key, Log
+from millpond_engine.database.recovery import recover
 from millpond_engine.errors import translate
-from millpond_engine.recovery import recover
 from millpond_engine.refresh import history
 from millpond_engine.refresh.health import activate_unasked, own_problem
 from millpond_engine.schedule.daemon import Daemon
 from millpond_engine.targets.setup import follows_log
-from millpond_engine.unit import Unit
+from millpond_engine.transactions.unit import Unit
 
 if TYPE_CHECKING:
     from millpond_engine.engine import Engine
-    from millpond_engine.session import Session
+    from millpond_engine.sessions.session import Session
 
 
 class Housekeeper(Daemon):

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 
-from millpond_dialect.nodes import Schedule, ScheduleKind
-from millpond_dialect.properties import Properties
+from millpond_dialect.pipeline.nodes import Schedule, ScheduleKind
+from millpond_dialect.pipeline.properties import Properties
 from millpond_engine.catalog.model import View
 from millpond_engine.catalog.snapshot import Structure
 from millpond_engine.names import Name

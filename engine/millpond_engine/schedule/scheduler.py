@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING
 from millpond_dialect.errors import State
 from millpond_engine.catalog.model import Key, View
 from millpond_engine.catalog.snapshot import Catalog, Edits
-from millpond_engine.commits import Footprint
 from millpond_engine.errors import translate
 from millpond_engine.names import Name
 from millpond_engine.refresh.batch import obstacle
@@ -20,10 +19,11 @@ from millpond_engine.refresh.record import Method
 from millpond_engine.refresh.run import refresh
 from millpond_engine.schedule.agenda import Agenda
 from millpond_engine.schedule.jobs import LONG_AGO, Job, Task, driven_views, schedule_of, tables_read, watched_names
+from millpond_engine.transactions.commits import Footprint
 
 if TYPE_CHECKING:
     from millpond_engine.engine import Engine
-    from millpond_engine.session import Session
+    from millpond_engine.sessions.session import Session
 
 logger = logging.getLogger("millpond")
 

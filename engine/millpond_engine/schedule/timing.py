@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo, available_timezones
 from croniter import CroniterBadDateError, CroniterError, croniter
 
 from millpond_dialect.errors import SqlError, State
-from millpond_dialect.nodes import Period, Schedule, ScheduleKind, Unit
+from millpond_dialect.pipeline.nodes import Period, Schedule, ScheduleKind, Unit
 
 _SECONDS = {Unit.SECOND: 1, Unit.MINUTE: 60, Unit.HOUR: 3600, Unit.DAY: 86400, Unit.WEEK: 604800}
 _MONTHS = {Unit.MONTH: 1, Unit.YEAR: 12}

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from millpond_dialect import nodes
 from millpond_dialect.errors import SqlError, State
+from millpond_dialect.pipeline import nodes
 from millpond_dialect.quoting import fold
 from millpond_engine.catalog import store
 from millpond_engine.catalog.lifecycle import rename_view
@@ -18,10 +18,10 @@ from millpond_engine.results import Notice, Result
 from millpond_engine.schedule.jobs import schedule_of
 from millpond_engine.statements.define import check_name, redefine
 from millpond_engine.statements.naming import find_view, require_view, shown_parts
-from millpond_engine.unit import Unit
+from millpond_engine.transactions.unit import Unit
 
 if TYPE_CHECKING:
-    from millpond_engine.session import Session
+    from millpond_engine.sessions.session import Session
 
 
 def alter_view(session: Session, statement: nodes.AlterView) -> Result:

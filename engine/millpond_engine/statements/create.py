@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from millpond_dialect.errors import SqlError, State
-from millpond_dialect.nodes import CreateView, IfExists
+from millpond_dialect.pipeline.nodes import CreateView, IfExists
 from millpond_engine.analysis import relation_kind, resolve_new
 from millpond_engine.catalog import store
 from millpond_engine.catalog.model import View, ViewState
@@ -24,10 +24,10 @@ from millpond_engine.statements.define import (
     warn_of_unknown_exclusions,
 )
 from millpond_engine.targets.checks import check_tables
-from millpond_engine.unit import Unit
+from millpond_engine.transactions.unit import Unit
 
 if TYPE_CHECKING:
-    from millpond_engine.session import Session
+    from millpond_engine.sessions.session import Session
 
 
 def create_view(session: Session, statement: CreateView) -> Result:

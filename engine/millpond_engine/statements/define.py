@@ -7,8 +7,8 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from millpond_dialect.errors import SqlError, State
-from millpond_dialect.nodes import Definition, Policy, ScheduleKind
-from millpond_dialect.properties import Properties, check_properties
+from millpond_dialect.pipeline.nodes import Definition, Policy, ScheduleKind
+from millpond_dialect.pipeline.properties import Properties, check_properties
 from millpond_dialect.quoting import fold, quote_name, quote_text
 from millpond_engine.catalog import store
 from millpond_engine.catalog.lifecycle import trim_sources
@@ -20,10 +20,10 @@ from millpond_engine.results import Notice
 from millpond_engine.schedule.timing import check_schedule
 from millpond_engine.statements.naming import name_of
 from millpond_engine.targets.checks import check_setup
-from millpond_engine.unit import Unit
+from millpond_engine.transactions.unit import Unit
 
 if TYPE_CHECKING:
-    from millpond_engine.session import Session
+    from millpond_engine.sessions.session import Session
 
 
 def draft(session: Session, view_id: int, name: Name, definition: Definition) -> View:

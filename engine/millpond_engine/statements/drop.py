@@ -5,16 +5,16 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from millpond_dialect.errors import SqlError, State
-from millpond_dialect.nodes import Dependents, DropView
+from millpond_dialect.pipeline.nodes import Dependents, DropView
 from millpond_engine.catalog import store
 from millpond_engine.catalog.lifecycle import drop_view
 from millpond_engine.catalog.model import View
 from millpond_engine.results import Notice, Result
 from millpond_engine.statements.naming import find_view, require_view, shown
-from millpond_engine.unit import Unit
+from millpond_engine.transactions.unit import Unit
 
 if TYPE_CHECKING:
-    from millpond_engine.session import Session
+    from millpond_engine.sessions.session import Session
 
 
 def drop_views(session: Session, statement: DropView) -> Result:

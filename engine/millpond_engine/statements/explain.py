@@ -6,20 +6,20 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from millpond_dialect.nodes import ExplainCreate, Policy, ShowCreate
+from millpond_dialect.pipeline.nodes import ExplainCreate, Policy, ShowCreate
+from millpond_dialect.pipeline.render import describe_schedule, render_create, render_expectation
 from millpond_dialect.quoting import quote_name, quote_text
-from millpond_dialect.render import describe_schedule, render_create, render_expectation
 from millpond_engine.analysis import resolve_new
 from millpond_engine.catalog.model import View
 from millpond_engine.refresh.binding import Bound, bind, in_context, runnable_query
 from millpond_engine.results import Notice, Result, text_rows
-from millpond_engine.session_settings import path_text
+from millpond_engine.sessions.configuration import path_text
 from millpond_engine.statements.define import check_clauses, draft
 from millpond_engine.statements.naming import require_view, shown, shown_parts
 from millpond_engine.targets.setup import setup_of
 
 if TYPE_CHECKING:
-    from millpond_engine.session import Session
+    from millpond_engine.sessions.session import Session
 
 EXPLAIN_COLUMNS = ("QUERY PLAN",)
 SHOW_CREATE_COLUMNS = ("name", "definition")

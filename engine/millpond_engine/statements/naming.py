@@ -5,14 +5,14 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from millpond_dialect.errors import SqlError, State
-from millpond_dialect.nodes import Parts
+from millpond_dialect.pipeline.nodes import Parts
 from millpond_engine.analysis import resolve, resolve_new
 from millpond_engine.catalog.model import View
 from millpond_engine.names import Name
 from millpond_engine.refresh.run import not_found
 
 if TYPE_CHECKING:
-    from millpond_engine.session import Session
+    from millpond_engine.sessions.session import Session
 
 
 def name_of(session: Session, parts: Parts) -> Name:

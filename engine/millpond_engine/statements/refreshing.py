@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from millpond_dialect.errors import SqlError, State
-from millpond_dialect.nodes import CancelRefresh, RefreshAll, RefreshView
+from millpond_dialect.pipeline.nodes import CancelRefresh, RefreshAll, RefreshView
 from millpond_engine.catalog import store
 from millpond_engine.catalog.model import View
 from millpond_engine.refresh.batch import (
@@ -23,10 +23,10 @@ from millpond_engine.refresh.run import refresh
 from millpond_engine.results import Notice, Result, text_rows
 from millpond_engine.schedule.jobs import Task
 from millpond_engine.statements.naming import require_view, shown
-from millpond_engine.unit import Unit
+from millpond_engine.transactions.unit import Unit
 
 if TYPE_CHECKING:
-    from millpond_engine.session import Session
+    from millpond_engine.sessions.session import Session
 
 REFRESH_ALL_COLUMNS = ("name", "status", "error")
 

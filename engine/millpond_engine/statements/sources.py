@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from millpond_dialect.classify import classify
+from millpond_dialect.classifying.classify import classify
 from millpond_dialect.errors import SqlError, State
-from millpond_dialect.nodes import Parts, RedefinePlainView, SwapTables
+from millpond_dialect.pipeline.nodes import Parts, RedefinePlainView, SwapTables
 from millpond_dialect.quoting import quote_name, quote_text
 from millpond_engine.analysis import relation_kind
 from millpond_engine.capture.logs import end_log
@@ -14,11 +14,11 @@ from millpond_engine.monitoring.macros import provide_functions
 from millpond_engine.names import TEMP_DATABASE, Name
 from millpond_engine.results import Result
 from millpond_engine.statements.alter import beside, require_swappable
-from millpond_engine.unit import Unit
+from millpond_engine.transactions.unit import Unit
 from millpond_engine.writes.routes import run_write
 
 if TYPE_CHECKING:
-    from millpond_engine.session import Session
+    from millpond_engine.sessions.session import Session
 
 _VIEW_COMMENT = """
 SELECT comment FROM system.main.duckdb_views() WHERE comment NOTNULL

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from duckdb import _seam
 
-from millpond_dialect import nodes
+from millpond_dialect.pipeline import nodes
 from millpond_engine.results import Result, Values
 from millpond_engine.statements.alter import alter_view
 from millpond_engine.statements.create import create_view
@@ -18,7 +18,7 @@ from millpond_engine.statements.sources import redefine_plain_view, swap_tables
 from millpond_engine.targets.statements.procedures import call_procedure, describe_procedure
 
 if TYPE_CHECKING:
-    from millpond_engine.session import Session
+    from millpond_engine.sessions.session import Session
 
 
 def run_pipeline(session: Session, statement: nodes.PipelineStatement, values: Values) -> Result:

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from millpond_dialect.edits import Edit, apply_edits
+from millpond_dialect.lexing.edits import Edit, apply_edits
+from millpond_dialect.lexing.tokens import Token, bracket_partners, tokenize
 from millpond_dialect.quoting import quote_text
-from millpond_dialect.tokens import Token, bracket_partners, tokenize
 
 _BOUNDARIES = ("floor", "ceil")
 

@@ -14,7 +14,7 @@ from millpond_engine.targets.sources import places_in
 from millpond_engine.targets.statements.native import native_call
 
 if TYPE_CHECKING:
-    from millpond_engine.session import Session
+    from millpond_engine.sessions.session import Session
 
 _SCRIPTS = (scripts.BEFORE, scripts.LOAD, scripts.AFTER, scripts.ON_START, scripts.ON_DROP)
 

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Container, Iterator
 from dataclasses import dataclass, field
 
-from millpond_dialect.edits import Edit, apply_edits
-from millpond_dialect.nodes import Parts
-from millpond_dialect.tokens import Token, TokenKind, bracket_partners, tokenize
+from millpond_dialect.lexing.edits import Edit, apply_edits
+from millpond_dialect.lexing.tokens import Token, TokenKind, bracket_partners, tokenize
+from millpond_dialect.pipeline.nodes import Parts
 from millpond_engine.targets.setup import Place
 
 # A table follows these, but takes no alias.

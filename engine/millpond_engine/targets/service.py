@@ -10,11 +10,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
 
+from millpond_dialect.classifying.statement import Statement
 from millpond_dialect.errors import SqlError, State
-from millpond_dialect.nodes import NoCache
-from millpond_dialect.options import OnError
+from millpond_dialect.pipeline.nodes import NoCache
+from millpond_dialect.pipeline.options import OnError
 from millpond_dialect.quoting import fold
-from millpond_dialect.statement import Statement
 from millpond_engine.catalog.model import Key, Log, Position, View
 from millpond_engine.names import Name
 from millpond_engine.refresh.record import Record, Trigger
@@ -28,11 +28,11 @@ from millpond_engine.targets.publishing.publisher import Publisher
 from millpond_engine.targets.publishing.scripts import ON_DROP, ON_START, run_by_itself
 from millpond_engine.targets.setup import Place
 from millpond_engine.targets.status.publication import Publication, read_publications, save_publication
-from millpond_engine.unit import Unit
+from millpond_engine.transactions.unit import Unit
 
 if TYPE_CHECKING:
     from millpond_engine.engine import Engine
-    from millpond_engine.session import Session
+    from millpond_engine.sessions.session import Session
 
 logger = logging.getLogger("millpond.targets")
 

@@ -5,9 +5,9 @@ from datetime import timedelta
 from functools import lru_cache
 
 from millpond_dialect.errors import SqlError, State
-from millpond_dialect.options import Options, ShareScope
+from millpond_dialect.lexing.tokens import Token, TokenKind, tokenize
+from millpond_dialect.pipeline.options import Options, ShareScope
 from millpond_dialect.quoting import quote_name
-from millpond_dialect.tokens import Token, TokenKind, tokenize
 from millpond_engine.catalog.model import View
 from millpond_engine.names import Name
 

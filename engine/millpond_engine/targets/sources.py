@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from millpond_dialect.classify import classify
+from millpond_dialect.classifying.classify import classify
+from millpond_dialect.lexing.tokens import tokenize
 from millpond_dialect.quoting import quote_name
-from millpond_dialect.tokens import tokenize
 from millpond_engine.names import RESERVED_PREFIX, TEMP_DATABASE, Name
 from millpond_engine.targets.links.fit import Field
 from millpond_engine.targets.links.postgres.copying import no_rows, receive_rows, source_fields
@@ -18,7 +18,7 @@ from millpond_engine.targets.references import Reference, references, substitute
 from millpond_engine.targets.setup import Place
 
 if TYPE_CHECKING:
-    from millpond_engine.session import Session
+    from millpond_engine.sessions.session import Session
 
 
 def places_in(session: Session, query: str) -> list[Place]:

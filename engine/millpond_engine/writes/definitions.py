@@ -7,10 +7,10 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from millpond_dialect.classifying.statement import Kind, Statement, Verb
 from millpond_dialect.errors import SqlError, State
+from millpond_dialect.lexing.tokens import tokenize
 from millpond_dialect.quoting import fold
-from millpond_dialect.statement import Kind, Statement, Verb
-from millpond_dialect.tokens import tokenize
 from millpond_engine.analysis import relation_kind, table_columns
 from millpond_engine.capture.integrity import restore_capture
 from millpond_engine.capture.logs import end_log, note_alteration, without_triggers
@@ -19,17 +19,17 @@ from millpond_engine.catalog.lifecycle import drop_view, rename_view
 from millpond_engine.catalog.loading import note_public_schema, sync_databases
 from millpond_engine.catalog.model import View
 from millpond_engine.catalog.tables import entries_on, indexes_moved
-from millpond_engine.commits import ANY_NAME
-from millpond_engine.database import DEFAULT_SCHEMA
+from millpond_engine.database.opening import DEFAULT_SCHEMA
 from millpond_engine.names import TEMP_DATABASE, Name
 from millpond_engine.results import Result, Values
-from millpond_engine.unit import Unit
+from millpond_engine.transactions.commits import ANY_NAME
+from millpond_engine.transactions.unit import Unit
 from millpond_engine.writes.guards import check_targets
 from millpond_engine.writes.plain import run_plainly
 from millpond_engine.writes.targets import ROW_VERBS, Written, resolve_writes
 
 if TYPE_CHECKING:
-    from millpond_engine.session import Session
+    from millpond_engine.sessions.session import Session
 
 _BUILT_IN = "FROM system.main.duckdb_functions() WHERE internal AND function_name = lower($1) LIMIT 1"
 _FATES = {Verb.DROP: "was dropped", Verb.REPLACE: "was replaced", Verb.RENAME: "was renamed"}

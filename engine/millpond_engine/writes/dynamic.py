@@ -2,12 +2,12 @@
 
 import re
 
-from millpond_dialect.classify import classify
-from millpond_dialect.edits import Edit, apply_edits
+from millpond_dialect.classifying.classify import classify
+from millpond_dialect.classifying.statement import Statement
 from millpond_dialect.errors import SqlError, State
+from millpond_dialect.lexing.edits import Edit, apply_edits
+from millpond_dialect.lexing.tokens import Token, TokenKind, bracket_partners, tokenize
 from millpond_dialect.quoting import quote_text
-from millpond_dialect.statement import Statement
-from millpond_dialect.tokens import Token, TokenKind, bracket_partners, tokenize
 
 # The first runs statements that no token shows. The others change the whole server, past the configuration's lock.
 _FORBIDDEN = frozenset(

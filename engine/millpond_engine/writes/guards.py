@@ -8,17 +8,17 @@ from typing import TYPE_CHECKING
 
 from duckdb import _seam
 
-from millpond_dialect import nodes
+from millpond_dialect.classifying.statement import Kind, Statement, Verb
 from millpond_dialect.errors import SqlError, State
-from millpond_dialect.statement import Kind, Statement, Verb
-from millpond_dialect.tokens import TokenKind, tokenize
+from millpond_dialect.lexing.tokens import TokenKind, tokenize
+from millpond_dialect.pipeline import nodes
 from millpond_engine.catalog.snapshot import Structure
 from millpond_engine.names import RESERVED_PREFIX, RESERVED_SCHEMAS, TEMP_DATABASE
 from millpond_engine.results import Values
 from millpond_engine.writes.targets import ROW_VERBS, Written
 
 if TYPE_CHECKING:
-    from millpond_engine.session import Session
+    from millpond_engine.sessions.session import Session
 
 _SERVER_TABLES = re.compile(
     r"(log|stage|quarantine|partitions)_\d{16}.*|materialized_views|expectations|schedules|(run|expectation)_logs"

@@ -3,12 +3,12 @@
 from collections import defaultdict
 from collections.abc import Container
 
-from millpond_dialect.classify import classify
+from millpond_dialect.classifying.classify import classify
+from millpond_dialect.classifying.statement import Kind, Statement, Verb, Write
 from millpond_dialect.quoting import fold
-from millpond_dialect.statement import Kind, Statement, Verb, Write
 from millpond_engine.catalog.tables import entries_on
 from millpond_engine.names import RESERVED_PREFIX, Name
-from millpond_engine.unit import Unit
+from millpond_engine.transactions.unit import Unit
 from millpond_engine.writes.shapes import Shapes
 
 _TRIGGERS = "SELECT database_name, sql FROM system.main.duckdb_triggers() WHERE NOT starts_with(trigger_name, $1)"

@@ -2,7 +2,7 @@
 
 from duckdb import DuckDBPyConnection, _seam
 
-from millpond_dialect.statement import Statement
+from millpond_dialect.classifying.statement import Statement
 from millpond_engine.results import Result, Values
 
 _COUNTED = frozenset({"INSERT", "UPDATE", "DELETE", "MERGE", "TRUNCATE TABLE"})

@@ -8,19 +8,19 @@ from typing import TYPE_CHECKING
 
 from duckdb import _seam
 
-from millpond_dialect.statement import Kind, Statement, Verb
+from millpond_dialect.classifying.statement import Kind, Statement, Verb
 from millpond_engine.capture.logs import mark_reset, without_triggers
 from millpond_engine.capture.merging import describe_exactly, run_exactly
 from millpond_engine.names import TEMP_DATABASE, Name
 from millpond_engine.results import Result, Values
-from millpond_engine.unit import Unit
+from millpond_engine.transactions.unit import Unit
 from millpond_engine.writes.definitions import run_database_statement, run_definition
 from millpond_engine.writes.guards import check_targets
 from millpond_engine.writes.plain import run_plainly
 from millpond_engine.writes.targets import ROW_VERBS, Written, resolve_writes
 
 if TYPE_CHECKING:
-    from millpond_engine.session import Session
+    from millpond_engine.sessions.session import Session
 
 _MERGING = (Verb.UPSERT, Verb.MERGE)
 

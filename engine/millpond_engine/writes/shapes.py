@@ -8,7 +8,7 @@ from millpond_engine.capture.merging.shape import Shape, read_shape
 from millpond_engine.names import Name
 
 if TYPE_CHECKING:
-    from millpond_engine.session import Session
+    from millpond_engine.sessions.session import Session
 
 
 class Shapes:

@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING
 
 from duckdb import _seam
 
+from millpond_dialect.classifying.statement import Kind, Statement, Verb, Write
 from millpond_dialect.errors import SqlError
-from millpond_dialect.statement import Kind, Statement, Verb, Write
 from millpond_engine.analysis import resolve_new
 from millpond_engine.analysis.resolution import search_path
 from millpond_engine.names import TEMP_DATABASE, Name
 
 if TYPE_CHECKING:
-    from millpond_engine.session import Session
+    from millpond_engine.sessions.session import Session
 
 ROW_VERBS = frozenset({Verb.INSERT, Verb.UPDATE, Verb.DELETE, Verb.UPSERT, Verb.MERGE})
 

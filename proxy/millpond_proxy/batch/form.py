@@ -9,11 +9,11 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
 
-from millpond_dialect.cursor import Cursor
+from millpond_dialect.classifying.statement import Statement, Verb
 from millpond_dialect.errors import SqlError
+from millpond_dialect.lexing.cursor import Cursor
+from millpond_dialect.lexing.tokens import TokenKind, tokenize
 from millpond_dialect.quoting import quote_name
-from millpond_dialect.statement import Statement, Verb
-from millpond_dialect.tokens import TokenKind, tokenize
 from millpond_proxy.session.request import Request
 
 _LONGEST = 65_536

@@ -11,7 +11,7 @@ from duckdb.sqltypes import DuckDBPyType
 from millpond_dialect.errors import SqlError, State
 from millpond_dialect.quoting import quote_name, quote_text
 from millpond_engine.names import RESERVED_PREFIX, Name
-from millpond_engine.session import Session
+from millpond_engine.sessions.session import Session
 
 _ROW = f"{RESERVED_PREFIX}_row"
 _CHECK = re.compile(r"with expression CHECK\s*(\(.*\))", re.DOTALL)

@@ -6,11 +6,11 @@ import duckdb
 from duckdb import _seam
 from duckdb.sqltypes import DuckDBPyType
 
-from millpond_dialect.classify import classify
+from millpond_dialect.classifying.classify import classify
 from millpond_dialect.errors import SqlError, State
-from millpond_dialect.nodes import Parts
+from millpond_dialect.pipeline.nodes import Parts
 from millpond_dialect.quoting import fold, quote_name
-from millpond_engine.session import Session
+from millpond_engine.sessions.session import Session
 
 
 def table_columns(session: Session, table: Parts, listed: Sequence[str]) -> dict[str, DuckDBPyType]:

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from duckdb import _seam
 
-from millpond_dialect.classify import classify
+from millpond_dialect.classifying.classify import classify
 from millpond_dialect.errors import SqlError, State
 from millpond_dialect.quoting import quote_name
 from millpond_engine.codecs.base import Codec, shown
@@ -22,7 +22,7 @@ from millpond_engine.codecs.table import codec_for
 from millpond_engine.codecs.types.dates import Patterned
 from millpond_engine.names import RESERVED_PREFIX
 from millpond_engine.results import Notice
-from millpond_engine.session import Session
+from millpond_engine.sessions.session import Session
 from millpond_proxy.copy.blame import refused_row
 from millpond_proxy.copy.columns import name_list, table_columns
 from millpond_proxy.copy.inserts import inserts

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from millpond_dialect.classify import classify
+from millpond_dialect.classifying.classify import classify
 from millpond_dialect.errors import SqlError, State
 from millpond_dialect.quoting import quote_name
 from millpond_engine.codecs.batches import open_batches
@@ -14,7 +14,7 @@ from millpond_engine.codecs.bulk.workers import in_order
 from millpond_engine.codecs.copy.format import BINARY_HEADER, BINARY_TRAILER
 from millpond_engine.codecs.copy.writing import copy_pieces, header_line
 from millpond_engine.codecs.rows import BATCHES_AHEAD, Chunk
-from millpond_engine.session import Session
+from millpond_engine.sessions.session import Session
 from millpond_proxy.copy.columns import name_list, table_columns
 from millpond_proxy.copy.syntax import Copy
 

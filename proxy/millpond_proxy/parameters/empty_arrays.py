@@ -2,12 +2,12 @@
 
 from dataclasses import replace
 
-from millpond_dialect.classify import classify
-from millpond_dialect.edits import Edit, apply_edits
+from millpond_dialect.classifying.classify import classify
+from millpond_dialect.classifying.statement import Statement
 from millpond_dialect.errors import SqlError
-from millpond_dialect.statement import Statement
-from millpond_dialect.tokens import tokenize
-from millpond_engine.session import Session
+from millpond_dialect.lexing.edits import Edit, apply_edits
+from millpond_dialect.lexing.tokens import tokenize
+from millpond_engine.sessions.session import Session
 
 EMPTY_ARRAY = "'{}'"
 _LONGEST = 1 << 20

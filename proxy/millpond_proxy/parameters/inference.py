@@ -12,14 +12,14 @@ import duckdb
 from duckdb._seam import Signature
 from duckdb.sqltypes import DuckDBPyType
 
-from millpond_dialect.cursor import Cursor
-from millpond_dialect.edits import Edit, apply_edits
+from millpond_dialect.classifying.statement import Statement
 from millpond_dialect.errors import SqlError, State
-from millpond_dialect.statement import Statement
-from millpond_dialect.tokens import tokenize
+from millpond_dialect.lexing.cursor import Cursor
+from millpond_dialect.lexing.edits import Edit, apply_edits
+from millpond_dialect.lexing.tokens import tokenize
 from millpond_engine.codecs.pgtypes import BY_OID
 from millpond_engine.codecs.table import codec_for_oid
-from millpond_engine.session import Session
+from millpond_engine.sessions.session import Session
 from millpond_proxy.parameters.model import Mention, Parameter, mentions, parameter_list
 
 Types = dict[int, DuckDBPyType | None]

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 from duckdb.sqltypes import DuckDBPyType
 
-from millpond_dialect.edits import Edit
 from millpond_dialect.errors import SqlError, State
-from millpond_dialect.tokens import Token
+from millpond_dialect.lexing.edits import Edit
+from millpond_dialect.lexing.tokens import Token
 from millpond_engine.codecs.pgtypes import BY_NAME
 from millpond_engine.codecs.table import wire_type
 from millpond_engine.results import Values

@@ -4,11 +4,11 @@ from functools import cached_property
 
 import duckdb
 
+from millpond_dialect.classifying.statement import Statement
 from millpond_dialect.errors import SqlError, State
 from millpond_dialect.quoting import fold
-from millpond_dialect.statement import Statement
 from millpond_engine.errors import translate
-from millpond_engine.session import Session
+from millpond_engine.sessions.session import Session
 from millpond_proxy.pgcatalog.facts import Facts
 from millpond_proxy.pgcatalog.origins import Origin, Origins
 from millpond_proxy.pgcatalog.requests import Requests

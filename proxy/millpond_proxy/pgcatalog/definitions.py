@@ -17,8 +17,8 @@ from functools import cache
 from importlib.resources import files
 from typing import NamedTuple
 
-from millpond_dialect.edits import Edit, apply_edits
-from millpond_dialect.tokens import TokenKind, tokenize
+from millpond_dialect.lexing.edits import Edit, apply_edits
+from millpond_dialect.lexing.tokens import TokenKind, tokenize
 from millpond_engine.names import RESERVED_PREFIX
 from millpond_proxy.pgcatalog.relations import INFORMATION_SCHEMA, RELATIONS, Attribute
 

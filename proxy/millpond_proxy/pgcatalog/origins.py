@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 from duckdb import _seam
 
-from millpond_dialect.nodes import Parts
+from millpond_dialect.classifying.statement import Statement
+from millpond_dialect.lexing.tokens import Token, tokenize
+from millpond_dialect.pipeline.nodes import Parts
 from millpond_dialect.quoting import fold, quote_text
-from millpond_dialect.statement import Statement
-from millpond_dialect.tokens import Token, tokenize
 from millpond_engine.memo import Memo
-from millpond_engine.session import Session
+from millpond_engine.sessions.session import Session
 from millpond_proxy.pgcatalog.definitions import physical
 from millpond_proxy.pgcatalog.snapshot import Snapshot
 

@@ -9,7 +9,7 @@ from weakref import WeakValueDictionary
 
 from millpond_dialect.errors import SqlError
 from millpond_engine.engine import Engine
-from millpond_engine.session import Session
+from millpond_engine.sessions.session import Session
 from millpond_proxy.pgcatalog.definitions import physical
 from millpond_proxy.settings.store import SessionSettings
 

@@ -8,10 +8,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
 
-from millpond_dialect.classify import classify
-from millpond_dialect.edits import Edit, apply_edits
-from millpond_dialect.spellings import respell
-from millpond_dialect.statement import Statement
+from millpond_dialect.classifying.classify import classify
+from millpond_dialect.classifying.statement import Statement
+from millpond_dialect.lexing.edits import Edit, apply_edits
+from millpond_dialect.postgres.spellings import respell
 from millpond_proxy.pgcatalog.definitions import mentioned
 from millpond_proxy.pgcatalog.queries import Translated, translate_query
 from millpond_proxy.pgcatalog.relations import RELATIONS, SCHEMAS

@@ -11,7 +11,7 @@ from weakref import WeakKeyDictionary
 import pyarrow as pa
 
 from millpond_engine.engine import Engine
-from millpond_engine.session import Session
+from millpond_engine.sessions.session import Session
 
 # Row counts and sizes change without DDL.
 _MAX_AGE_SECONDS = 30

@@ -9,9 +9,9 @@ from functools import cache
 
 import duckdb
 
-from millpond_dialect.edits import Edit, apply_edits
+from millpond_dialect.lexing.edits import Edit, apply_edits
+from millpond_dialect.lexing.tokens import TokenKind, bracket_partners, tokenize
 from millpond_dialect.quoting import fold, quote_name, quote_text
-from millpond_dialect.tokens import TokenKind, bracket_partners, tokenize
 from millpond_proxy.pgcatalog.definitions import FUNCTIONS, physical
 from millpond_proxy.pgcatalog.relations import PG_CATALOG, SCHEMAS, find_relation
 from millpond_proxy.pgcatalog.types import REFERENCES

@@ -15,8 +15,8 @@ from millpond_proxy.monitor import monitoring, select
 from millpond_proxy.script.applying import Applier
 from millpond_proxy.script.console import Console
 from millpond_proxy.script.source import Script
+from millpond_proxy.serving.signals import StopRequest
 from millpond_proxy.session.clients import Clients
-from millpond_proxy.signals import StopRequest
 
 _STATUS_SECONDS = 0.1
 _POLL_SECONDS = 0.02

@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from functools import lru_cache
 
-from millpond_dialect.classify import classify
+from millpond_dialect.classifying.classify import classify
+from millpond_dialect.classifying.statement import Statement
 from millpond_dialect.errors import SqlError
-from millpond_dialect.nodes import CallProcedure, NoCache
-from millpond_dialect.spellings import respell
-from millpond_dialect.split import split_statements
-from millpond_dialect.statement import Statement
+from millpond_dialect.lexing.split import split_statements
+from millpond_dialect.pipeline.nodes import CallProcedure, NoCache
+from millpond_dialect.postgres.spellings import respell
 from millpond_proxy.pgcatalog import needs_catalog
 from millpond_proxy.utility import Utility, parse_utility
 

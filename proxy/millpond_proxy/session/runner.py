@@ -3,14 +3,14 @@
 from collections.abc import Mapping, Sequence
 from functools import partial
 
-from millpond_dialect.classify import classify
+from millpond_dialect.classifying.classify import classify
+from millpond_dialect.classifying.statement import Statement
 from millpond_dialect.errors import SqlError
-from millpond_dialect.statement import Statement
 from millpond_engine.codecs.pgtypes import BY_OID
 from millpond_engine.codecs.rows import Column, RowStream, describe
 from millpond_engine.memo import Memo
 from millpond_engine.results import Result, Values
-from millpond_engine.session import Session
+from millpond_engine.sessions.session import Session
 from millpond_engine.targets.statements.routing import for_target
 from millpond_proxy.parameters.empty_arrays import EMPTY_ARRAY, with_empty_lists
 from millpond_proxy.parameters.inference import infer_parameters

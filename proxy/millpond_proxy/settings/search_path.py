@@ -1,12 +1,12 @@
 """PostgreSQL's search path on DuckDB's, which refuses a schema that does not exist."""
 
-from millpond_dialect.cursor import Cursor
 from millpond_dialect.errors import SqlError, State
-from millpond_dialect.nodes import Parts
+from millpond_dialect.lexing.cursor import Cursor
+from millpond_dialect.pipeline.nodes import Parts
 from millpond_dialect.quoting import fold, quote_name
-from millpond_engine.database import DEFAULT_SCHEMA
+from millpond_engine.database.opening import DEFAULT_SCHEMA
 from millpond_engine.results import Notice
-from millpond_engine.session import Session
+from millpond_engine.sessions.session import Session
 
 _SCHEMAS = "SELECT database_name, schema_name FROM system.main.duckdb_schemas()"
 _ALWAYS_SEARCHED = frozenset({"pg_catalog", "pg_temp", "information_schema"})

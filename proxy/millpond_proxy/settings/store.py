@@ -6,9 +6,9 @@ from typing import NamedTuple
 from millpond_dialect.errors import SqlError, State
 from millpond_dialect.quoting import quote_text
 from millpond_engine.names import RESERVED_PREFIX
-from millpond_engine.session import Session
-from millpond_engine.session_settings import SESSION_SETTINGS
-from millpond_engine.transaction import Isolation
+from millpond_engine.sessions.configuration import SESSION_SETTINGS
+from millpond_engine.sessions.session import Session
+from millpond_engine.transactions.block import Isolation
 from millpond_proxy.settings import values
 from millpond_proxy.settings.definitions import DEFINITIONS, REPORTED
 from millpond_proxy.settings.search_path import SearchPath

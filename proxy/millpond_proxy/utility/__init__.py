@@ -1,7 +1,7 @@
 """PostgreSQL's utility statements, which the proxy runs itself."""
 
-from millpond_dialect.cursor import Cursor
-from millpond_dialect.statement import Statement
+from millpond_dialect.classifying.statement import Statement
+from millpond_dialect.lexing.cursor import Cursor
 from millpond_proxy.utility import copying, cursors, housekeeping, prepared, settings, show, transactions
 from millpond_proxy.utility.base import Parser, Utility
 

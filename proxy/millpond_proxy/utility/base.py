@@ -4,9 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from millpond_dialect.cursor import Cursor
+from millpond_dialect.lexing.cursor import Cursor
+from millpond_dialect.lexing.tokens import TokenKind
 from millpond_dialect.quoting import fold
-from millpond_dialect.tokens import TokenKind
 from millpond_engine.codecs.rows import Column
 from millpond_proxy.session.outcome import Outcome
 from millpond_proxy.session.portals import Portal, Prepared

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from millpond_dialect.cursor import Cursor
+from millpond_dialect.lexing.cursor import Cursor
 from millpond_engine.writes.guards import check_statement
 from millpond_proxy.copy import CopyIn, CopyOut, parse_copy
 from millpond_proxy.session.outcome import Outcome

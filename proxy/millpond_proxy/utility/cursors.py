@@ -4,9 +4,9 @@ import re
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from millpond_dialect.cursor import Cursor
+from millpond_dialect.classifying.statement import Statement
 from millpond_dialect.errors import SqlError, State
-from millpond_dialect.statement import Statement
+from millpond_dialect.lexing.cursor import Cursor
 from millpond_engine.codecs.rows import Column, RowStream
 from millpond_proxy.session.outcome import Outcome
 from millpond_proxy.session.portals import Portal, Prepared

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from millpond_dialect.cursor import Cursor
 from millpond_dialect.errors import SqlError, State
+from millpond_dialect.lexing.cursor import Cursor
 from millpond_dialect.quoting import quote_name
 from millpond_engine.names import RESERVED_PREFIX
 from millpond_proxy.utility.base import Action, Parser, Utility

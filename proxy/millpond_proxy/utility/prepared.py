@@ -3,11 +3,11 @@
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
-from millpond_dialect.cursor import Cursor
-from millpond_dialect.edits import apply_edits
 from millpond_dialect.errors import SqlError, State
+from millpond_dialect.lexing.cursor import Cursor
+from millpond_dialect.lexing.edits import apply_edits
+from millpond_dialect.lexing.tokens import tokenize
 from millpond_dialect.quoting import fold, quote_name
-from millpond_dialect.tokens import tokenize
 from millpond_engine.codecs.rows import Column
 from millpond_proxy.parameters.model import mentions
 from millpond_proxy.session.outcome import Outcome

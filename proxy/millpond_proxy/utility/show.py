@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from millpond_dialect.cursor import Cursor
 from millpond_dialect.errors import State
+from millpond_dialect.lexing.cursor import Cursor
 from millpond_dialect.quoting import quote_text
 from millpond_engine.codecs.rows import Column, RowStream
 from millpond_engine.errors import translate

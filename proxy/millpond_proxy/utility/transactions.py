@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from millpond_dialect.cursor import Cursor
 from millpond_dialect.errors import SqlError, State
+from millpond_dialect.lexing.cursor import Cursor
 from millpond_proxy.session.outcome import Outcome
 from millpond_proxy.session.portals import Portal
 from millpond_proxy.settings.definitions import ISOLATION_LEVELS

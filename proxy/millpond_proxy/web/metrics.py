@@ -11,7 +11,7 @@ from prometheus_client.registry import Collector
 
 from millpond_engine.names import Name
 from millpond_engine.refresh.record import Record
-from millpond_engine.session import Session
+from millpond_engine.sessions.session import Session
 from millpond_engine.statements.naming import shown
 from millpond_proxy.monitor import Row, select
 from millpond_proxy.web.reader import Reader

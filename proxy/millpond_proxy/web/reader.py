@@ -8,7 +8,7 @@ import duckdb
 
 from millpond_dialect.errors import SqlError, State
 from millpond_engine.engine import Engine
-from millpond_engine.session import Session
+from millpond_engine.sessions.session import Session
 from millpond_proxy.monitor import monitoring
 
 

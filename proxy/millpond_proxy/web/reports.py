@@ -2,7 +2,7 @@
 
 from millpond_dialect.quoting import quote_text
 from millpond_engine.refresh.run import not_found
-from millpond_engine.session import Session
+from millpond_engine.sessions.session import Session
 from millpond_engine.statements.naming import shown
 from millpond_proxy.monitor import Row, select
 

@@ -8,9 +8,9 @@ from typing import Self
 import uvicorn
 
 from millpond_engine.engine import Engine
-from millpond_proxy.addresses import bind_sockets
 from millpond_proxy.config import Settings
-from millpond_proxy.exposure import is_loopback
+from millpond_proxy.serving.addresses import bind_sockets
+from millpond_proxy.serving.exposure import is_loopback
 from millpond_proxy.web.access import Access
 from millpond_proxy.web.app import create_app
 from millpond_proxy.web.guard import Guard

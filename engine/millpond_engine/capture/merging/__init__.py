@@ -13,7 +13,7 @@ from contextlib import contextmanager
 import duckdb
 from duckdb import DuckDBPyConnection, _seam
 
-from millpond_dialect.statement import Statement
+from millpond_dialect.classifying.statement import Statement
 from millpond_engine.capture.merging.one_row import write_one_row
 from millpond_engine.capture.merging.reach import SOURCE
 from millpond_engine.capture.merging.request import Request

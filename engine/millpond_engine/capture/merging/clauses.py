@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from enum import Enum
 from pathlib import PurePosixPath
 
-from millpond_dialect.cursor import Cursor
-from millpond_dialect.dml import QUERY_WORDS, target_name
+from millpond_dialect.classifying.dml import QUERY_WORDS, target_name
+from millpond_dialect.lexing.cursor import Cursor
+from millpond_dialect.lexing.tokens import TokenKind
 from millpond_dialect.quoting import fold
-from millpond_dialect.tokens import TokenKind
 from millpond_engine.capture.merging.request import Request
 
 

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 from duckdb import _seam
 
-from millpond_dialect.dml import target_name
-from millpond_dialect.edits import Edit
+from millpond_dialect.classifying.dml import target_name
+from millpond_dialect.lexing.edits import Edit
+from millpond_dialect.lexing.tokens import TokenKind
 from millpond_dialect.quoting import fold, quote_name
-from millpond_dialect.tokens import TokenKind
 from millpond_engine.capture.merging.clauses import Case, Merge, Upsert
 from millpond_engine.capture.merging.repeatable import is_repeatable
 from millpond_engine.capture.merging.request import Request

@@ -5,7 +5,7 @@ from itertools import pairwise
 
 from duckdb import DuckDBPyConnection
 
-from millpond_dialect.tokens import Token
+from millpond_dialect.lexing.tokens import Token
 
 _LISTING = """
 SELECT lower(function_name), bool_and(function_type = 'scalar' AND stability <> 'VOLATILE')

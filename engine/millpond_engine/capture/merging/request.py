@@ -8,13 +8,13 @@ from typing import Any
 from duckdb import DuckDBPyConnection, _seam
 
 from millpond_dialect.caching import cached_by_size
-from millpond_dialect.cursor import Cursor
-from millpond_dialect.dml import row_writes, target_name
-from millpond_dialect.edits import Edit, apply_edits
-from millpond_dialect.outline import Outline, outline
+from millpond_dialect.classifying.dml import row_writes, target_name
+from millpond_dialect.classifying.statement import Statement, Verb
+from millpond_dialect.lexing.cursor import Cursor
+from millpond_dialect.lexing.edits import Edit, apply_edits
+from millpond_dialect.lexing.outline import Outline, outline
+from millpond_dialect.lexing.tokens import Token, tokenize
 from millpond_dialect.quoting import fold, quote_name
-from millpond_dialect.statement import Statement, Verb
-from millpond_dialect.tokens import Token, tokenize
 from millpond_engine.capture.merging.shape import Shape
 from millpond_engine.names import Name
 from millpond_engine.results import Result, Values

@@ -7,11 +7,11 @@ from typing import Any
 from duckdb import DuckDBPyConnection, _seam
 from duckdb.sqltypes import DuckDBPyType
 
-from millpond_dialect.cursor import Cursor
-from millpond_dialect.edits import Edit, apply_edits
 from millpond_dialect.errors import SqlError, State
+from millpond_dialect.lexing.cursor import Cursor
+from millpond_dialect.lexing.edits import Edit, apply_edits
+from millpond_dialect.lexing.tokens import TokenKind, tokenize
 from millpond_dialect.quoting import fold, quote_name, quote_text
-from millpond_dialect.tokens import TokenKind, tokenize
 from millpond_engine.capture.merging.repeatable import builtins
 from millpond_engine.names import RESERVED_PREFIX, Name
 

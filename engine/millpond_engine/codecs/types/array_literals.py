@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from millpond_dialect.array_text import parse_array
 from millpond_dialect.errors import SqlError, State
+from millpond_dialect.postgres.array_text import parse_array
 from millpond_engine.codecs.base import BLANKS, shown
 from millpond_engine.codecs.bulk.cells import (
     BINARY,

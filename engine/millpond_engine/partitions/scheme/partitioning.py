@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from duckdb import DuckDBPyConnection
 
 from millpond_dialect.errors import SqlError, State
-from millpond_dialect.nodes import Definition, Policy
+from millpond_dialect.pipeline.nodes import Definition, Policy
 from millpond_dialect.quoting import quote_name
 from millpond_engine.analysis import Analysis
 from millpond_engine.analysis.resolution import describe

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from duckdb import BinderException, DuckDBPyConnection
 
 from millpond_dialect.errors import SqlError, State
-from millpond_dialect.nodes import Definition
+from millpond_dialect.pipeline.nodes import Definition
 from millpond_dialect.quoting import fold
 from millpond_engine.analysis import Analysis, analyze
 from millpond_engine.catalog.model import Binding, RoutineSource, TableSource, View
@@ -22,7 +22,7 @@ from millpond_engine.refresh.implicit import generated_obstacles, user_types
 from millpond_engine.targets.sources import RemoteSources
 
 if TYPE_CHECKING:
-    from millpond_engine.session import Session
+    from millpond_engine.sessions.session import Session
 
 
 def analyzed(session: Session, view: View, *, defining: bool, fresh: bool) -> Bound:

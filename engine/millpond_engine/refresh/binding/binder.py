@@ -11,7 +11,7 @@ from millpond_engine.refresh.binding.planning import with_plan
 from millpond_engine.refresh.binding.queries import in_context
 
 if TYPE_CHECKING:
-    from millpond_engine.session import Session
+    from millpond_engine.sessions.session import Session
 
 
 def bind(session: Session, view: View, *, planned: bool, fresh: bool = False, defining: bool = False) -> Bound:

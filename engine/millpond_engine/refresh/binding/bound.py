@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass, replace
 
-from millpond_dialect.classify import classify
-from millpond_dialect.nodes import Action, Definition, Expectation
+from millpond_dialect.classifying.classify import classify
+from millpond_dialect.lexing.tokens import tokenize
+from millpond_dialect.pipeline.nodes import Action, Definition, Expectation
 from millpond_dialect.quoting import fold, quote_name
-from millpond_dialect.tokens import tokenize
 from millpond_engine.analysis import Analysis
 from millpond_engine.catalog.model import Binding, View
 from millpond_engine.expectations import Checks

@@ -11,7 +11,7 @@ from millpond_engine.catalog.model import Key, View
 from millpond_engine.refresh.binding.bound import Bound, names_used
 
 if TYPE_CHECKING:
-    from millpond_engine.session import Session
+    from millpond_engine.sessions.session import Session
 
 
 @dataclass

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from millpond_dialect.nodes import Policy
+from millpond_dialect.pipeline.nodes import Policy
 from millpond_engine.catalog.model import View
 from millpond_engine.incremental import Target, Unsupported, compile_plan
 from millpond_engine.partitions.scheme import with_logged_columns
@@ -13,7 +13,7 @@ from millpond_engine.refresh.binding.bound import Bound
 from millpond_engine.refresh.binding.queries import one_row
 
 if TYPE_CHECKING:
-    from millpond_engine.session import Session
+    from millpond_engine.sessions.session import Session
 
 
 def with_plan(session: Session, view: View, bound: Bound) -> Bound:

@@ -17,7 +17,7 @@ from millpond_engine.syntax.slices import quote_slice_boundaries
 from millpond_engine.targets.sources import RemoteSources
 
 if TYPE_CHECKING:
-    from millpond_engine.session import Session
+    from millpond_engine.sessions.session import Session
 
 
 _COUNTING_FUNCTIONS = frozenset({"count", "sum", "min", "max", "abs", "sign", "repeat", "encode", "bool_or"})

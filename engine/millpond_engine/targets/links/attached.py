@@ -5,13 +5,13 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from millpond_dialect.classify import classify
+from millpond_dialect.classifying.classify import classify
 from millpond_dialect.errors import SqlError, State
+from millpond_dialect.lexing.split import split_statements
 from millpond_dialect.quoting import fold, quote_name
-from millpond_dialect.split import split_statements
 from millpond_engine.analysis import relation_kind, table_columns
 from millpond_engine.catalog.model import Context
-from millpond_engine.database import DEFAULT_SCHEMA
+from millpond_engine.database.opening import DEFAULT_SCHEMA
 from millpond_engine.incremental import exact_key
 from millpond_engine.names import Column
 from millpond_engine.results import PendingQuery
@@ -20,7 +20,7 @@ from millpond_engine.targets.links.fit import as_fields, matched
 from millpond_engine.targets.setup import Place
 
 if TYPE_CHECKING:
-    from millpond_engine.session import Session
+    from millpond_engine.sessions.session import Session
 
 
 def run_in(session: Session, sql: str) -> list[tuple[Any, ...]]:

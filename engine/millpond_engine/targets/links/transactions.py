@@ -12,7 +12,7 @@ from millpond_engine.targets.links.postgres.link import PostgresLink
 
 if TYPE_CHECKING:
     from millpond_engine.engine import Engine
-    from millpond_engine.session import Session
+    from millpond_engine.sessions.session import Session
 
 
 def require_target(engine: Engine, target: str) -> None:

@@ -10,7 +10,7 @@ from millpond_engine.results import Notice
 from millpond_engine.targets.publishing.jobs import Job, Ticket
 
 if TYPE_CHECKING:
-    from millpond_engine.session import Session
+    from millpond_engine.sessions.session import Session
 
 Owed = list[tuple[Job, Ticket]]
 

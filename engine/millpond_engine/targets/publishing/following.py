@@ -18,10 +18,10 @@ from millpond_engine.names import RESERVED_PREFIX, WEIGHT
 from millpond_engine.targets.links.base import Changes, Rows
 from millpond_engine.targets.setup import follows_log, setup_of
 from millpond_engine.targets.status.publication import Copy
-from millpond_engine.unit import Unit
+from millpond_engine.transactions.unit import Unit
 
 if TYPE_CHECKING:
-    from millpond_engine.session import Session
+    from millpond_engine.sessions.session import Session
 
 _CHANGES = f"temp.main.{RESERVED_PREFIX}_changes"
 

@@ -14,7 +14,7 @@ from millpond_engine.targets.setup import Setup, setup_of
 from millpond_engine.targets.status.publication import Publication
 
 if TYPE_CHECKING:
-    from millpond_engine.session import Session
+    from millpond_engine.sessions.session import Session
 
 _LONGEST_BACK_OFF = timedelta(minutes=1)
 

@@ -24,7 +24,7 @@ from millpond_engine.targets.status.table import Status
 
 if TYPE_CHECKING:
     from millpond_engine.engine import Engine
-    from millpond_engine.session import Session
+    from millpond_engine.sessions.session import Session
 
 logger = logging.getLogger("millpond.targets")
 

@@ -6,15 +6,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from millpond_dialect.classify import classify
+from millpond_dialect.classifying.classify import classify
+from millpond_dialect.classifying.statement import Statement
 from millpond_dialect.errors import SqlError, State
+from millpond_dialect.lexing.split import split_statements
+from millpond_dialect.postgres.spellings import respell
 from millpond_dialect.quoting import fold
-from millpond_dialect.spellings import respell
-from millpond_dialect.split import split_statements
-from millpond_dialect.statement import Statement
 from millpond_engine.catalog.model import View
 from millpond_engine.errors import translate
-from millpond_engine.session_settings import path_text
+from millpond_engine.sessions.configuration import path_text
 from millpond_engine.targets.links.attached import run_in
 from millpond_engine.targets.links.transactions import Links
 from millpond_engine.targets.setup import Place
@@ -23,7 +23,7 @@ from millpond_engine.targets.statements.remote import RemoteStatement
 from millpond_engine.writes.targets import resolve_writes
 
 if TYPE_CHECKING:
-    from millpond_engine.session import Session
+    from millpond_engine.sessions.session import Session
 
 BEFORE, LOAD, AFTER = "MATVIEW_BEFORE_LOAD_SCRIPT", "MATVIEW_LOAD_SCRIPT", "MATVIEW_AFTER_LOAD_SCRIPT"
 ON_START, ON_DROP = "ON_VDB_START_SCRIPT", "ON_VDB_DROP_SCRIPT"

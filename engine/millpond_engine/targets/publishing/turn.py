@@ -25,11 +25,11 @@ from millpond_engine.targets.publishing.loading import load_in_full
 from millpond_engine.targets.publishing.scripts import ON_START, adopt_context, run_by_itself
 from millpond_engine.targets.status.reporting import Reporter
 from millpond_engine.targets.status.table import LoadState
-from millpond_engine.transaction import Isolation
-from millpond_engine.unit import Unit
+from millpond_engine.transactions.block import Isolation
+from millpond_engine.transactions.unit import Unit
 
 if TYPE_CHECKING:
-    from millpond_engine.session import Session
+    from millpond_engine.sessions.session import Session
 
 BUSY = -1
 

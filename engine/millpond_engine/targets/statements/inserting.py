@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING
 
 from duckdb import _seam
 
-from millpond_dialect.cursor import Cursor
-from millpond_dialect.dml import QUERY_WORDS
+from millpond_dialect.classifying.dml import QUERY_WORDS
+from millpond_dialect.classifying.statement import Statement
 from millpond_dialect.errors import SqlError, State
+from millpond_dialect.lexing.cursor import Cursor
+from millpond_dialect.lexing.tokens import TokenKind
 from millpond_dialect.quoting import quote_name
-from millpond_dialect.statement import Statement
-from millpond_dialect.tokens import TokenKind
 from millpond_engine.results import PendingQuery, Result
 from millpond_engine.targets.links.fit import Field, as_field, takes
 from millpond_engine.targets.links.postgres.copying import send_rows
@@ -23,7 +23,7 @@ from millpond_engine.targets.setup import Place
 from millpond_engine.targets.statements.remote import run_on
 
 if TYPE_CHECKING:
-    from millpond_engine.session import Session
+    from millpond_engine.sessions.session import Session
 
 _ROWS = "pg_temp.millpond_inserted"
 

@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-from millpond_dialect.cursor import Cursor
+from millpond_dialect.classifying.statement import Statement
+from millpond_dialect.lexing.cursor import Cursor
 from millpond_dialect.quoting import fold
-from millpond_dialect.statement import Statement
 
 
 class NativeCall(NamedTuple):

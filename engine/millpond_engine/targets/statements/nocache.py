@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from millpond_dialect.classify import classify
-from millpond_dialect.nodes import NoCache
-from millpond_dialect.statement import Statement
+from millpond_dialect.classifying.classify import classify
+from millpond_dialect.classifying.statement import Statement
+from millpond_dialect.pipeline.nodes import NoCache
 from millpond_engine.analysis import analyze, relation_kind
 from millpond_engine.catalog.model import View
 from millpond_engine.names import TEMP_DATABASE, Name
@@ -16,7 +16,7 @@ from millpond_engine.targets.references import Reference, substitute
 from millpond_engine.targets.sources import scratch_name
 
 if TYPE_CHECKING:
-    from millpond_engine.session import Session
+    from millpond_engine.sessions.session import Session
 
 
 def with_live_rows(session: Session, statement: NoCache) -> Statement:

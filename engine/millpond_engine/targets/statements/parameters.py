@@ -5,15 +5,15 @@ from __future__ import annotations
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
-from millpond_dialect.edits import Edit, apply_edits
 from millpond_dialect.errors import SqlError, State
+from millpond_dialect.lexing.edits import Edit, apply_edits
+from millpond_dialect.lexing.tokens import TokenKind, tokenize
 from millpond_dialect.quoting import quote_text
-from millpond_dialect.tokens import TokenKind, tokenize
 from millpond_engine.codecs.batches import open_batches
 from millpond_engine.results import PendingQuery, Values
 
 if TYPE_CHECKING:
-    from millpond_engine.session import Session
+    from millpond_engine.sessions.session import Session
 
 
 def with_values(session: Session, text: str, values: Values) -> str:

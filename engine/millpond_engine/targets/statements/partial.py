@@ -5,9 +5,9 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from millpond_dialect.classify import classify
-from millpond_dialect.cursor import Cursor
+from millpond_dialect.classifying.classify import classify
 from millpond_dialect.errors import SqlError, State
+from millpond_dialect.lexing.cursor import Cursor
 from millpond_dialect.quoting import quote_name
 from millpond_engine.catalog import store
 from millpond_engine.catalog.model import View, ViewState
@@ -18,11 +18,11 @@ from millpond_engine.refresh.binding import Bound, bind, in_context, rows_sql, r
 from millpond_engine.refresh.health import Health, own_problem
 from millpond_engine.refresh.record import Method, Request
 from millpond_engine.refresh.violations import refuse_violations
-from millpond_engine.unit import Unit
+from millpond_engine.transactions.unit import Unit
 from millpond_engine.writes.guards import check_statement
 
 if TYPE_CHECKING:
-    from millpond_engine.session import Session
+    from millpond_engine.sessions.session import Session
 
 _ROWS = Name(TEMP_DATABASE, "main", f"{RESERVED_PREFIX}_matching")
 

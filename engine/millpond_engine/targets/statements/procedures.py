@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from duckdb import _seam
 
 from millpond_dialect.errors import SqlError, State
-from millpond_dialect.nodes import CallProcedure
+from millpond_dialect.pipeline.nodes import CallProcedure
 from millpond_dialect.quoting import quote_name
 from millpond_engine.catalog import store
 from millpond_engine.catalog.model import View
@@ -22,10 +22,10 @@ from millpond_engine.targets.publishing.turn import BUSY
 from millpond_engine.targets.statements.partial import update_rows
 from millpond_engine.targets.status.table import COLUMNS, LoadState, Status, status_row
 from millpond_engine.targets.status.validity import current_status
-from millpond_engine.unit import Unit
+from millpond_engine.transactions.unit import Unit
 
 if TYPE_CHECKING:
-    from millpond_engine.session import Session
+    from millpond_engine.sessions.session import Session
 
 _ARGUMENT_TYPES = {"loadmatview": "BOOLEAN", "updatematview": "VARCHAR", "matviewstatus": ""}
 _RESULTS = {

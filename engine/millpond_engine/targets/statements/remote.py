@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, TypeVar
 
 from duckdb import _seam
 
-from millpond_dialect.classify import classify
-from millpond_dialect.columns import column_definitions
-from millpond_dialect.edits import Edit, apply_edits
+from millpond_dialect.classifying.classify import classify
+from millpond_dialect.classifying.statement import Statement, Verb
 from millpond_dialect.errors import SqlError, State
+from millpond_dialect.lexing.edits import Edit, apply_edits
+from millpond_dialect.lexing.tokens import tokenize
+from millpond_dialect.postgres.columns import column_definitions
 from millpond_dialect.quoting import fold, quote_name
-from millpond_dialect.statement import Statement, Verb
-from millpond_dialect.tokens import tokenize
 from millpond_engine.results import PendingQuery, Result, Values
 from millpond_engine.targets.links.postgres.copying import held_type, receive_rows
 from millpond_engine.targets.links.postgres.server import Server
@@ -24,10 +24,10 @@ from millpond_engine.targets.references import dotted, references, substitute
 from millpond_engine.targets.setup import Place
 from millpond_engine.targets.sources import copy_tables, places_in, reading, scratch_name, shape_of
 from millpond_engine.targets.statements.parameters import with_values
-from millpond_engine.unit import Unit
+from millpond_engine.transactions.unit import Unit
 
 if TYPE_CHECKING:
-    from millpond_engine.session import Session
+    from millpond_engine.sessions.session import Session
 
 T = TypeVar("T")
 

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 
 from duckdb import _seam
 
-from millpond_dialect.classify import classify
+from millpond_dialect.classifying.classify import classify
+from millpond_dialect.classifying.statement import Statement
 from millpond_dialect.errors import SqlError, State
-from millpond_dialect.nodes import NoCache
-from millpond_dialect.statement import Statement
+from millpond_dialect.pipeline.nodes import NoCache
 from millpond_engine.results import PendingQuery, Result, Values
 from millpond_engine.targets.sources import reading
 from millpond_engine.targets.statements.inserting import parse_insert
@@ -20,7 +20,7 @@ from millpond_engine.targets.statements.remote import RemoteStatement, describe_
 from millpond_engine.targets.status.validity import await_validity
 
 if TYPE_CHECKING:
-    from millpond_engine.session import Session
+    from millpond_engine.sessions.session import Session
 
 
 def execute(

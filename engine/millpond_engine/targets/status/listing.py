@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from millpond_engine.statements.naming import shown
 
 if TYPE_CHECKING:
-    from millpond_engine.session import Session
+    from millpond_engine.sessions.session import Session
 
 
 def target_rows(session: Session) -> Iterator[tuple[object, ...]]:

@@ -12,10 +12,10 @@ from millpond_engine.catalog.model import Position, View
 from millpond_engine.catalog.store import state_table
 from millpond_engine.names import STATE_SCHEMA, Column, Name
 from millpond_engine.targets.status.table import Status
-from millpond_engine.unit import Unit
+from millpond_engine.transactions.unit import Unit
 
 if TYPE_CHECKING:
-    from millpond_engine.session import Session
+    from millpond_engine.sessions.session import Session
 
 
 @dataclass(frozen=True)

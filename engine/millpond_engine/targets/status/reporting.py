@@ -15,7 +15,7 @@ from millpond_engine.targets.status.publication import Publication, save_publica
 from millpond_engine.targets.status.table import LoadState, Status, StatusTable
 
 if TYPE_CHECKING:
-    from millpond_engine.session import Session
+    from millpond_engine.sessions.session import Session
 
 
 def is_news(row: Status, publication: Publication) -> bool:

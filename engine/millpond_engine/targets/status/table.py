@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from enum import StrEnum
 
 from millpond_dialect.errors import SqlError, State
-from millpond_dialect.options import ShareScope
+from millpond_dialect.pipeline.options import ShareScope
 from millpond_dialect.quoting import quote_text
 from millpond_engine.catalog.model import View
 from millpond_engine.targets.links.base import Link

@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
+from millpond_dialect.classifying.statement import Statement
 from millpond_dialect.errors import SqlError, State
-from millpond_dialect.options import OnError
-from millpond_dialect.statement import Statement
-from millpond_dialect.tokens import tokenize
+from millpond_dialect.lexing.tokens import tokenize
+from millpond_dialect.pipeline.options import OnError
 from millpond_engine.analysis import relation_kind, resolve
 from millpond_engine.analysis.resolution import SearchPath, search_path
 from millpond_engine.analysis.views import read_view
@@ -21,7 +21,7 @@ from millpond_engine.targets.status.reporting import Reporter, is_news
 from millpond_engine.targets.status.table import Status
 
 if TYPE_CHECKING:
-    from millpond_engine.session import Session
+    from millpond_engine.sessions.session import Session
 
 _READING = frozenset({"SELECT", "INSERT", "UPDATE", "DELETE", "MERGE", "CREATE TABLE", "COPY", "EXECUTE"})
 _PAUSE_SECONDS = 0.02

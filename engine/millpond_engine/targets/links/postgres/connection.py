@@ -13,7 +13,7 @@ from psycopg.conninfo import conninfo_to_dict
 from millpond_dialect.errors import SqlError, State
 
 if TYPE_CHECKING:
-    from millpond_engine.session import Session
+    from millpond_engine.sessions.session import Session
 
 # The URL overrides these. With them, a server that has vanished is noticed within a minute.
 _DEFAULTS = {

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 from duckdb import DuckDBPyConnection, _seam
 
 from millpond_dialect.errors import SqlError
+from millpond_dialect.postgres.spellings import WIDE_DECIMAL
 from millpond_dialect.quoting import quote_name
-from millpond_dialect.spellings import WIDE_DECIMAL
 from millpond_engine.codecs.base import Codec
 from millpond_engine.codecs.batches import open_batches
 from millpond_engine.codecs.copy.format import BadRow, CopyFormat
@@ -24,7 +24,7 @@ from millpond_engine.targets.links.postgres.server import Server
 from millpond_engine.targets.links.postgres.tables import names
 
 if TYPE_CHECKING:
-    from millpond_engine.session import Session
+    from millpond_engine.sessions.session import Session
 
 _MOST_DIGITS, _USUAL_SCALE = 38, 10
 _DIGITS = """

@@ -25,7 +25,7 @@ from millpond_engine.targets.links.postgres.tables import (
 from millpond_engine.targets.setup import Place
 
 if TYPE_CHECKING:
-    from millpond_engine.session import Session
+    from millpond_engine.sessions.session import Session
 
 _STAMP = """
 SELECT oid, relfilenode, pg_stat_get_xact_tuples_inserted(oid) + pg_stat_get_xact_tuples_updated(oid) + (

@@ -19,7 +19,7 @@ from millpond_engine.targets.links.fit import Field
 from millpond_engine.targets.links.postgres.connection import Connection, connect, errors_of
 
 if TYPE_CHECKING:
-    from millpond_engine.session import Session
+    from millpond_engine.sessions.session import Session
 
 # Values must print as the codecs read them.
 _BEGIN = """

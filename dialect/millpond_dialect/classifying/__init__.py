@@ -1,0 +1,1 @@
+"""What any statement does and writes, from its tokens alone."""

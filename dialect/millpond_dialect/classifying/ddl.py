@@ -1,0 +1,133 @@
+"""The objects that a statement creates, alters, drops or loads. Each reader starts after the statement's first word."""
+
+from collections.abc import Callable, Iterator
+from pathlib import PurePosixPath
+
+from millpond_dialect.classifying.dml import row_writes, target_name
+from millpond_dialect.classifying.statement import Kind, Verb, Write
+from millpond_dialect.lexing.cursor import Cursor
+
+_MODIFIERS = ("temp", "temporary", "persistent", "local", "global", "unlogged", "unique", "secure", "recursive")
+_KINDS = {kind.lower(): kind for kind in Kind} | {"function": Kind.MACRO, "column": Kind.TABLE}
+
+
+def object_word(cursor: Cursor) -> str:
+    """Move past the modifiers and the word that says what kind of object follows, and return that word."""
+    cursor.accept("or", "replace")
+    while cursor.choose(*_MODIFIERS):
+        pass
+    if cursor.accept("materialized", "view"):
+        return "materialized view"
+    if cursor.accept("macro", "table"):
+        return "macro"
+    return "" if cursor.done else cursor.take().key
+
+
+def skip_condition(cursor: Cursor) -> None:
+    if not cursor.accept("if", "exists"):
+        cursor.accept("if", "not", "exists")
+
+
+def _skip_past(cursor: Cursor, *keys: str) -> bool:
+    while not cursor.done:
+        if cursor.accept(*keys):
+            return True
+        cursor.index += 1
+    return False
+
+
+def _owning_table(cursor: Cursor, verb: Verb) -> Write:
+    _skip_past(cursor, "on")
+    return Write(verb, Kind.TABLE, target_name(cursor))
+
+
+def _create(cursor: Cursor) -> Iterator[Write]:
+    verb = Verb.REPLACE if cursor.at("or", "replace") else Verb.CREATE
+    first = cursor.index
+    word = object_word(cursor)
+    temporary = any(token.key in ("temp", "temporary") for token in cursor.tokens[first : cursor.index])
+    if word == "index":
+        yield _owning_table(cursor, Verb.INDEX)
+    elif word == "trigger":
+        yield _owning_table(cursor, Verb.TRIGGER)
+    else:
+        skip_condition(cursor)
+        yield Write(verb, _KINDS.get(word, Kind.OTHER), target_name(cursor), temporary)
+    yield from row_writes(cursor, in_trigger=word == "trigger")
+
+
+def _drop(cursor: Cursor) -> Iterator[Write]:
+    word = object_word(cursor)
+    if word == "trigger":
+        yield _owning_table(cursor, Verb.TRIGGER)
+        return
+    skip_condition(cursor)
+    for name in cursor.separated(lambda: target_name(cursor)):
+        yield Write(Verb.DROP, _KINDS.get(word, Kind.OTHER), name)
+
+
+def _alter(cursor: Cursor) -> Iterator[Write]:
+    kind = _KINDS.get(object_word(cursor), Kind.OTHER)
+    skip_condition(cursor)
+    name = target_name(cursor)
+    renaming = ("set", "alias", "to") if kind is Kind.DATABASE else ("rename", "to")
+    if cursor.accept(*renaming) or _skip_past(cursor, ",", *renaming):
+        yield Write(Verb.RENAME, kind, name, new_name="".join(target_name(cursor)[-1:]))
+    else:
+        yield Write(Verb.ALTER, kind, name)
+
+
+def _comment(cursor: Cursor) -> Iterator[Write]:
+    cursor.accept("on")
+    word = object_word(cursor)
+    name = target_name(cursor)
+    kind = Kind.TABLE if word == "materialized view" else _KINDS.get(word, Kind.OTHER)
+    yield Write(Verb.COMMENT, kind, name[:-1] if word == "column" else name)
+
+
+def _copy(cursor: Cursor) -> Iterator[Write]:
+    if cursor.accept("from", "database"):
+        target_name(cursor)
+        cursor.accept("to")
+        yield Write(Verb.INSERT, Kind.DATABASE, target_name(cursor))
+    elif name := target_name(cursor):
+        if cursor.at("("):
+            _skip_past(cursor, ")")
+        if cursor.at("from"):
+            yield Write(Verb.INSERT, Kind.TABLE, name)
+    else:
+        yield from row_writes(cursor)
+
+
+def _attach(cursor: Cursor) -> Iterator[Write]:
+    verb = Verb.REPLACE if cursor.accept("or", "replace") else Verb.CREATE
+    skip_condition(cursor)
+    cursor.accept("database")
+    path = target_name(cursor)
+    if cursor.done or cursor.at("("):
+        name = tuple(PurePosixPath(part).name.strip(":.").partition(".")[0] for part in path)
+    else:
+        name = target_name(cursor) if _skip_past(cursor, "as") else ()
+    yield Write(verb, Kind.DATABASE, name)
+
+
+def _detach(cursor: Cursor) -> Iterator[Write]:
+    cursor.accept("database")
+    skip_condition(cursor)
+    yield Write(Verb.DROP, Kind.DATABASE, target_name(cursor))
+
+
+def _import(cursor: Cursor) -> Iterator[Write]:
+    yield Write(Verb.INSERT, Kind.DATABASE, ())
+
+
+OBJECT_WRITES: dict[str, Callable[[Cursor], Iterator[Write]]] = {
+    "create": _create,
+    "drop": _drop,
+    "alter": _alter,
+    "comment": _comment,
+    "copy": _copy,
+    "attach": _attach,
+    "detach": _detach,
+    "import": _import,
+}

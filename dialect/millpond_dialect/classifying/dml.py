@@ -1,0 +1,91 @@
+"""The tables whose rows a statement changes."""
+
+from collections.abc import Iterator
+from itertools import takewhile
+
+from millpond_dialect.classifying.statement import Kind, Verb, Write
+from millpond_dialect.lexing.cursor import Cursor
+from millpond_dialect.lexing.tokens import TokenKind, bracket_partners
+from millpond_dialect.pipeline.nodes import Parts
+
+DML_WORDS = frozenset({"insert", "update", "delete", "merge", "truncate"})
+QUERY_WORDS = frozenset(
+    {"select", "from", "values", "table", "with", "(", "describe", "desc", "summarize"}
+    | {"pivot", "pivot_wider", "unpivot", "pivot_longer"}
+)
+_NEXT_INSERT = (("insert", "into"), ("ignore", "into"))
+
+
+def target_name(cursor: Cursor) -> Parts:
+    """A dotted name, of which DuckDB lets a part be a string; empty if none comes next."""
+    parts = []
+    while (token := cursor.peek()) and (token.is_name or (token.text[0] == "'" == token.text[-1] and token.text[1:])):
+        parts.append(token.text[1:-1].replace("''", "'") if token.kind is TokenKind.STRING else token.value)
+        cursor.index += 1
+        if not cursor.accept("."):
+            break
+    return tuple(parts)
+
+
+def row_writes(cursor: Cursor, in_trigger: bool = False) -> Iterator[Write]:
+    """The DML that starts at the cursor, in the body of any later CTE, or after one.
+
+    The verbs are not reserved (`SELECT delete FROM t`), so they count only where a statement can begin.
+    """
+    tokens, first = cursor.tokens, cursor.index
+    partners = bracket_partners(tokens)
+    starts = set(range(first, len(tokens)) if in_trigger else [first])
+    for opener, closer in partners.items():
+        if opener > first and tokens[opener - 1].key in ("as", "materialized"):
+            has_comma = closer + 1 < len(tokens) and tokens[closer + 1].key == ","
+            starts.update((opener + 1, closer + 1 + has_comma))
+    outermost = set(_same_level(cursor, first, partners)) if len(starts) > 1 else starts
+    for start in sorted(starts):
+        cursor.index = start
+        if cursor.key in DML_WORDS and (found := _READERS[cursor.take().key](cursor)) and found[1]:
+            verb, name = found
+            if verb is Verb.INSERT and _updates_on_conflict(cursor, partners):
+                verb = Verb.UPSERT
+            yield Write(verb, Kind.TABLE, name, nested=in_trigger or start not in outermost)
+
+
+def _same_level(cursor: Cursor, index: int, partners: dict[int, int]) -> Iterator[int]:
+    while index < cursor.limit and cursor.tokens[index].key != ")":
+        yield index
+        index = partners.get(index, index) + 1
+
+
+def _updates_on_conflict(cursor: Cursor, partners: dict[int, int]) -> bool:
+    tokens = cursor.tokens
+    pairs = ((tokens[index - 1].key, tokens[index].key) for index in _same_level(cursor, cursor.index, partners))
+    return ("do", "update") in takewhile(lambda pair: pair not in _NEXT_INSERT, pairs)
+
+
+def _insert(cursor: Cursor) -> tuple[Verb, Parts] | None:
+    verb = Verb.UPSERT if cursor.accept("or", "replace") else Verb.INSERT
+    cursor.accept("or", "ignore")
+    return (verb, target_name(cursor)) if cursor.accept("into") else None
+
+
+def _update(cursor: Cursor) -> tuple[Verb, Parts] | None:
+    name = target_name(cursor)
+    if not cursor.at("set"):
+        cursor.accept("as")
+        target_name(cursor)
+    return (Verb.UPDATE, name) if cursor.at("set") else None
+
+
+def _delete(cursor: Cursor) -> tuple[Verb, Parts] | None:
+    return (Verb.DELETE, target_name(cursor)) if cursor.accept("from") else None
+
+
+def _merge(cursor: Cursor) -> tuple[Verb, Parts] | None:
+    return (Verb.MERGE, target_name(cursor)) if cursor.accept("into") else None
+
+
+def _truncate(cursor: Cursor) -> tuple[Verb, Parts] | None:
+    cursor.accept("table")
+    return None if cursor.at("as") else (Verb.DELETE, target_name(cursor))
+
+
+_READERS = {"insert": _insert, "update": _update, "delete": _delete, "merge": _merge, "truncate": _truncate}

@@ -1,0 +1,68 @@
+"""What is known of one statement from its tokens alone."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from millpond_dialect.pipeline.nodes import Parts, PipelineStatement
+
+
+class Verb(StrEnum):
+    """What a statement does to a named object."""
+
+    INSERT = "INSERT"  # also COPY FROM, ON CONFLICT DO NOTHING and OR IGNORE
+    UPDATE = "UPDATE"
+    DELETE = "DELETE"  # also TRUNCATE
+    UPSERT = "UPSERT"  # ON CONFLICT DO UPDATE and OR REPLACE
+    MERGE = "MERGE"
+    CREATE = "CREATE"
+    REPLACE = "REPLACE"  # CREATE OR REPLACE
+    ALTER = "ALTER"
+    RENAME = "RENAME"  # of the object itself; renaming a column is ALTER
+    DROP = "DROP"
+    INDEX = "INDEX"  # CREATE INDEX, named by its table
+    COMMENT = "COMMENT"  # on the object or one of its columns
+    TRIGGER = "TRIGGER"  # CREATE or DROP TRIGGER, named by its table
+
+
+class Kind(StrEnum):
+    TABLE = "TABLE"
+    VIEW = "VIEW"
+    MACRO = "MACRO"
+    SCHEMA = "SCHEMA"
+    DATABASE = "DATABASE"  # ATTACH is CREATE, DETACH is DROP, and COPY FROM DATABASE is INSERT
+    SEQUENCE = "SEQUENCE"
+    TYPE = "TYPE"
+    INDEX = "INDEX"
+    OTHER = "OTHER"
+
+
+@dataclass(frozen=True)
+class Write:
+    """One object that a statement changes. `new_name` goes with RENAME; `nested` marks DML in a CTE or trigger body."""
+
+    verb: Verb
+    kind: Kind
+    name: Parts
+    temporary: bool = False
+    new_name: str | None = None
+    nested: bool = False
+
+
+@dataclass(frozen=True)
+class Statement:
+    """One statement, classified.
+
+    `command` is PostgreSQL's command tag without its counts: SELECT for every kind of query, INSERT, CREATE TABLE,
+    REFRESH MATERIALIZED VIEW, and so on; otherwise the first word in upper case, and "" for an empty statement.
+    `writes` covers CTEs, EXPLAIN ANALYZE, the body of PREPARE and the body of CREATE TRIGGER.
+    `words` holds every name and keyword, folded and without quotes; `calls` holds those followed by a bracket.
+    `prepared_name` is the folded name after PREPARE, EXECUTE (also under EXPLAIN ANALYZE) or DEALLOCATE.
+    """
+
+    text: str
+    command: str
+    pipeline: PipelineStatement | None = None
+    writes: tuple[Write, ...] = ()
+    words: frozenset[str] = frozenset()
+    calls: frozenset[str] = frozenset()
+    prepared_name: str | None = None

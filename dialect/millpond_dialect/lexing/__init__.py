@@ -1,0 +1,1 @@
+"""Text as tokens: splitting it into statements, reading them, and editing them in place."""

@@ -1,0 +1,1 @@
+"""The pipeline statements: their grammar, their nodes and their text."""

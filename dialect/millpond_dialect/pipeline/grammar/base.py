@@ -1,0 +1,98 @@
+"""What every clause is made of: keywords, names, strings and slices of the text."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, NoReturn, TypeVar
+
+from sqlglot.parser import Parser
+
+from millpond_dialect.errors import SqlError, State
+from millpond_dialect.lexing.cursor import Cursor
+from millpond_dialect.pipeline.nodes import Parts
+
+T = TypeVar("T")
+
+
+class Clauses(dict[str, Any]):
+    """What has been read so far of a statement whose clauses come in any order."""
+
+    def once(self, key: str, value: object) -> None:
+        if key in self:
+            raise SqlError(State.SYNTAX_ERROR, f"more than one {key} is given")
+        self[key] = value
+
+
+class BaseParser(Parser):
+    """Keywords are matched on sqlglot's tokens; values are read by a cursor over the same tokens."""
+
+    cursor: Cursor
+
+    def read(self, reader: Callable[..., T], *arguments: Any) -> T:
+        self.cursor.index = self._index
+        value = reader(self.cursor, *arguments)
+        self._retreat(self.cursor.index)
+        return value
+
+    def accept(self, phrase: str) -> bool:
+        return self._match_text_seq(*phrase.split())
+
+    def at(self, phrase: str) -> bool:
+        return self._match_text_seq(*phrase.split(), advance=False)
+
+    def expect(self, phrase: str) -> None:
+        self.read(Cursor.expect, *phrase.lower().split())
+
+    def fail(self, expected: str) -> NoReturn:
+        self.cursor.index = self._index
+        self.cursor.fail(expected)
+
+    def lookup(self, phrases: Mapping[str, T]) -> T | None:
+        """The value of the first phrase that comes next."""
+        return next((value for phrase, value in phrases.items() if self.accept(phrase)), None)
+
+    def one_of(self, phrases: Mapping[str, T]) -> T:
+        found = self.lookup(phrases)
+        if found is None:
+            self.fail("one of " + ", ".join(phrases))
+        return found
+
+    def listed(self, item: Callable[[], T]) -> tuple[T, ...]:
+        return tuple(self._parse_csv(item))
+
+    def wrapped(self, item: Callable[[], T], optional: bool = False) -> T:
+        if optional and not self.at("("):
+            return item()
+        self.expect("(")
+        value = item()
+        self.expect(")")
+        return value
+
+    def wrapped_list(self, item: Callable[[], T]) -> tuple[T, ...]:
+        return self.wrapped(lambda: self.listed(item))
+
+    def name(self) -> str:
+        if self.at("AS"):
+            self.fail("a name")
+        return self.read(Cursor.name)
+
+    def parts(self) -> Parts:
+        if self.at("AS"):
+            self.fail("a name")
+        return self.read(Cursor.object_name)
+
+    def string(self) -> str:
+        return self.read(Cursor.string)
+
+    def text_until(self, expected: str, *stops: str) -> str:
+        """A slice of the text, for DuckDB to check."""
+        return self.read(Cursor.until, *stops) or self.fail(expected)
+
+    @contextmanager
+    def located(self) -> Iterator[None]:
+        """Give an error that has no position that of the next token."""
+        position = self._curr.start + 1
+        try:
+            yield
+        except SqlError as error:
+            error.position = error.position or position
+            raise

@@ -1,0 +1,48 @@
+"""PROPERTIES (...) of a view, checked and typed."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from millpond_dialect.errors import SqlError, State
+from millpond_dialect.pipeline import values
+from millpond_dialect.pipeline.nodes import Definition, Parts, Period
+
+_FOR_PARTITIONS: values.Readers = {
+    "partition_refresh_number": values.limit,
+    "auto_refresh_partitions_limit": values.limit,
+    "partition_ttl_number": values.limit,
+    "partition_ttl": lambda text: values.period(text) if text.strip() else None,
+}
+_READERS: values.Readers = {
+    **_FOR_PARTITIONS,
+    "excluded_trigger_tables": values.table_names,
+    "excluded_refresh_tables": values.table_names,
+    "enable_query_rewrite": values.boolean,
+    "mv_rewrite_staleness_second": values.whole_number,
+}
+
+
+@dataclass(frozen=True)
+class Properties:
+    """None means no limit, which is written as -1 or as an empty value."""
+
+    partition_refresh_number: int | None = None
+    auto_refresh_partitions_limit: int | None = None
+    partition_ttl_number: int | None = None
+    partition_ttl: Period | None = None
+    excluded_trigger_tables: tuple[Parts, ...] = ()
+    excluded_refresh_tables: tuple[Parts, ...] = ()
+    enable_query_rewrite: bool = False
+    mv_rewrite_staleness_second: int = 0
+
+    @classmethod
+    def of(cls, properties: Mapping[str, str]) -> "Properties":
+        return cls(**values.read_values("property", _READERS, properties))
+
+
+def check_properties(definition: Definition) -> None:
+    """Refuse a limit on partitions that would silently limit nothing."""
+    properties = Properties.of(definition.properties)
+    for key in _FOR_PARTITIONS:
+        if definition.partition_by is None and getattr(properties, key) is not None:
+            raise SqlError(State.INVALID_PARAMETER_VALUE, f'property "{key}" needs a view with PARTITION BY')

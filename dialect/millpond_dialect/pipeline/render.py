@@ -1,0 +1,74 @@
+"""Definitions back into text."""
+
+from collections.abc import Iterator
+
+from millpond_dialect.pipeline.nodes import (
+    Action,
+    DeclaredColumn,
+    Definition,
+    Expectation,
+    Period,
+    Policy,
+    Schedule,
+    ScheduleKind,
+)
+from millpond_dialect.quoting import quote_name, quote_text
+
+
+def render_create(name_sql: str, definition: Definition) -> str:
+    """DDL that parses back to an equal definition."""
+    columns = f" ({', '.join(map(_column, definition.columns))})" if definition.columns else ""
+    clauses = "".join(f"\n  {clause}" for clause in _clauses(definition))
+    return f"CREATE MATERIALIZED VIEW {name_sql}{columns}{clauses}\nAS {definition.query}"
+
+
+def describe_schedule(schedule: Schedule) -> str:
+    """As `pipeline_schedules()` shows it: `EVERY 1 HOUR`, `CRON 0 6 * * *` or `TRIGGER ON UPDATE`."""
+    if schedule.kind is ScheduleKind.CRON:
+        return f"CRON {schedule.cron}" + (f" AT TIME ZONE {schedule.zone}" if schedule.zone else "")
+    if schedule.period is None:
+        return schedule.kind.value
+    if schedule.kind is ScheduleKind.ON_UPDATE:
+        return f"TRIGGER ON UPDATE AT MOST EVERY INTERVAL {_period(schedule.period)}"
+    return f"EVERY {_period(schedule.period)}" + (f" START {schedule.start}" if schedule.start else "")
+
+
+def render_expectation(expectation: Expectation) -> str:
+    action = "" if expectation.action is Action.WARN else f" ON VIOLATION {expectation.action}"
+    return f"CONSTRAINT {quote_name(expectation.name)} EXPECT ({expectation.expression}){action}"
+
+
+def _clauses(definition: Definition) -> Iterator[str]:
+    yield from map(render_expectation, definition.expectations)
+    if definition.depends_on:
+        yield f"DEPENDS ON ({', '.join(quote_name(*parts) for parts in definition.depends_on)})"
+    if definition.comment is not None:
+        yield f"COMMENT {quote_text(definition.comment)}"
+    if definition.schedule:
+        yield _schedule(definition.schedule)
+    if definition.policy is not Policy.AUTO:
+        yield f"REFRESH POLICY {definition.policy}"
+    if definition.partition_by:
+        yield f"PARTITION BY {definition.partition_by}"
+    for clause, pairs, between in ("PROPERTIES", definition.properties, " = "), ("OPTIONS", definition.options, " "):
+        if pairs:
+            yield f"{clause} ({', '.join(quote_name(key) + between + quote_text(pairs[key]) for key in pairs)})"
+
+
+def _schedule(schedule: Schedule) -> str:
+    if schedule.kind is ScheduleKind.MANUAL:
+        return "REFRESH MANUAL"
+    if schedule.kind is ScheduleKind.CRON:
+        zone = "" if schedule.zone is None else f" AT TIME ZONE {quote_text(schedule.zone)}"
+        return f"SCHEDULE CRON {quote_text(schedule.cron)}{zone}"
+    if schedule.period and schedule.start is not None:
+        return f"REFRESH ASYNC START ({quote_text(schedule.start)}) EVERY (INTERVAL {_period(schedule.period)})"
+    return f"SCHEDULE {describe_schedule(schedule)}"
+
+
+def _period(period: Period) -> str:
+    return f"{period.count} {period.unit}"
+
+
+def _column(column: DeclaredColumn) -> str:
+    return " ".join(filter(None, (quote_name(column.name), column.type, "NOT NULL" if column.not_null else None)))

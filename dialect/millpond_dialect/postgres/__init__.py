@@ -1,0 +1,1 @@
+"""PostgreSQL's spellings that DuckDB lacks, and what replaces them."""

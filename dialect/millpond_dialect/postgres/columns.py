@@ -1,0 +1,66 @@
+"""Where a statement names a type: in a cast, or in a column that CREATE TABLE or ALTER TABLE defines."""
+
+from collections.abc import Iterator
+
+from millpond_dialect.classifying.ddl import object_word, skip_condition
+from millpond_dialect.classifying.dml import target_name
+from millpond_dialect.lexing.cursor import Cursor
+from millpond_dialect.lexing.tokens import Token, bracket_partners
+
+_CONSTRAINT_WORDS = ("constraint", "primary", "unique", "check", "foreign")
+
+
+def cast_types(tokens: list[Token]) -> Iterator[int]:
+    """The index of the first token of each type that follows `::`, or AS within CAST."""
+    in_cast = [False]
+    for index, token in enumerate(tokens[:-1]):
+        if token.key == "(":
+            in_cast.append(tokens[index - 1].key in ("cast", "try_cast"))
+        elif token.key == ")" and len(in_cast) > 1:
+            in_cast.pop()
+        elif token.key == "::" or (token.key == "as" and in_cast[-1]):
+            yield index + 1
+
+
+def column_definitions(text: str, tokens: list[Token]) -> Iterator[range]:
+    """The indexes of the tokens of each column that is defined, beginning with its name."""
+    cursor = Cursor(text, tokens)
+    verb = cursor.choose("create", "alter")
+    if not verb or object_word(cursor) != "table":
+        return
+    skip_condition(cursor)
+    target_name(cursor)
+    if verb == "create" and not cursor.accept("("):
+        return
+    for item in _items(cursor):
+        cursor.index = item.start
+        if verb == "alter" and not _enter_added_column(cursor):
+            continue
+        if cursor.index + 1 < item.stop and cursor.key not in _CONSTRAINT_WORDS:
+            yield range(cursor.index, item.stop)
+
+
+def altered_types(tokens: list[Token]) -> Iterator[int]:
+    """The index of the type in each `ALTER [COLUMN] name [SET DATA] TYPE type`."""
+    if tokens and tokens[0].key == "alter":
+        for index in range(5, len(tokens) - 1):
+            if tokens[index].key == "type" and tokens[index - 2].key in ("alter", "column", "set"):
+                yield index + 1
+
+
+def _items(cursor: Cursor) -> list[range]:
+    partners = bracket_partners(cursor.tokens)
+    items, first = [], cursor.index
+    while cursor.key not in ("", ")"):
+        if cursor.key == ",":
+            items.append(range(first, cursor.index))
+            first = cursor.index + 1
+        cursor.index = partners.get(cursor.index, cursor.index) + 1
+    return [*items, range(first, min(cursor.index, cursor.limit))]
+
+
+def _enter_added_column(cursor: Cursor) -> bool:
+    if added := cursor.accept("add"):
+        cursor.accept("column")
+        skip_condition(cursor)
+    return added

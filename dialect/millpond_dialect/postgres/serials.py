@@ -1,0 +1,70 @@
+"""SERIAL and IDENTITY columns, which DuckDB spells as a default that draws from a sequence."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from millpond_dialect.classifying.statement import Statement
+from millpond_dialect.lexing.cursor import Cursor
+from millpond_dialect.lexing.edits import Edit
+from millpond_dialect.lexing.tokens import TokenKind, tokenize
+from millpond_dialect.postgres.columns import column_definitions
+from millpond_dialect.quoting import quote_text
+
+_SERIALS = {
+    **dict.fromkeys(("smallserial", "serial2"), "SMALLINT"),
+    **dict.fromkeys(("serial", "serial4"), "INTEGER"),
+    **dict.fromkeys(("bigserial", "serial8"), "BIGINT"),
+}
+_WORDS = frozenset({*_SERIALS, "identity"})
+_NUMBERED_OPTIONS = ("start", "increment", "minvalue", "maxvalue", "cache")
+
+
+@dataclass(frozen=True)
+class Serial:
+    """`spelling` covers the PostgreSQL words, and holds the type, if any, that replaces them."""
+
+    column: str
+    spelling: Edit
+    sequence_options: str = ""
+
+    def drawing_from(self, sequence_sql: str, not_null: bool) -> Edit:
+        default = f"{'NOT NULL ' if not_null else ''}DEFAULT nextval({quote_text(sequence_sql)})"
+        return self.spelling._replace(text=f"{self.spelling.text} {default}".lstrip())
+
+
+def may_have_serials(statement: Statement) -> bool:
+    return statement.command in ("CREATE TABLE", "ALTER TABLE") and not _WORDS.isdisjoint(statement.words)
+
+
+def find_serials(text: str) -> Iterator[Serial]:
+    tokens = tokenize(text)
+    for column in column_definitions(text, tokens):
+        name, declared = tokens[column[0]].value, tokens[column[1]]
+        if declared.key in _SERIALS:
+            yield Serial(name, Edit.of(declared, declared, _SERIALS[declared.key]))
+            continue
+        cursor = Cursor(text, tokens[column.start : column.stop])
+        for first in range(2, len(column)):
+            cursor.index = first
+            if any(cursor.accept("generated", *when, "as", "identity") for when in (["always"], ["by", "default"])):
+                options = _sequence_options(cursor)
+                yield Serial(name, Edit.of(cursor.tokens[first], cursor.tokens[cursor.index - 1], ""), options)
+                break
+
+
+def _sequence_options(cursor: Cursor) -> str:
+    """Those in the brackets that may follow IDENTITY, less CACHE, which DuckDB has no use for."""
+    options = []
+    if cursor.accept("("):
+        while not cursor.accept(")"):
+            first = cursor.index
+            if word := cursor.choose(*_NUMBERED_OPTIONS):
+                cursor.choose("with", "by")
+                cursor.choose("-", "+")
+                cursor.take(TokenKind.NUMBER, expected="a number")
+            else:
+                cursor.accept("no")
+                word = cursor.choose("cycle", "minvalue", "maxvalue") or cursor.fail("a sequence option")
+            if word != "cache":
+                options.append(cursor.since(first))
+    return " ".join(options)

@@ -1,0 +1,165 @@
+"""The closed list of PostgreSQL spellings that drivers send and DuckDB refuses or silently corrupts.
+
+SERIAL and IDENTITY are on the list too, but need the catalog: see `serials`.
+"""
+
+import re
+from collections.abc import Iterator
+from itertools import chain
+
+from millpond_dialect.caching import cached_by_size
+from millpond_dialect.classifying.classify import classify
+from millpond_dialect.classifying.statement import Statement
+from millpond_dialect.lexing.cursor import Cursor
+from millpond_dialect.lexing.edits import Edit, apply_edits
+from millpond_dialect.lexing.tokens import Token, TokenKind, tokenize
+from millpond_dialect.postgres.array_text import Element, dimensions, parse_array
+from millpond_dialect.postgres.columns import altered_types, cast_types, column_definitions
+from millpond_dialect.postgres.time_formats import PARSED_TYPES, parsed_times
+from millpond_dialect.quoting import quote_text
+
+WIDE_DECIMAL = "DECIMAL(38, 10)"
+"""Ten decimals leave room for the product of two such values."""
+
+_TYPES = {"jsonb": "JSON", "float": "DOUBLE", "numeric": WIDE_DECIMAL}
+_WORDS = frozenset({*_TYPES, *PARSED_TYPES, "bytea", "btree"})
+_ARRAY_END = re.compile(r"\}\s*'\s*(?:::|as\b)", re.IGNORECASE)
+_HEX = re.compile(r"\\x(?:[0-9a-fA-F]{2})*+")
+_DECIMAL = re.compile(r"[+-]?0*([0-9]*)(?:\.([0-9]*))?")
+_TYPE_WORDS = ("precision", "varying", "with", "without", "time", "zone")
+_MEMBERSHIP = {("=", "any"): "IN", ("=", "some"): "IN", ("<>", "all"): "NOT IN", ("!=", "all"): "NOT IN"}
+_QUANTIFIERS = frozenset({"any", "some", "all"})
+
+
+def respell(statement: Statement) -> Statement:
+    """The statement in DuckDB's spelling; the same object if there is nothing to replace."""
+    text = statement.text
+    is_comment = statement.command == "COMMENT" and "materialized" in statement.words
+    if not is_comment and _WORDS.isdisjoint(statement.words) and not ("}" in text and _may_hold_array(statement)):
+        return statement
+    respelled = _respell(text)
+    return statement if respelled == text else classify(respelled)
+
+
+def _may_hold_array(statement: Statement) -> bool:
+    has_default = "default" in statement.words and statement.command in ("CREATE TABLE", "ALTER TABLE")
+    return bool(has_default or _QUANTIFIERS & statement.calls or _ARRAY_END.search(statement.text))
+
+
+@cached_by_size
+def _respell(text: str) -> str:
+    cursor = Cursor(text, tokenize(text))
+    tokens = cursor.tokens
+    columns = list(column_definitions(text, tokens))
+    types = {*cast_types(tokens), *(column[1] for column in columns), *altered_types(tokens)}
+    defaults = (edit for column in columns for edit in _array_default(cursor, column))
+    edits = (edit for index in types for edit in _at_type(cursor, index))
+    others = _quantified_arrays(tokens), _btree(tokens), _commented_view(tokens), parsed_times(tokens)
+    return apply_edits(text, chain(edits, defaults, *others))
+
+
+def _at_type(cursor: Cursor, index: int) -> Iterator[Edit]:
+    tokens = cursor.tokens
+    name, literal = tokens[index], _cast_literal(tokens, index)
+    cursor.index = index + 1
+    is_sized = cursor.at("(") or (cursor.at("[") and not cursor.at("[", "]"))
+    if name.key in _TYPES and not is_sized and not cursor.at("."):
+        exact = _exact_decimal(literal.value) if literal and name.key == "numeric" and not cursor.at("[") else None
+        yield Edit.of(name, name, exact or _TYPES[name.key])
+    if literal is None or literal.kind is not TokenKind.STRING:
+        return
+    declared = _declared_dimensions(cursor)
+    if not declared and name.key == "bytea" and _HEX.fullmatch(literal.value):
+        yield Edit.of(literal, literal, " " + _element(literal.value, is_binary=True))
+    elif declared and (array := parse_array(literal.value)) is not None:
+        yield Edit.of(literal, literal, " " + _element(array, is_binary=name.key == "bytea"))
+        # To PostgreSQL, `int[]` has any number of dimensions.
+        end = tokens[cursor.index - 1].end
+        yield Edit(end, end, "[]" * (dimensions(array) - declared))
+
+
+def _array_default(cursor: Cursor, column: range) -> Iterator[Edit]:
+    """In `tags text[] DEFAULT '{}'` the column's type stands in for a cast."""
+    tokens = cursor.tokens
+    cursor.index = column[1] + 1
+    if not _declared_dimensions(cursor):
+        return
+    for index in range(cursor.index, column.stop - 1):
+        literal, is_cast = tokens[index + 1], index + 2 < column.stop and tokens[index + 2].key == "::"
+        is_constant = tokens[index].key == "default" and literal.kind is TokenKind.STRING and not is_cast
+        if is_constant and (array := parse_array(literal.value)) is not None:
+            yield Edit.of(literal, literal, f" ({_element(array, is_binary=tokens[column[1]].key == 'bytea')})")
+
+
+def _cast_literal(tokens: list[Token], index: int) -> Token | None:
+    """The constant that is cast to the type at `index`, if the operand is nothing more than that."""
+    if index < 3 or tokens[index - 2].kind not in (TokenKind.STRING, TokenKind.NUMBER):
+        return None
+    before, literal, operator = tokens[index - 3 : index]
+    is_alone = before.key == "(" if operator.key == "as" else before.kind is not TokenKind.STRING
+    is_closed = literal.kind is TokenKind.NUMBER or literal.text[0] in "'eE$"
+    return literal if is_alone and is_closed and before.key not in ("$", "#") else None
+
+
+def _exact_decimal(text: str) -> str | None:
+    """A type that holds every digit of this constant."""
+    match = _DECIMAL.fullmatch(text.strip())
+    if not match or len(match[1]) + (scale := len(match[2] or "")) > 38:
+        return None
+    return f"DECIMAL(38, {scale})"
+
+
+def _declared_dimensions(cursor: Cursor) -> int:
+    """Move past the rest of a type's name, and count its `[]`."""
+    while cursor.choose(*_TYPE_WORDS) or (cursor.accept(".") and cursor.take()) or _skip_modifiers(cursor):
+        pass
+    count = 0
+    while cursor.accept("[", "]"):
+        count += 1
+    return count
+
+
+def _skip_modifiers(cursor: Cursor) -> bool:
+    if found := cursor.at("("):
+        cursor.group()
+    return found
+
+
+def _element(element: Element, is_binary: bool = False) -> str:
+    if isinstance(element, list):
+        return f"ARRAY[{', '.join(_element(item, is_binary) for item in element)}]"
+    if is_binary and element and _HEX.fullmatch(element):
+        return f"unhex({quote_text(element[2:])})"
+    return quote_text(element)
+
+
+def _quantified_arrays(tokens: list[Token]) -> Iterator[Edit]:
+    """`= ANY('{1,2}')` becomes `IN ('1', '2')`, where the constants take the type of the other side."""
+    for index in range(1, len(tokens) - 3):
+        if tokens[index].key not in _QUANTIFIERS:
+            continue
+        operator, quantifier, opener, literal, closer = tokens[index - 1 : index + 4]
+        if (opener.key, literal.kind, closer.key) != ("(", TokenKind.STRING, ")"):
+            continue
+        membership, array = _MEMBERSHIP.get((operator.key, quantifier.key)), parse_array(literal.value)
+        if array == []:
+            yield Edit.of(literal, literal, "[]")
+        elif array and membership:
+            yield Edit.of(operator, closer, f" {membership} ({', '.join(map(quote_text, _leaves(array)))})")
+
+
+def _leaves(element: Element) -> list[str | None]:
+    return [leaf for item in element for leaf in _leaves(item)] if isinstance(element, list) else [element]
+
+
+def _btree(tokens: list[Token]) -> Iterator[Edit]:
+    keys = [token.key for token in tokens[:16]]
+    if keys[:1] == ["create"] and "index" in keys[:3] and "using" in keys[:-1]:
+        at = keys.index("using")
+        if tokens[at + 1].is_name and tokens[at + 1].folded == "btree":
+            yield Edit.of(tokens[at], tokens[at + 1], "")
+
+
+def _commented_view(tokens: list[Token]) -> Iterator[Edit]:
+    if [token.key for token in tokens[:4]] == ["comment", "on", "materialized", "view"]:
+        yield Edit.of(tokens[2], tokens[3], "TABLE")

@@ -1,0 +1,1 @@
+"""The DuckDB instance: opening it, keeping it healthy, and parsing for it."""

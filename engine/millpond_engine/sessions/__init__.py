@@ -1,0 +1,1 @@
+"""A connection to the engine: its settings, its activity, and where each statement goes."""

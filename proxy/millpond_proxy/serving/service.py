@@ -1,0 +1,61 @@
+"""A running server: its listeners and its engine, started and stopped in order."""
+
+import gc
+import logging
+import time
+from contextlib import ExitStack
+from typing import Self
+
+import pyarrow
+
+from millpond_engine.engine import Engine
+from millpond_proxy.config import Settings
+from millpond_proxy.serving.addresses import bind_sockets
+from millpond_proxy.serving.signals import StopRequest
+from millpond_proxy.session.clients import Clients
+from millpond_proxy.wire.backend import Backend
+from millpond_proxy.wire.listener import Listener
+
+logger = logging.getLogger(__name__)
+
+_SIGNAL_CHECK_SECONDS = 0.1
+
+
+class Service:
+    """Binds before it opens the database, so a taken port leaves no file behind."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+
+    def __enter__(self) -> Self:
+        self._stop = StopRequest()
+        with ExitStack() as stack:
+            backend = Backend(self.settings)
+            sockets = bind_sockets(self.settings, self.settings.port, "--port")
+            listeners = [stack.enter_context(Listener(bound, backend)) for bound in sockets]
+            self.port: int = listeners[0].server_address[1]
+            self.web = None
+            if self.settings.http_port is not None:
+                from millpond_proxy.web.server import WebServer  # FastAPI is slow to load
+
+                self.web = stack.enter_context(WebServer(self.settings, self.settings.http_port))
+            self.clients = Clients(stack.enter_context(Engine(self.settings)), self.settings)
+            pyarrow.array([])  # Arrow loads pandas, if installed, on first use; no client should wait for that
+            gc.freeze()  # or each full collection would stall every client to walk the loaded modules
+            stack.enter_context(backend.serving(self.clients))
+            for listener in listeners:
+                stack.enter_context(listener.accepting())
+            if self.web:
+                stack.enter_context(self.web.serving(self.clients.engine))
+            self._stack = stack.pop_all()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._stack.close()
+        logger.info("stopped")
+
+    def wait(self) -> None:
+        """Returns at SIGINT or SIGTERM."""
+        while self._stop.received is None:
+            time.sleep(_SIGNAL_CHECK_SECONDS)
+        logger.info("stopping on %s", self._stop.received.name)
