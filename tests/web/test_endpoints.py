@@ -122,5 +122,6 @@ def test_a_taken_port_stops_the_start(web, tmp_path):
 
 
 def test_a_server_without_the_page_does_not_load_its_libraries():
-    code = "import sys, millpond_proxy.cli, millpond_proxy.service; print({'fastapi', 'uvicorn'} & set(sys.modules))"
+    code = "import sys, millpond_proxy.cli, millpond_proxy.serving.service\n"
+    code += "print({'fastapi', 'uvicorn'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
