@@ -7,7 +7,7 @@ import numpy as np
 from millpond_dialect.errors import SqlError, State
 from millpond_engine.codecs.copy.format import BadRow
 
-_BLOCK_BYTES = 2 << 20
+_BLOCK_BYTES = 4 << 20
 _LONGEST_ROW = 256 << 20
 
 

@@ -18,7 +18,7 @@ from millpond_engine.codecs.copy.delimited import DelimitedReader
 from millpond_engine.codecs.copy.format import BadRow, CopyFormat
 from millpond_engine.codecs.types.binaries import Bytes
 
-_BLOCKS_AHEAD = 8
+_BLOCKS_AHEAD = 4
 
 
 @dataclass(frozen=True)
