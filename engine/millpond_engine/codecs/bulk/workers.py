@@ -25,7 +25,7 @@ def in_order(function: Callable[[T], R], items: Iterable[T], ahead: int) -> Iter
     try:
         for item in chain(first, items):
             pending.append(_POOL.submit(function, item))
-            while len(pending) > ahead or (pending and pending[0].done()):
+            if len(pending) > ahead:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
