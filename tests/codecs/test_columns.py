@@ -96,3 +96,16 @@ def test_arrow_finds_the_same_fields_on_the_same_lines(kind, escape, newline, wi
             expected = reader.split_singly(block)
             assert split.columns == expected.columns and np.array_equal(split.lines, expected.lines), block
             agreed += 1
+
+
+@pytest.mark.parametrize(
+    ("type_", "texts"),
+    [
+        ("DATE", [None, "2026-01-01 +01", "2026-12-31 -09:30", "2026-01-05", "infinity"]),
+        ("TIMESTAMP", ["2026-01-01 23:59:59.5+14", "2026-01-01 00:00:00-03:30", "2026-01-01 00:00:07", None]),
+    ],
+)
+def test_an_offset_is_ignored_by_a_type_without_a_zone(duck, type_, texts):
+    codec = codec_for(DuckDBPyType(type_))
+    by_column = stored(duck, codec, lambda: codec.parse_usual(pa.array(texts)))
+    assert by_column and by_column == stored(duck, codec, lambda: each(codec.parse, texts, codec.parsed_type))

@@ -9,7 +9,7 @@ from duckdb.sqltypes import VARCHAR, DuckDBPyType
 
 from millpond_dialect.errors import SqlError, State
 from millpond_engine.codecs.base import Codec, decode, decode_column
-from millpond_engine.codecs.bulk.cells import BINARY, Array
+from millpond_engine.codecs.bulk.cells import Array
 from millpond_engine.codecs.pgtypes import BY_NAME, BY_OID
 from millpond_engine.codecs.table import codec_for, codec_for_oid
 from millpond_engine.codecs.types.arrays import List, NestedList
@@ -31,10 +31,10 @@ def decode_parameter(
     return _reader(codec, text, inferred).bind(text, connection)
 
 
-def decode_parameter_rows(
+def decode_parameter_columns(
     oids: Sequence[int],
     formats: Sequence[int],
-    rows: Sequence[Sequence[bytes | None]],
+    columns: Sequence[Array],
     inferred: Sequence[DuckDBPyType | None],
     connection: DuckDBPyConnection,
 ) -> Any:
@@ -42,8 +42,7 @@ def decode_parameter_rows(
 
     Raises SqlError where that cannot be promised, and the rows are then to be taken one at a time.
     """
-    columns = zip(oids, formats, zip(*rows, strict=True), inferred, strict=True)
-    arrays = [_column(oid, binary, pa.array(cells, BINARY), type_, connection) for oid, binary, cells, type_ in columns]
+    arrays = [_column(*each, connection) for each in zip(oids, formats, columns, inferred, strict=True)]
     return pa.table(arrays, names=[f"p{number}" for number in range(1, len(arrays) + 1)])
 
 

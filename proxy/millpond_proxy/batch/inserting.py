@@ -9,14 +9,14 @@ import pyarrow as pa
 from duckdb import _seam
 
 from millpond_dialect.errors import SqlError, State
-from millpond_engine.codecs.parameters import decode_parameter_rows
+from millpond_engine.codecs.parameters import decode_parameter_columns
 from millpond_engine.codecs.rows import Chunk, Column, RowStream
 from millpond_engine.errors import translate
 from millpond_engine.memo import Memo
 from millpond_engine.names import RESERVED_PREFIX
 from millpond_engine.results import Result
 from millpond_proxy.batch.form import Form
-from millpond_proxy.batch.rows import Rows, by_row
+from millpond_proxy.batch.rows import Rows
 from millpond_proxy.session.client import Client
 
 MAX_ROWS = 2048
@@ -66,7 +66,7 @@ class Inserter:
         inferred = [each.inferred for each in client.parameters(rows.prepared)]
         try:
             oids, binary, cells = rows.common_types(inferred)
-            table = decode_parameter_rows(oids, binary, by_row(cells), inferred, self._session.connection)
+            table = decode_parameter_columns(oids, binary, cells, inferred, self._session.connection)
         except SqlError:
             return None
         encode = partial(self._encoded, columns, formats)

@@ -45,7 +45,8 @@ class Rows(NamedTuple):
         return self.bindings[0].prepared
 
     def singly(self) -> Iterator[tuple[Binding, Sequence[bytes | None]]]:
-        return zip((self.bindings[kind] for kind in self.kinds), by_row(self.columns), strict=True)
+        values = zip(*(cells.to_pylist() for cells in self.columns), strict=True)
+        return zip((self.bindings[kind] for kind in self.kinds), values, strict=True)
 
     def common_types(
         self, inferred: Sequence[DuckDBPyType | None]
@@ -65,10 +66,6 @@ class Rows(NamedTuple):
         if (widths != lengths(cells)).any() or (inferred is not None and inferred.id in _SHOW_WIDTH):
             raise SqlError(State.DATATYPE_MISMATCH, "the rows of the batch differ in type")
         return _INT8, _widened(cells, widths)
-
-
-def by_row(columns: Sequence[Array]) -> list[Sequence[bytes | None]]:
-    return list(zip(*(cells.to_pylist() for cells in columns), strict=True))
 
 
 def _widened(cells: Array, widths: Numbers) -> Array:

@@ -37,6 +37,8 @@ from millpond_engine.codecs.types.spellings import Moment, read_moment
 from millpond_engine.codecs.types.strings import Text
 
 _INFINITIES = {"infinity": "infinity", "+infinity": "infinity", "-infinity": "-infinity"}
+_WITH_OFFSET = r"^(?:([\d-]{10}) |([\d-]{10} [\d:.]{8,}))[+-](?:0\d|1[0-4])(?::[0-5]\d)?$"
+_SAMPLED = 64
 _UNITS = {1: "s", 10**3: "ms", MICROS: "us", 10**9: "ns"}
 # Arrow prints the years from 1 to 9999 as PostgreSQL does. A day is spared at each end for the zone's offset.
 _FIRST_DAY, _LAST_DAY = calendar.days_of(1, 1, 2), calendar.days_of(9999, 12, 30)
@@ -127,7 +129,9 @@ class _Instant(Codec):
         return from_numbers(numbers(finite, self._dtype) + signs * self._infinity, finite.type, texts)
 
     def _parse_finite(self, texts: Array) -> Array | None:
-        """Arrow accepts the year 0."""
+        """Arrow accepts the year 0. A type without a zone ignores an offset, which JDBC always sends."""
+        if self.pg.name != "timestamptz" and pc.match_substring_regex(texts[:_SAMPLED], _WITH_OFFSET).true_count:
+            texts = pc.replace_substring_regex(texts, _WITH_OFFSET, r"\1\2")
         parsed = texts.cast(self._arrow_type(texts))
         return parsed if self._split(parsed)[1] is None else None
 
