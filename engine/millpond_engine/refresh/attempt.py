@@ -85,10 +85,10 @@ class Attempt:
         is_auto = self.view.definition.policy is Policy.AUTO
         if is_auto and (reason := choice.reason_to_recompute(self.state.costs, self.changes.deltas)):
             return self._recompute(reason, with_stages=False)
-        if plan.stages and self.state.stage_fingerprint != plan.fingerprint:
-            # State that is there but does not fit was built by another release, which is no fault of the view's.
-            is_outdated = self.state.stage_fingerprint is not None
-            return self._recompute("rebuilding hidden state for incremental runs", is_excused=is_outdated)
+        if self.state.stage_fingerprint not in (None, plan.fingerprint):
+            return self._recompute("its rows and hidden state were built by another plan", is_excused=True)
+        if plan.stages and self.state.stage_fingerprint is None:
+            return self._recompute("rebuilding hidden state for incremental runs")
         return self._try_incrementally(plan)
 
     def _skip(self) -> None:
