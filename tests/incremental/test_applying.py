@@ -112,7 +112,7 @@ def test_rows_that_never_existed_together_do_not_abort_a_transaction(tables, que
     tables.assert_same("FROM v", query)
 
 
-def test_rows_that_sort_last_are_appended_to_a_large_ordered_view(pond):
+def test_a_large_ordered_view_is_rewritten_only_from_the_first_added_row(pond):
     pond.run("CREATE TABLE reading AS FROM range(30000) AS r(n)")
     pond.create("v", "FROM reading ORDER BY n")
     pond.create("below", "SELECT sum(n) FROM v")
@@ -120,6 +120,9 @@ def test_rows_that_sort_last_are_appended_to_a_large_ordered_view(pond):
         "INSERT INTO reading VALUES (30001), (30000); DELETE FROM reading WHERE n = 5; REFRESH MATERIALIZED VIEW v"
     )
     assert pond.refresh("below") == ("incremental", "v +2 -1")
+    pond.run("INSERT INTO reading VALUES (29900); REFRESH MATERIALIZED VIEW v")
+    assert int(pond.refresh("below")[1].rpartition("-")[2]) < 500
+    pond.assert_same("FROM v", "FROM reading ORDER BY n", ordered=True)
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from millpond_engine.incremental import keys, sink
+from millpond_engine.incremental import keys, sink, sorted_bags
 from millpond_engine.incremental.operators import aggregate
 from tests.incremental.scenario import Scenario
 
@@ -19,6 +19,7 @@ def test_every_refresh_equals_recomputation(pond, seed, monkeypatch):
     if seed % 2:
         monkeypatch.setattr(keys, "_FEWEST_VALUES", 0)
         monkeypatch.setattr(sink, "SMALL_TABLE", 0)
+        monkeypatch.setattr(sorted_bags, "_SAMPLED_ONE_IN", 2)
     scenario = Scenario(pond, seed)
     try:
         scenario.play(views=6, rounds=ROUNDS)

@@ -8,7 +8,7 @@ import duckdb
 from millpond_engine.incremental.exact import repeated, twin_keys
 from millpond_engine.incremental.keys import Keys
 from millpond_engine.incremental.run import Run
-from millpond_engine.incremental.sql import all_of, names, select, union_all
+from millpond_engine.incremental.sql import all_of, names, select
 from millpond_engine.names import RESERVED_PREFIX, WEIGHT, Column
 
 VOLUME = (f"sum(abs({WEIGHT}))", f"sum({WEIGHT})")
@@ -23,14 +23,13 @@ class OutOfStep(duckdb.Error):
 class Bag:
     """`columns` tell its rows apart, and `derived` are expressions over them for the table's remaining columns.
 
-    No two rows are equal in the columns named by `key`, if it is given. Rows are added in `order`.
+    No two rows are equal in the columns named by `key`, if it is given.
     """
 
     table: str
     columns: Sequence[Column]
     derived: Sequence[str] = ()
     key: Collection[str] | None = None
-    order: str | None = None
     is_small: bool = False
 
     def apply(self, run: Run, totals: str, count: int | None = None) -> tuple[int, int]:
@@ -49,18 +48,8 @@ class Bag:
             raise OutOfStep(f"{self.table} has {removed} of the {count - added} rows to remove")
         return added, removed
 
-    def can_append(self, run: Run, signed: str) -> bool:
-        """Whether no added row sorts before the table's last."""
-        columns, is_old = names(self.columns), f"{RESERVED_PREFIX}_is_old"
-        last = select(
-            [*columns, f"true AS {is_old}"], self.table, f"WHERE rowid = {select(['max(rowid)'], self.table)}"
-        )
-        both = union_all([last, select([*columns, "false"], signed, f"WHERE {WEIGHT} > 0")])
-        return bool(run.row(select([is_old], both, f"ORDER BY {self.order}, {is_old} DESC LIMIT 1"))[0])
-
     def _add(self, run: Run, signed: str) -> int:
-        order = f"ORDER BY {self.order}" if self.order else ""
-        rows = select([*names(self.columns), *self.derived], signed, f"WHERE {WEIGHT} > 0", order)
+        rows = select([*names(self.columns), *self.derived], signed, f"WHERE {WEIGHT} > 0")
         return run.write(f"INSERT INTO {self.table} {rows}")
 
     def _remove(self, run: Run, totals: str) -> int:

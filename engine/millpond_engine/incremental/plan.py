@@ -106,5 +106,7 @@ def _logged_columns(operators: Sequence[Operator]) -> dict[Name, tuple[str, ...]
 def _steps(operators: Sequence[Operator], sink: Sink) -> tuple[str, ...]:
     tables = ", ".join(sorted(table.name for table in sink.root.tables))
     middle = (each.describe() for each in operators if each.tables and not each.outer)
-    last = "Rewrite the view in order, or append to it" if sink.order else "Add and remove the changed rows in the view"
+    last = (
+        "Rewrite the view, or just its end, in order" if sink.order else "Add and remove the changed rows in the view"
+    )
     return (f"Read the changes to {tables}", *filter(None, middle), last)

@@ -11,6 +11,7 @@ from millpond_engine.incremental.interface import Applied, Target
 from millpond_engine.incremental.keys import SMALL_TABLE
 from millpond_engine.incremental.operators.base import Operator
 from millpond_engine.incremental.run import Changes, Run
+from millpond_engine.incremental.sorted_bags import SortedBag
 from millpond_engine.incremental.sql import Columns, Expression, alike, cast, names, select
 from millpond_engine.names import RESERVED_PREFIX, WEIGHT, Column
 
@@ -19,7 +20,7 @@ from millpond_engine.names import RESERVED_PREFIX, WEIGHT, Column
 class Sink:
     """`outputs` are the root's columns for the view's.
 
-    With an `order`, or just one row, a change rewrites the view, unless it is large and only its end gains rows.
+    With an `order`, or just one row, a change rewrites the view, unless it is large and gains rows only near its end.
     """
 
     root: Operator
@@ -46,14 +47,16 @@ class Sink:
         return Applied(added, removed, total, tuple(failed))
 
     def _view(self, *, is_small: bool) -> Bag:
-        """It has an order only if it may be spared a rewrite."""
-        order = None if is_small else self._shown_order()
-        return Bag(self.target.table.sql, quoted(self.target.columns), key=self._key(), order=order, is_small=is_small)
+        """A sorted one only if it may be spared a rewrite."""
+        table, columns = self.target.table.sql, quoted(self.target.columns)
+        if not is_small and (order := self._shown_order()):
+            return SortedBag(table, columns, key=self._key(), order=order)
+        return Bag(table, columns, key=self._key(), is_small=is_small)
 
     def _apply_as_they_are(self, run: Run, changes: Changes, view: Bag) -> Applied | None:
         """Without first netting them, where that would gain little or nothing."""
         is_appended = changes.only_adds and not (changes.noisy or self._rewrites)
-        is_rewritten = self._rewrites and not view.order
+        is_rewritten = self._rewrites and not isinstance(view, SortedBag)
         is_copy_of_stage = self.root.stored and view.key and self._shown().keys() >= set(self.root.names)
         if is_appended:
             added, removed = run.write(f"INSERT INTO {view.table} {select(self._converted(), changes.relation)}"), 0
@@ -72,8 +75,9 @@ class Sink:
             rejected = self._unsorted(select(["*"], net, f"WHERE {checks.quarantined}"))
             Bag(self.target.quarantine.sql, view.columns, [checks.failed_names]).apply(run, rejected)
         kept = select(["*"], net, f"WHERE {checks.kept}") if checks.rejects else net
-        if not self._rewrites or (view.order and view.can_append(run, kept)):
-            return view.apply(run, kept, None if checks.rejects else count)
+        bag = view.ready_for(run, kept) if isinstance(view, SortedBag) else None if self._rewrites else view
+        if bag:
+            return bag.apply(run, kept, None if checks.rejects else count)
         added, removed = volume(run.row(select(VOLUME, kept)))
         if added or removed:
             self._rewrite(run, checks)

@@ -10,7 +10,7 @@ from typing import TypeGuard
 from millpond_engine.incremental.exact import netted
 from millpond_engine.incremental.keys import Keys
 from millpond_engine.incremental.operators.base import Operator
-from millpond_engine.incremental.operators.linear import Generated
+from millpond_engine.incremental.operators.linear import Filter, Generated
 from millpond_engine.incremental.operators.plain import Window
 from millpond_engine.incremental.operators.recompute import Recompute
 from millpond_engine.incremental.run import Run
@@ -20,6 +20,7 @@ from millpond_engine.names import WEIGHT
 
 _RANKING = re.compile(r"\(*(row_number|rank|dense_rank|rank_dense)\(\) OVER ")
 _AT_MOST = re.compile(r"\(*(\w+) (?:= 1|<=? \d+)\)*")
+_FIRST = re.compile(r"\(*\w+ <?= 1\)*")
 
 
 def picks_leaders(operator: Operator, condition: Expression) -> TypeGuard[Recompute]:
@@ -38,6 +39,11 @@ class Leaders(Recompute):
 
     def uses(self) -> frozenset[str]:
         return self._window.uses()
+
+    def key(self) -> frozenset[str] | None:
+        [call], top = self._window.computed.values(), self.inputs[0]
+        is_first = isinstance(top, Filter) and _FIRST.fullmatch(top.conditions[0].sql)
+        return frozenset(names(self.keys)) if is_first and call.sql.lstrip("(").startswith("row_number") else None
 
     def describe(self) -> str:
         return "Merge the changes into the first rows of each partition, and rank one again if one of those goes"
