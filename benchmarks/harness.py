@@ -43,8 +43,8 @@ class Figure:
 
     def __str__(self) -> str:
         target = f">= {self.at_least:g}" if self.at_least else f"<= {self.at_most:g}" if self.at_most else ""
-        value = f"{self.value:.0f}" if self.value >= 100 else f"{self.value:.3g}"
-        return f"| {self.name} | {value} {self.unit} | {target}{' MISSED' * self.is_missed} | {self.detail} |"
+        result = f"{_rounded(self.value)} {self.unit}"
+        return f"| {self.name} | {result} | {target}{' MISSED' * self.is_missed} | {self.detail} |"
 
 
 def speedup(name: str, ours: float, theirs: float, at_least: float | None = None) -> Figure:
@@ -57,7 +57,11 @@ def slowdown(name: str, ours: float, theirs: float, at_most: float | None = None
 
 
 def _against(ours: float, theirs: float) -> str:
-    return f"{ours * 1000:.4g} ms against {theirs * 1000:.4g} ms"
+    return f"{_rounded(ours * 1000)} ms against {_rounded(theirs * 1000)} ms"
+
+
+def _rounded(value: float) -> str:
+    return f"{value:.0f}" if value >= 100 else f"{value:.3g}"
 
 
 def seconds(action: Callable[[], object]) -> float:
