@@ -26,17 +26,21 @@ if TYPE_CHECKING:
 # Up to this multiple of its threshold, DuckDB is left to find its own moment.
 _TOLERANCE = 1.5
 _LULL_SECONDS, _RETRY_SECONDS = 2.0, 0.02
+# Clients' own UPDATEs stand in the way too, but are held back only when all else has failed.
+_CLIENTS_LULL_SECONDS = 1.0
 # A long transaction defeats every lull, so they are called for less and less often.
 _FIRST_BACK_OFF_SECONDS, _LONGEST_BACK_OFF_SECONDS = 5.0, 300.0
 
 
 class Checkpointer(Daemon):
-    """Background runs wait for `is_clear` before they begin."""
+    """Background runs wait for `is_clear` before they begin, and any new transaction for `admits_writes`."""
 
     def __init__(self, engine: Engine) -> None:
         super().__init__(engine, "checkpointer", 1.0)
         self.is_clear = threading.Event()
         self.is_clear.set()
+        self.admits_writes = threading.Event()
+        self.admits_writes.set()
         with engine.cursor() as cursor:
             [(threshold,)] = cursor.execute(
                 "SELECT try(parse_formatted_bytes(current_setting('checkpoint_threshold')))"
@@ -66,8 +70,11 @@ class Checkpointer(Daemon):
         try:
             while databases and time.monotonic() < deadline and not self.engine.is_closing:
                 databases = [each for each in databases if self._is_overdue(each) and not self._checkpoint(each)]
+                if time.monotonic() > deadline - _CLIENTS_LULL_SECONDS:
+                    self.admits_writes.clear()
                 time.sleep(_RETRY_SECONDS if databases else 0)
         finally:
+            self.admits_writes.set()
             self.is_clear.set()
 
     def _checkpoint(self, database: Database) -> bool:
