@@ -9,8 +9,8 @@ from duckdb import DuckDBPyConnection, DuckDBPyRelation
 from millpond_dialect.errors import State
 from millpond_dialect.quoting import quote_name
 
-Values = list[Any] | None
-"""The values of $1, $2, ..., as anything that DuckDB's Python client binds."""
+Values = list[Any] | dict[str, Any] | None
+"""The values of $1, $2, ..., as anything that DuckDB's Python client binds. They go by number if some are skipped."""
 
 
 @dataclass(frozen=True)

@@ -56,6 +56,49 @@ def test_a_statement_on_one_target_runs_there(db, pg):
         db.execute("FROM pg.public.made")
 
 
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "TRUNCATE pg.public.remote, items",
+        "TRUNCATE items, pg.public.remote",
+        "DROP TABLE IF EXISTS pg.public.remote, items CASCADE",
+        "DROP TABLE public.items, pg.public.remote",
+        "ALTER TABLE items ADD FOREIGN KEY (id) REFERENCES pg.public.remote",
+    ],
+)
+def test_a_local_name_never_means_the_targets_table_of_that_name(db, pg, remote, statement):
+    pg.execute("CREATE TABLE items AS SELECT 1 AS id")
+    with fails("0A000", "both"):
+        db.execute(statement)
+    assert rows(pg, "TABLE items") == [(1,)]
+
+
+def test_ddl_on_a_target_takes_postgresqls_forms(db, pg, remote):
+    for statement in (
+        "CREATE TABLE pg.public.more (id int, n int)",
+        "ALTER TABLE IF EXISTS ONLY pg.public.more ADD a int, ADD FOREIGN KEY (id) REFERENCES pg.public.remote",
+        "CREATE INDEX by_n ON pg.public.more (n, a)",
+        "COMMENT ON COLUMN pg.public.more.n IS 'a count'",
+        "ANALYZE (SKIP_LOCKED) pg.public.more (n, a), pg.public.remote",
+        "DROP INDEX IF EXISTS pg.public.by_n",
+        "TRUNCATE ONLY pg.public.remote, ONLY pg.public.more",
+        "DROP TABLE pg.public.remote, pg.public.more",
+    ):
+        db.execute(statement)
+    assert rows(pg, "SELECT FROM pg_tables WHERE schemaname = 'public'") == []
+
+
+def test_a_schema_may_be_called_as_a_target_is(db):
+    db.execute("CREATE SCHEMA pg; CREATE TABLE pg.t (c int); COMMENT ON COLUMN pg.t.c IS 'here'")
+    assert one(db, "SELECT col_description('pg.t'::regclass, 1)") == "here"
+
+
+def test_duckdbs_own_queries_read_a_targets_table(db, remote):
+    for verb in ("DESCRIBE", "DESC", "SUMMARIZE"):
+        assert [row[:2] for row in rows(db, f"{verb} pg.public.remote")] == [("id", "INTEGER"), ("label", "VARCHAR")]
+    assert rows(db, "PIVOT pg.public.remote ON label IN ('none') USING sum(id)") == [(21,)]
+
+
 def test_a_column_on_a_target_may_be_declared_long(db, pg):
     db.execute("CREATE TABLE pg.public.counted (long long not null)")
     db.execute("INSERT INTO pg.public.counted (long) VALUES (1)")
@@ -112,6 +155,22 @@ def test_insert_sends_local_rows(db, pg, remote):
     ]
 
 
+def test_an_insert_of_local_rows_takes_parameters_in_any_clause(database, db, remote):
+    insert = (
+        "INSERT INTO pg.public.remote BY POSITION FROM items WHERE id = {} ON CONFLICT (id) DO UPDATE SET label = {}"
+    )
+    assert one(db, insert.format("%s", "%s") + " RETURNING label", 1, "it's") == "it's"
+    assert db.execute(insert.format(1, "%s"), ["second"]).rowcount == 1
+
+    async def prepared():
+        client = await asyncpg.connect(database.url())
+        label = await client.fetchval(insert.format("$2", "repeat(remote.label, $1)") + " RETURNING label", 2, 1)
+        await client.close()
+        return label
+
+    assert asyncio.run(prepared()) == "secondsecond"
+
+
 def test_writes_to_a_target_follow_the_clients_transaction(db, pg, remote):
     for end, count in (("ROLLBACK", 2), ("COMMIT", 10)):
         db.execute("BEGIN; DELETE FROM pg.public.remote; INSERT INTO pg.public.remote FROM items")
@@ -165,7 +224,7 @@ def test_nocache_reads_the_named_views_or_all_of_them_live(db):
 def test_a_source_keeps_the_digits_of_a_numeric_that_has_no_scale(db, pg):
     pg.execute("CREATE TABLE source AS SELECT 1.5 AS usual, 1 / 3.0 AS long, ARRAY[1e-12] AS tiny, 1e30 AS large")
     db.execute("CREATE MATERIALIZED VIEW v AS FROM pg.public.source")
-    assert rows(db, "FROM v") == rows(pg, "TABLE source")
+    assert rows(db, "FROM v") == rows(db, "FROM pg.public.source") == rows(pg, "TABLE source")
     assert one(db, "SELECT typeof(usual) FROM v") == "DECIMAL(38,10)"
 
 

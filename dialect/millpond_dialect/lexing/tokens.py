@@ -1,6 +1,7 @@
 """SQL as DuckDB's own lexer sees it, so that the server and DuckDB never disagree on where a string or comment ends."""
 
 import re
+from collections.abc import Iterable, Iterator
 from enum import Enum, auto
 from typing import NamedTuple
 
@@ -121,6 +122,28 @@ def bracket_partners(tokens: list[Token]) -> dict[int, int]:
         elif token.key == ")" and unclosed:
             partners[unclosed.pop()] = index
     return partners
+
+
+def outermost(tokens: Iterable[Token]) -> Iterator[Token]:
+    """The tokens up to the bracket that encloses them, if one does, without what is inside other brackets."""
+    depth = 0
+    for token in tokens:
+        depth -= token.key in (")", "]", "}")
+        if depth < 0:
+            return
+        if depth == 0:
+            yield token
+        depth += token.key in ("(", "[", "{")
+
+
+def dotted(tokens: list[Token], index: int) -> tuple[Token, ...]:
+    """The name that starts at this token, without its dots. Empty if none starts there."""
+    if index >= len(tokens) or not tokens[index].is_name or (index and tokens[index - 1].key == "."):
+        return ()
+    end = index
+    while end + 2 < len(tokens) and tokens[end + 1].key == "." and tokens[end + 2].is_name:
+        end += 2
+    return tuple(tokens[index : end + 1 : 2])
 
 
 def _string_value(token: Token) -> str:

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from itertools import pairwise, takewhile
 
-from millpond_dialect.lexing.tokens import Token, tokenize
+from millpond_dialect.lexing.edits import Edit, apply_edits
+from millpond_dialect.lexing.tokens import Token, outermost, tokenize
 
 _AFTER_COLUMNS = frozenset({"group", "order", "limit", "offset", "union", "except", "intersect", ";"})
 
@@ -15,14 +16,12 @@ def with_fixed_columns(query: str) -> str:
     for index, token in enumerate(tokens):
         if token.key in ("pivot", "pivot_wider"):
             for first, last in _pivot_columns(tokens[index + 1 :]):
-                edits += [(first.start, " k IN (hash("), (last.end, ")) ")]
-    for position, text in sorted(edits, reverse=True):
-        query = query[:position] + text + query[position:]
-    return query
+                edits += [Edit(first.start, first.start, " k IN (hash("), Edit(last.end, last.end, ")) ")]
+    return apply_edits(query, edits)
 
 
 def _pivot_columns(tokens: list[Token]) -> Iterator[tuple[Token, Token]]:
-    level = list(takewhile(lambda token: token.key not in _AFTER_COLUMNS, _outermost(tokens)))
+    level = list(takewhile(lambda token: token.key not in _AFTER_COLUMNS, outermost(tokens)))
     starts = [index for index, token in enumerate(level) if token.key == "on"]
     if starts:
         columns = list(takewhile(lambda token: token.key != "using", level[starts[-1] + 1 :]))
@@ -30,15 +29,3 @@ def _pivot_columns(tokens: list[Token]) -> Iterator[tuple[Token, Token]]:
         for before, after in pairwise([-1, *commas, len(columns)]):
             if before + 1 < after:
                 yield columns[before + 1], columns[after - 1]
-
-
-def _outermost(tokens: list[Token]) -> Iterator[Token]:
-    """The tokens up to the bracket that encloses them, without what is inside other brackets."""
-    depth = 0
-    for token in tokens:
-        depth -= token.key in (")", "]", "}")
-        if depth < 0:
-            return
-        if depth == 0:
-            yield token
-        depth += token.key in ("(", "[", "{")

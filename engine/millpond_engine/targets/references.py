@@ -4,12 +4,12 @@ from collections.abc import Callable, Container, Iterator
 from dataclasses import dataclass, field
 
 from millpond_dialect.lexing.edits import Edit, apply_edits
-from millpond_dialect.lexing.tokens import Token, TokenKind, bracket_partners, tokenize
+from millpond_dialect.lexing.tokens import Token, TokenKind, bracket_partners, dotted, tokenize
 from millpond_dialect.pipeline.nodes import Parts
 from millpond_engine.targets.setup import Place
 
 # A table follows these, but takes no alias.
-_WHOLE_TABLE = frozenset({"table", "describe", "summarize", "copy"})
+_WHOLE_TABLE = frozenset({"table", "describe", "desc", "summarize", "copy"})
 _NOT_A_QUERY_BEFORE_TABLE = frozenset({"create", "alter", "drop", "truncate", "replace", "temp", "temporary", "on"})
 _TAKES_FROM = frozenset({"extract", "substring", "trim", "overlay"})
 _COMPARISONS = (["is", "distinct"], ["not", "distinct"])
@@ -47,15 +47,6 @@ class _Level:
     is_in_from: bool = False
     is_function: bool = False
     has_join: bool = False
-
-
-def dotted(tokens: list[Token], index: int) -> tuple[Token, ...]:
-    """The name that starts at this token, without its dots."""
-    end = index
-    while end + 2 < len(tokens) and tokens[end + 1].key == "." and tokens[end + 2].is_name:
-        end += 2
-    is_start = tokens[index].is_name and not (index and tokens[index - 1].key == ".")
-    return tuple(tokens[index : end + 1 : 2]) if is_start else ()
 
 
 def references(tokens: list[Token]) -> Iterator[Reference]:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from duckdb import _seam
 
 from millpond_dialect.classifying.statement import Statement
-from millpond_dialect.lexing.tokens import Token, tokenize
+from millpond_dialect.lexing.tokens import Token, outermost, tokenize
 from millpond_dialect.pipeline.nodes import Parts
 from millpond_dialect.quoting import fold, quote_text
 from millpond_engine.memo import Memo
@@ -27,7 +27,6 @@ _AFTER_SOURCES = frozenset({"where", "group", "having", "window", "qualify", "or
 _AFTER_TABLE = frozenset(
     {"on", "using", "left", "right", "full", "inner", "cross", "natural", "asof", "positional", "tablesample"}
 )
-_DEPTH = {"(": 1, "[": 1, "{": 1, ")": -1, "]": -1, "}": -1}
 
 
 class Shape(NamedTuple):
@@ -76,7 +75,7 @@ class Origins:
 @lru_cache(1024)
 def _shape(text: str) -> Shape | None:
     """None unless the query selects straight from tables, and at least one plain column."""
-    tokens = list(_outermost(tokenize(text)))
+    tokens = list(outermost(tokenize(text)))
     keys = [token.key for token in tokens]
     if keys[:1] != ["select"] or "from" not in keys or "semi" in keys or "anti" in keys:
         return None
@@ -85,15 +84,6 @@ def _shape(text: str) -> Shape | None:
     tables = [_table(source) for source in _split(tokens[split + 1 : end], ",", "join")]
     items = tuple(_item(item) for item in _split(tokens[2 if keys[1] in ("distinct", "all") else 1 : split], ","))
     return Shape(tuple(filter(None, tables)), items) if all(tables) and any(items) else None
-
-
-def _outermost(tokens: list[Token]) -> Iterator[Token]:
-    """A bracketed part is reduced to its closing bracket."""
-    depth = 0
-    for token in tokens:
-        depth += _DEPTH.get(token.key, 0)
-        if depth == 0:
-            yield token
 
 
 def _split(tokens: list[Token], *separators: str) -> list[list[Token]]:

@@ -10,7 +10,7 @@ from functools import cache
 import duckdb
 
 from millpond_dialect.lexing.edits import Edit, apply_edits
-from millpond_dialect.lexing.tokens import TokenKind, bracket_partners, tokenize
+from millpond_dialect.lexing.tokens import TokenKind, bracket_partners, dotted, tokenize
 from millpond_dialect.quoting import fold, quote_name, quote_text
 from millpond_proxy.pgcatalog.definitions import FUNCTIONS, physical
 from millpond_proxy.pgcatalog.relations import PG_CATALOG, SCHEMAS, find_relation
@@ -73,15 +73,9 @@ class Speller:
 
     def _name(self, index: int) -> tuple[list[str], int]:
         """The folded parts of the dotted name that starts here, and the index after it."""
-        parts: list[str] = []
-        if self.key(index - 1) == ".":
-            return parts, index
-        while index < len(self.tokens) and self.tokens[index].is_name:
-            parts.append(self.tokens[index].folded)
-            if self.key(index + 1) != ".":
-                return parts, index + 1
-            index += 2
-        return [], index
+        names = dotted(self.tokens, index)
+        after = index + 2 * len(names) - 1
+        return ([each.folded for each in names], after) if names and self.key(after) != "." else ([], index)
 
     def _function(self, index: int) -> tuple[str, int]:
         """The name of the system function that is called here, if any, and the index after the name."""

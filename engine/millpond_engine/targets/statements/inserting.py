@@ -11,16 +11,16 @@ from millpond_dialect.classifying.dml import QUERY_WORDS
 from millpond_dialect.classifying.statement import Statement
 from millpond_dialect.errors import SqlError, State
 from millpond_dialect.lexing.cursor import Cursor
-from millpond_dialect.lexing.tokens import TokenKind
+from millpond_dialect.lexing.tokens import TokenKind, dotted
 from millpond_dialect.quoting import quote_name
-from millpond_engine.results import PendingQuery, Result
+from millpond_engine.results import PendingQuery, Result, Values
 from millpond_engine.targets.links.fit import Field, as_field, takes
 from millpond_engine.targets.links.postgres.copying import send_rows
 from millpond_engine.targets.links.postgres.server import Server
 from millpond_engine.targets.links.postgres.tables import definitions, names, require_table
-from millpond_engine.targets.references import dotted
 from millpond_engine.targets.setup import Place
-from millpond_engine.targets.statements.remote import run_on
+from millpond_engine.targets.statements.parameters import renumbered, values_in, with_values
+from millpond_engine.targets.statements.remote import describe_on, run_on
 
 if TYPE_CHECKING:
     from millpond_engine.sessions.session import Session
@@ -39,7 +39,7 @@ class Insert:
     query: str
     tail: str
 
-    def send(self, server: Server, session: Session, rows: PendingQuery) -> Result:
+    def send(self, server: Server, session: Session, rows: PendingQuery, values: Values) -> Result:
         """Straight into the table, unless the target has to convert the values or do more than add them."""
         signature = _seam.bind(session.connection, rows.sql, values=rows.values)
         given = [as_field(name, type_) for name, type_ in zip(signature.names, signature.types, strict=True)]
@@ -51,11 +51,17 @@ class Insert:
         staged = [replace(own if each.type == "text" else each, name=own.name) for each, own in pairs]
         server.run(f"DROP TABLE IF EXISTS {_ROWS}; CREATE TEMP TABLE {_ROWS} ({definitions(staged)}) ON COMMIT DROP")
         send_rows(server, rows, _ROWS, staged, session=session)
-        insert = f"INSERT INTO {self.place.sql} {self.alias} ({names(fields)}) SELECT * FROM {_ROWS} {self.tail}"
+        tail = with_values(session, self.tail, values_in(self.tail, values))
+        insert = f"INSERT INTO {self.place.sql} {self.alias} ({names(fields)}) SELECT * FROM {_ROWS} {tail}"
         return run_on(server, session, insert)
 
-    def for_describing(self) -> str:
-        return f"INSERT INTO {self.place.sql} {self.alias} DEFAULT VALUES {self.tail}"
+    def query_values(self, values: Values) -> Values:
+        return values_in(self.query, values) if "$" in self.tail else values
+
+    def describe_tail(self, server: Server, session: Session) -> _seam.Signature:
+        tail, numbers = renumbered(self.tail)
+        signature = describe_on(server, session, f"INSERT INTO {self.place.sql} {self.alias} DEFAULT VALUES {tail}")
+        return signature._replace(parameters=[(numbers[int(n) - 1], type_) for n, type_ in signature.parameters])
 
     def _fields(self, fields: list[Field], given: list[Field]) -> list[Field]:
         by_name = {field.name.lower(): field for field in fields} | {field.name: field for field in fields}
@@ -76,12 +82,13 @@ def parse_insert(statement: Statement) -> Insert:
     place = Place.of(*dotted(cursor.tokens, cursor.index)[:3])
     cursor.object_name()
     alias = f"AS {cursor.take(TokenKind.WORD, TokenKind.QUOTED).text}" if cursor.accept("as") else ""
-    is_by_name = cursor.accept("by", "name")
+    is_by_name = not cursor.accept("by", "position") and cursor.accept("by", "name")
     has_list = cursor.at("(") and (first := cursor.peek(1)) is not None and first.key not in QUERY_WORDS
     columns = tuple(cursor.bracketed(cursor.name)) if has_list else ()
     start = cursor.index
-    while cursor.until("on", "returning") is not None and cursor.at("on") and not cursor.at("on", "conflict"):
-        cursor.take()
+    cursor.until("on", "returning")
+    while not cursor.at("on", "conflict") and cursor.accept("on"):
+        cursor.until("on", "returning")
     query = cursor.since(start)
     tail = cursor.until()
     cursor.expect_end()

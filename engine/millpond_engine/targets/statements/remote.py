@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
+from itertools import pairwise
 from typing import TYPE_CHECKING, TypeVar
 
 from duckdb import _seam
@@ -13,14 +14,14 @@ from millpond_dialect.classifying.classify import classify
 from millpond_dialect.classifying.statement import Statement, Verb
 from millpond_dialect.errors import SqlError, State
 from millpond_dialect.lexing.edits import Edit, apply_edits
-from millpond_dialect.lexing.tokens import tokenize
+from millpond_dialect.lexing.tokens import dotted, outermost, tokenize
 from millpond_dialect.postgres.columns import column_definitions
 from millpond_dialect.quoting import fold, quote_name
 from millpond_engine.results import PendingQuery, Result, Values
 from millpond_engine.targets.links.postgres.copying import held_type, receive_rows
 from millpond_engine.targets.links.postgres.server import Server
 from millpond_engine.targets.links.transactions import Links
-from millpond_engine.targets.references import dotted, references, substitute
+from millpond_engine.targets.references import references, substitute
 from millpond_engine.targets.setup import Place
 from millpond_engine.targets.sources import copy_tables, places_in, reading, scratch_name, shape_of
 from millpond_engine.targets.statements.parameters import with_values
@@ -32,10 +33,11 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 _WITH_QUERIES = frozenset({"SELECT", "INSERT", "UPDATE", "DELETE", "MERGE", "CREATE TABLE", "CREATE VIEW"})
-_FOR_TARGETS = _WITH_QUERIES | frozenset(
-    {"TRUNCATE TABLE", "CREATE INDEX", "ALTER TABLE", "ALTER VIEW", "ALTER INDEX", "DROP TABLE", "DROP VIEW"}
-    | {"DROP INDEX", "COMMENT", "ANALYZE", "GRANT", "REVOKE"}
-)
+_WITH_LISTS = frozenset({"TRUNCATE TABLE", "DROP TABLE", "DROP VIEW", "DROP INDEX", "ANALYZE"})
+_DDL = _WITH_LISTS | {"CREATE INDEX", "ALTER TABLE", "ALTER VIEW", "ALTER INDEX", "COMMENT", "GRANT", "REVOKE"}
+_BEFORE_SUBJECT = frozenset({"table", "view", "index", "column", "sequence", "type", "on", "truncate", "analyze"})
+_MODIFIERS = frozenset({"if", "exists", "only", "concurrently", "verbose", "(", ")"})
+_ONLY_IN_DUCKDB = frozenset({"describe", "desc", "summarize", "pivot", "unpivot"})
 _STORED = frozenset({"CREATE VIEW", "CREATE MACRO", "CREATE FUNCTION", "CREATE TRIGGER", "PREPARE"})
 
 
@@ -58,11 +60,13 @@ class RemoteStatement:
         self.session, self.statement = session, statement
         self.tokens = tokenize(statement.text)
         self._servers = session.engine.targets.servers
-        names = (dotted(self.tokens, index) for index, token in enumerate(self.tokens) if self._is_target(index))
-        self.names = [each for each in names if len(each) >= 3]
+        self.names = [dotted(self.tokens, index) for index in range(len(self.tokens)) if self._starts_name(index)]
 
-    def _is_target(self, index: int) -> bool:
-        return self.tokens[index].is_name and self.tokens[index].folded in self._servers
+    def _starts_name(self, index: int) -> bool:
+        """A schema here may be called as a target is, and `COLUMN a.b.c` starts with a schema."""
+        if not (self.tokens[index].is_name and self.tokens[index].folded in self._servers):
+            return False
+        return len(dotted(self.tokens, index)) >= (4 if self.tokens[index - 1].key == "column" else 3)
 
     @property
     def target(self) -> str:
@@ -78,13 +82,25 @@ class RemoteStatement:
     def runs_there(self) -> bool:
         """A read-only user's query does not, since it could call functions with the target's rights."""
         command, writes = self.statement.command, self.statement.writes
-        if command not in _FOR_TARGETS or self.session.read_only or len({each[0].folded for each in self.names}) != 1:
+        if self.session.read_only or len({each[0].folded for each in self.names}) != 1:
             return False
-        if command not in _WITH_QUERIES:
+        if command in _DDL:
+            return not self._acts_on_others
+        if command not in _WITH_QUERIES or self.tokens[0].key in _ONLY_IN_DUCKDB:
+            return False
+        reads_others = not all(each.place(self._servers) for each in references(self.tokens))
+        return len(self.remote_writes) == len(writes) and not reads_others
+
+    @property
+    def _acts_on_others(self) -> bool:
+        """For DDL. Sent there, the `b` of `DROP TABLE pg.public.a, b` would mean the target's table of that name."""
+        tokens = [token for token in outermost(self.tokens) if token.key not in _MODIFIERS]
+        starts = {each[0] for each in self.names}
+        before_names = [before.key for before, token in pairwise(tokens) if token in starts]
+        if not before_names or before_names[0] not in _BEFORE_SUBJECT:
             return True
-        return len(self.remote_writes) == len(writes) and all(
-            each.place(self._servers) for each in references(self.tokens)
-        )
+        commas = sum(token.key == "," for token in tokens)
+        return self.statement.command in _WITH_LISTS and before_names.count(",") < commas
 
     @cached_property
     def text_there(self) -> str:
@@ -108,6 +124,12 @@ class RemoteStatement:
     def for_here(self, *, executing: bool) -> Statement:
         """Over copies of the remote tables; empty ones unless it is `executing`."""
         command = self.statement.command
+        if command in _DDL and self._acts_on_others:
+            raise SqlError(
+                State.FEATURE_NOT_SUPPORTED,
+                f"{command} cannot name both a table of target '{self.target}' and one that is not",
+                hint=f"Use a statement for each, or write every name as {self.target}.schema.table.",
+            )
         if self.remote_writes:
             raise SqlError(
                 State.FEATURE_NOT_SUPPORTED,

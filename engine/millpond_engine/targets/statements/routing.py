@@ -47,9 +47,9 @@ def execute(
         return run(remote.for_here(executing=True), values)
     insert = parse_insert(statement)
     query = classify(over_copies(session, insert.query, executing=True))
-    rows, target = run(query, values).rows, insert.place.target
+    rows, target = run(query, insert.query_values(values)).rows, insert.place.target
     assert isinstance(rows, PendingQuery)
-    return writing(session, target, lambda links: insert.send(links.to_server(target).server, session, rows))
+    return writing(session, target, lambda links: insert.send(links.to_server(target).server, session, rows, values))
 
 
 def describe(
@@ -68,11 +68,13 @@ def describe(
     if not _is_insert(remote):
         return bind(remote.for_here(executing=False), values)
     insert = parse_insert(statement)
-    parameters = bind(classify(over_copies(session, insert.query, executing=False)), values).parameters
+    query = classify(over_copies(session, insert.query, executing=False))
+    parameters = bind(query, insert.query_values(values)).parameters
     if not insert.tail:
         return _seam.Signature([], [], parameters, "nothing", True)
     with reading(session, insert.place.target) as server:
-        return describe_on(server, session, insert.for_describing())._replace(parameters=parameters)
+        tail = insert.describe_tail(server, session)
+    return tail._replace(parameters=list(dict([*tail.parameters, *parameters]).items()))
 
 
 def for_target(session: Session, statement: Statement, typed: str) -> Statement | None:

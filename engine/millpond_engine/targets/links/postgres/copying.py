@@ -26,6 +26,7 @@ from millpond_engine.targets.links.postgres.tables import names
 if TYPE_CHECKING:
     from millpond_engine.sessions.session import Session
 
+_NUMERICS = ("numeric", "_numeric")
 _MOST_DIGITS, _USUAL_SCALE = 38, 10
 _DIGITS = """
 SELECT coalesce(length(trunc(max(abs(n.value)))::text), 0), coalesce(max(min_scale(n.value)), 0)
@@ -54,8 +55,8 @@ def send_rows(
 def held_type(field: Field) -> str:
     """DuckDB's type for a column of the target's. One that it lacks is held as text."""
     name = field.type_name
-    if name in ("numeric", "_numeric"):
-        return (_decimal(field) or WIDE_DECIMAL) + "[]" * name.startswith("_")
+    if name in _NUMERICS:
+        return _like(field, _decimal(field) or WIDE_DECIMAL)
     return str(codec_for_oid(field.oid).type) if name and not name.endswith("vector") else "VARCHAR"
 
 
@@ -63,7 +64,7 @@ def source_fields(server: Server, table: str) -> list[Field]:
     """A numeric of no fixed scale gets the usual one, unless its values need another."""
     fields = server.describe(f"TABLE {table}").fields
     for index, field in enumerate(fields):
-        if field.type_name in ("numeric", "_numeric") and not _decimal(field):
+        if _has_no_scale(field):
             [(whole, decimals)] = server.run(_DIGITS.format(table=table, column=quote_name(field.name)))
             fields[index] = field.with_digits(_MOST_DIGITS, _scale(whole, max(decimals, _USUAL_SCALE)))
     return fields
@@ -79,8 +80,8 @@ def receive_rows(
 ) -> None:
     """Into a new temporary table. With `fits_decimals`, a numeric of no fixed scale gets the one that it needs."""
     connection = session.connection
-    loose = [field for field in fields if fits_decimals and field.type_name == "numeric" and not _decimal(field)]
-    types = ["VARCHAR" if field in loose else held_type(field) for field in fields]
+    loose = [field for field in fields if fits_decimals and _has_no_scale(field)]
+    types = [_like(field, "VARCHAR") if field in loose else held_type(field) for field in fields]
     connection.execute(f"CREATE OR REPLACE TEMP TABLE {table.sql} AS {no_rows(fields, types)}")
     codecs = [codec_for(connection.sqltype(type_)) for type_ in types]
     try:
@@ -92,7 +93,7 @@ def receive_rows(
         message = f"Cannot read column \"{error.column}\" from target '{server.target}': {error.message}"
         raise SqlError(error.state, message) from None
     for field in loose:
-        _fit_decimal(connection, table, quote_name(field.name))
+        _fit_decimal(connection, table, field)
 
 
 def _is_read_in_binary(codec: Codec, field: Field) -> bool:
@@ -104,10 +105,21 @@ def _decimal(field: Field) -> str | None:
     return f"DECIMAL({precision}, {scale})" if scale <= precision <= _MOST_DIGITS else None
 
 
-def _fit_decimal(connection: DuckDBPyConnection, table: Name, column: str) -> None:
-    digits = (f"coalesce(max(length(split_part(ltrim({column}, '-0'), '.', {part}))), 0)" for part in (1, 2))
-    [(whole, decimals)] = connection.execute(f"SELECT {', '.join(digits)} FROM {table.sql}").fetchall()
-    type_ = f"DECIMAL({_MOST_DIGITS}, {_scale(whole, decimals)})"
+def _has_no_scale(field: Field) -> bool:
+    return field.type_name in _NUMERICS and not _decimal(field)
+
+
+def _like(field: Field, type_: str) -> str:
+    """A list of the type, if the field is an array."""
+    return f"{type_}[]" if field.type_name.startswith("_") else type_
+
+
+def _fit_decimal(connection: DuckDBPyConnection, table: Name, field: Field) -> None:
+    column = quote_name(field.name)
+    values = f"SELECT {f'unnest({column})' if field.type_name.startswith('_') else column} AS n FROM {table.sql}"
+    digits = (f"coalesce(max(length(split_part(ltrim(n, '-0'), '.', {part}))), 0)" for part in (1, 2))
+    [(whole, decimals)] = connection.execute(f"SELECT {', '.join(digits)} FROM ({values})").fetchall()
+    type_ = _like(field, f"DECIMAL({_MOST_DIGITS}, {_scale(whole, decimals)})")
     connection.execute(f"ALTER TABLE {table.sql} ALTER {column} TYPE {type_}")
 
 
