@@ -49,6 +49,11 @@ class Name:
         return f"{self.database}.{self.schema}.{self.name}"
 
 
+def scratch_table(purpose: str) -> Name:
+    """A temporary table of the server's."""
+    return Name(TEMP_DATABASE, "main", f"{RESERVED_PREFIX}_{purpose}")
+
+
 @dataclass(frozen=True)
 class Column:
     """`type` is DuckDB's spelling of it, without the collation."""

@@ -19,6 +19,13 @@ SELECT 'a_b' NOT LIKE 'a\_b', 'axb' LIKE 'a\_b', 'a_b' LIKE 'a!_b' ESCAPE '!', E
 FROM pg_class c WHERE relname = 'orders';
 SELECT relname LIKE ANY (ARRAY['x%', 'o%']), relname NOT LIKE ALL (ARRAY['x%']), relname ~ ANY ('{^x,s$}')
 FROM pg_class c WHERE relname = 'orders';
+SELECT relname !~ ALL ('{^x,s$}'), relname !~* ANY ('{^x,S$}'), NOT relname ~ ANY ('{^x,s$}'), relname !~ ALL ('{^x}')
+FROM pg_class c WHERE relname = 'orders';
+SELECT relname LIKE ANY (ARRAY['x', NULL]), relname LIKE ALL (ARRAY['o%', NULL]), NULL::text LIKE ANY ('{a}'),
+    relname LIKE ANY (NULL::text[]), relname LIKE ANY ('{}'), relname LIKE ALL ('{}')
+FROM pg_class c WHERE relname = 'orders';
+SELECT relname LIKE ANY (SELECT 'o%'), relname LIKE ALL (VALUES ('o%'), ('x')), oid::regclass::text ~ ANY ('{^o}')
+FROM pg_class c WHERE relname = 'orders';
 SELECT relname SIMILAR TO 'o(r|x)_e%', relname SIMILAR TO 'o.*', relname ~* 'RD', relname !~ '^r'
 FROM pg_class c WHERE relname = 'orders';
 SELECT relname OPERATOR(pg_catalog.~) '^(ord)' COLLATE pg_catalog.default, relname COLLATE "C"
@@ -59,6 +66,7 @@ SELECT unnest(ARRAY[atttypid, 25])::regtype FROM pg_attribute WHERE attrelid = '
 -- OIDs and their names
 SELECT 'orders'::regclass, 'public.orders'::regclass, 'sales."Odd ""Name"""'::regclass, 'pg_class'::regclass::oid;
 SELECT 'int4'::regtype, 'numeric(10,2)'::regtype, 'mood[]'::regtype, 'double precision'::regtype::oid, 25::regtype;
+SELECT 'int[]'::regtype, 'int8[]'::regtype, 'varchar(3)[]'::regtype, 'public.mood[]'::regtype, '_text'::regtype;
 SELECT 'public'::regnamespace::oid, 'array_in'::regproc, 0::regclass, 99::regclass, NULL::regclass, regclass 'orders';
 SELECT to_regclass('nothing'), to_regclass('ORDERS'), to_regtype('hstore'), to_regnamespace('sales');
 SELECT '{int4,text}'::regtype[]::oid[], ARRAY[23, 25]::oid[]::regtype[]::text, ARRAY[23]::regtype[]::text[];

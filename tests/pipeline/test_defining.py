@@ -201,8 +201,8 @@ def test_dropping_removes_everything(totals):
 
 def test_dependents_of_a_dropped_view(totals):
     totals.execute("CREATE MATERIALIZED VIEW a AS FROM totals; CREATE MATERIALIZED VIEW b AS FROM a")
-    with fails("2BP01", "a, b"):
-        totals.execute("DROP MATERIALIZED VIEW totals RESTRICT")
+    with fails("2BP01", "'totals'.*a, b"):
+        totals.execute("DROP MATERIALIZED VIEW IF EXISTS missing, totals RESTRICT")
     heard = notices(totals)
     totals.execute("DROP MATERIALIZED VIEW totals; DROP MATERIALIZED VIEW IF EXISTS totals")
     assert "inactive: a, b" in heard[0] and "skipping" in heard[1]

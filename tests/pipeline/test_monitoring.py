@@ -1,5 +1,7 @@
 """The pipeline_* functions."""
 
+import shutil
+
 import pytest
 
 from tests.pipeline.checks import fails, hidden, one, rows
@@ -101,3 +103,17 @@ def test_they_work_in_a_read_only_transaction(totals):
     assert rows(totals, "SELECT is_stale, state FROM pipeline_views()") == [(True, "stale")]
     with fails("25006"):
         totals.execute("REFRESH MATERIALIZED VIEW totals")
+
+
+def test_a_copy_of_a_database_has_its_own_last_runs(start_server):
+    server = start_server()
+    with server.connect() as db:
+        db.execute("ATTACH 'data/live.duckdb'")
+        db.execute("CREATE MATERIALIZED VIEW live.main.v AS SELECT 1 AS n")
+        db.execute("DETACH live")
+        shutil.copy(server.data / "live.duckdb", server.data / "backup.duckdb")
+        db.execute("ATTACH 'data/live.duckdb'; ATTACH 'data/backup.duckdb'")
+        last_runs = "SELECT name, last_method FROM pipeline_views()"
+        assert rows(db, last_runs) == [("backup.main.v", "full"), ("live.main.v", "full")]
+        db.execute("REFRESH MATERIALIZED VIEW live.main.v")
+        assert rows(db, last_runs) == [("backup.main.v", "full"), ("live.main.v", "none")]

@@ -8,9 +8,9 @@ from duckdb import DuckDBPyConnection, _seam
 
 from millpond_dialect.errors import SqlError, State
 from millpond_dialect.quoting import fold
-from millpond_engine.names import Column, Name, numbered
+from millpond_engine.names import TEMP_DATABASE, Column, Name, numbered
 
-TEMP, SYSTEM, MAIN = "temp", "system", "main"
+SYSTEM, MAIN = "system", "main"
 _SYSTEM_SCHEMAS = ("pg_catalog", "information_schema")
 
 Entry = tuple[str, str]
@@ -33,7 +33,7 @@ class SearchPath:
             yield Name(database or self.database, schema, parts[-1])
 
     def _places(self, connection: DuckDBPyConnection, qualifiers: Sequence[str]) -> list[Entry]:
-        path = [(TEMP, MAIN), *self.entries, ("", MAIN), (SYSTEM, MAIN), (SYSTEM, "pg_catalog")]
+        path = [(TEMP_DATABASE, MAIN), *self.entries, ("", MAIN), (SYSTEM, MAIN), (SYSTEM, "pg_catalog")]
         match qualifiers:
             case []:
                 return [entry for entry in path if entry[1]]
@@ -59,12 +59,19 @@ def search_path(connection: DuckDBPyConnection) -> SearchPath:
     if known is None or known[0] != version:
         query = "SELECT system.main.current_database(), system.main.current_setting('search_path')"
         [(database, setting)] = connection.execute(query).fetchall()
-        known = _paths[connection] = version, SearchPath(database, _entries(setting))
+        known = _paths[connection] = version, SearchPath(database, path_entries(setting))
     return known[1]
 
 
-def _entries(setting: str) -> tuple[Entry, ...]:
-    return tuple((parts[0] if len(parts) > 1 else "", parts[-1]) for parts in split_names(setting))
+def path_entries(setting: str, database: str = "") -> tuple[Entry, ...]:
+    """`database` is that of the schemas that name none."""
+    return tuple((parts[0] if len(parts) > 1 else database, parts[-1]) for parts in split_names(setting))
+
+
+def existing_schemas(connection: DuckDBPyConnection) -> dict[tuple[str, ...], Entry]:
+    """Each as it is spelled, by its folded names."""
+    rows = connection.execute("SELECT database_name, schema_name FROM system.main.duckdb_schemas()").fetchall()
+    return {(fold(database), fold(schema)): (database, schema) for database, schema in rows}
 
 
 def split_names(text: str) -> list[list[str]]:
@@ -108,13 +115,13 @@ def resolve_new(connection: DuckDBPyConnection, parts: Sequence[str]) -> Name:
     if len(parts) == 3:
         return Name(*parts)
     for name in search_path(connection).candidates(connection, parts):
-        if not is_temporary(name) or (len(parts) == 2 and fold(parts[0]) == TEMP):
+        if not is_temporary(name) or (len(parts) == 2 and fold(parts[0]) == TEMP_DATABASE):
             return name
     raise SqlError(State.FEATURE_NOT_SUPPORTED, f'"{".".join(parts)}" is in a nested schema, which is not supported')
 
 
 def is_temporary(name: Name) -> bool:
-    return name.key[0] == TEMP
+    return name.key[0] == TEMP_DATABASE
 
 
 def columns_of(signature: _seam.Signature) -> tuple[Column, ...]:

@@ -44,9 +44,10 @@ _LISTINGS = {
     "pipeline_fires": Listing({"name": _TEXT, "status": _TEXT}, listings.fire),
     "pipeline_lineage": Listing({"source": _TEXT, "source_kind": _TEXT, "view_name": _TEXT}, listings.lineage),
     "pipeline_views": Listing(
-        {"view_id": _COUNT, "name": _TEXT, "is_active": _FLAG, "inactive_reason": _TEXT, "is_stale": _FLAG}
-        | {"is_incremental": _FLAG, "full_refresh_reason": _TEXT, "refreshed_at": _TIME, "next_refresh_at": _TIME}
-        | {"row_count": _COUNT, "is_running": _FLAG, "refresh_policy": _TEXT, "schedule": _TEXT},
+        {"database": _TEXT, "view_id": _COUNT, "name": _TEXT, "is_active": _FLAG, "inactive_reason": _TEXT}
+        | {"is_stale": _FLAG, "is_incremental": _FLAG, "full_refresh_reason": _TEXT, "refreshed_at": _TIME}
+        | {"next_refresh_at": _TIME, "row_count": _COUNT, "is_running": _FLAG, "refresh_policy": _TEXT}
+        | {"schedule": _TEXT},
         listings.views,
         logs.views_with_last_run,
     ),

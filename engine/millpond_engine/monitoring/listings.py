@@ -48,11 +48,8 @@ def lineage(session: Session) -> Rows:
         binding, name = view.binding, shown(session, view.name)
         tables = [source.name for source in binding.tables]
         for table in dict.fromkeys([*tables, *view.depends_on]):
-            yield (
-                shown(session, table),
-                "table" if table in tables and table not in views_at else "materialized view",
-                name,
-            )
+            kind = "table" if table in tables and table not in views_at else "materialized view"
+            yield shown(session, table), kind, name
         yield from ((shown(session, routine.name), routine.kind, name) for routine in binding.routines)
         yield from ((pattern, "file", name) for pattern in binding.files)
         yield from ((source, "opaque", name) for source in binding.opaque)
@@ -63,7 +60,7 @@ def views(session: Session) -> Rows:
     for view in catalog.structure.in_creation_order:
         state, reason, full_reason = catalog.states[view.key], health.inactive_reason(view), view.binding.full_reason
         yield (
-            *(view.id, shown(session, view.name), reason is None, reason, health.is_stale(view)),
+            *(*view.key, shown(session, view.name), reason is None, reason, health.is_stale(view)),
             *(full_reason is None, full_reason, state.refreshed_at, engine.scheduler.next_refresh(view)),
             *(state.row_count, engine.running.count(view) > 0, view.definition.policy, _schedule_text(session, view)),
         )

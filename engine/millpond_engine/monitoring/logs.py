@@ -46,10 +46,12 @@ def expectation_logs(session: Session) -> str:
 
 
 def views_with_last_run(session: Session, views: str) -> str:
+    """A copy of a database, attached beside it, has the same ids."""
     return f"""
         WITH runs AS NOT MATERIALIZED (FROM {_all(session, "run_logs")}),
         latest AS (
-            SELECT view_id, max(run_id) AS run_id, max(finished_at) FILTER (success) AS finished_at FROM runs GROUP BY 1
+            SELECT database, view_id, max(run_id) AS run_id, max(finished_at) FILTER (success) AS finished_at
+            FROM runs GROUP BY ALL
         )
         SELECT v.name, is_active, inactive_reason, is_stale, is_incremental, full_refresh_reason,
             greatest({_local("latest.finished_at")}, refreshed_at::TIMESTAMP) AS last_refresh_at,
@@ -58,9 +60,8 @@ def views_with_last_run(session: Session, views: str) -> str:
                 WHEN is_stale AND NOT runs.success THEN 'failed' WHEN is_stale THEN 'stale' ELSE 'fresh' END AS state,
             refresh_policy, schedule, runs.method AS last_method, runs.reason AS last_reason,
             runs.error_message AS last_error
-        FROM {views} v LEFT JOIN latest USING (view_id)
-        LEFT JOIN runs ON (runs.view_id, runs.run_id) = (latest.view_id, latest.run_id)
-        ORDER BY v.view_id
+        FROM {views} v LEFT JOIN latest USING (database, view_id) LEFT JOIN runs USING (database, view_id, run_id)
+        ORDER BY v.view_id, v.database
     """
 
 
@@ -73,11 +74,11 @@ def _all(session: Session, table: str) -> str:
     """One relation over the table in each database, with `view_name` as the session would write it."""
     columns = _COLUMNS[table]
     empty = ", ".join(f"NULL::{type_} AS {name}" for name, type_ in columns.items())
-    parts = [f"SELECT {empty}, NULL::VARCHAR AS view_name WHERE false"]
-    for database in session.catalog.structure.databases.values():
+    parts = [f"SELECT {empty}, NULL::VARCHAR AS database, NULL::VARCHAR AS view_name WHERE false"]
+    for key, database in session.catalog.structure.databases.items():
         if database.has_metadata:
-            source = metadata_table(database.name, table)
-            parts.append(f"SELECT {', '.join(columns)}, {_shown_name(session, database.name)} FROM {source}")
+            selected = ", ".join([*columns, quote_text(key), _shown_name(session, database.name)])
+            parts.append(f"SELECT {selected} FROM {metadata_table(database.name, table)}")
     return f"({' UNION ALL '.join(parts)})"
 
 

@@ -3,12 +3,12 @@
 import duckdb
 
 from millpond_engine.expectations import FAILED_NAMES
-from millpond_engine.names import RESERVED_PREFIX, TEMP_DATABASE, Name
+from millpond_engine.names import scratch_table
 from millpond_engine.partitions.ledger import VALUE, Ledger
 from millpond_engine.partitions.selection import DUE, Due
 from millpond_engine.refresh.binding import Bound, rows_sql
 
-FRESH = Name(TEMP_DATABASE, "main", f"{RESERVED_PREFIX}_fresh")
+FRESH = scratch_table("fresh")
 """The query's rows, so that it runs once however often they are read."""
 
 
@@ -39,21 +39,18 @@ def replace_partitions(ledger: Ledger, due: Due, series: int) -> tuple[int, int]
     """With the rows in FRESH, through the view's triggers. Gives how many rows were added and removed."""
     unit, view, checks = ledger.unit, ledger.view, ledger.checks
     unit.touch([view.name])
-    removed = [
-        unit.write(f"DELETE FROM {table} USING {DUE.sql} WHERE {due.column_bounds} AND {ledger.scheme.equals(VALUE)}")[
-            0
-        ][0]
-        for table in tables_of(ledger)
-    ]
+    due_rows = f"USING {DUE.sql} WHERE {due.column_bounds} AND {ledger.scheme.equals(VALUE)}"
+    [(removed,)] = unit.write(f"DELETE FROM {view.name.sql} {due_rows}")
     [(added,)] = unit.write(f"INSERT INTO {view.name.sql} FROM {FRESH.sql} WHERE {checks.kept}")
     if checks.quarantines:
+        unit.write(f"DELETE FROM {view.quarantine.sql} {due_rows}")
         unit.write(
             f"INSERT INTO {view.quarantine.sql} SELECT *, {checks.failed_names} AS {FAILED_NAMES}"
             f" FROM {FRESH.sql} WHERE {checks.quarantined}"
         )
     is_due = f"coalesce({VALUE} IN (SELECT {VALUE} FROM {DUE.sql}), {VALUE} IS NULL AND {due.has_null})"
     ledger.record(FRESH.sql, is_due, series)
-    return added, removed[0]
+    return added, removed
 
 
 def recount_stale(ledger: Ledger, series: int) -> None:

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 from millpond_dialect.errors import SqlError, State
 from millpond_dialect.quoting import quote_name, quote_text
-from millpond_engine.names import RESERVED_PREFIX, TEMP_DATABASE, Name
+from millpond_engine.names import RESERVED_PREFIX, scratch_table
 from millpond_engine.partitions.ledger import NEWEST_FIRST, VALUE, Ledger
 from millpond_engine.partitions.scheme import Scheme
 from millpond_engine.syntax.buckets import is_ordinary, times_within
 
-DUE = Name(TEMP_DATABASE, "main", f"{RESERVED_PREFIX}_due")
+DUE = scratch_table("due")
 _ISLAND = f"{RESERVED_PREFIX}_island"
 _MOST_RANGES = 8
 # The types whose text reads back as the same value, and whose order DuckDB's statistics follow.

@@ -13,9 +13,10 @@ from millpond_dialect.classifying.statement import Statement
 from millpond_dialect.lexing.tokens import bracket_partners, tokenize
 from millpond_dialect.quoting import quote_text
 from millpond_engine.catalog.model import View
+from millpond_engine.plain_views import plain_views
 from millpond_engine.refresh.health import Health
 from millpond_engine.results import PendingQuery, Result, Values
-from millpond_engine.rewrite.candidates import candidates, plain_views
+from millpond_engine.rewrite.candidates import candidates
 from millpond_engine.rewrite.eligibility import require_fresh, require_whole
 from millpond_engine.rewrite.matching.block import Mismatch
 from millpond_engine.rewrite.matching.matcher import Query, Rewrite

@@ -5,8 +5,8 @@ from contextlib import contextmanager, suppress
 
 import duckdb
 
-from millpond_dialect.quoting import quote_name, quote_text
-from millpond_engine.analysis.resolution import SearchPath, split_names
+from millpond_dialect.quoting import fold, quote_name, quote_text
+from millpond_engine.analysis.resolution import SearchPath, existing_schemas, path_entries
 from millpond_engine.catalog.model import Context
 
 SESSION_SETTINGS = frozenset(
@@ -135,17 +135,12 @@ class Configuration:
 
     def _existing(self, path: str) -> str:
         """The search path without the schemas that have been dropped since it was set."""
-        rows = self._connection.execute("SELECT database_name, schema_name FROM system.main.duckdb_schemas()")
-        schemas = set(rows.fetchall())
-        return path_text(tuple(entry for entry in _entries(path, "") if entry in schemas))
+        schemas = existing_schemas(self._connection)
+        return path_text(tuple(entry for entry in path_entries(path) if tuple(map(fold, entry)) in schemas))
 
     def _read_context(self) -> Context:
         [(database, schema, path, zone)] = self._connection.execute(
             "SELECT system.main.current_database(), system.main.current_schema(),"
             " system.main.current_setting('search_path'), system.main.current_setting('TimeZone')"
         ).fetchall()
-        return Context(_entries(path, database) or ((database, schema),), zone)
-
-
-def _entries(path: str, database: str) -> tuple[tuple[str, str], ...]:
-    return tuple((parts[0] if len(parts) > 1 else database, parts[-1]) for parts in split_names(path))
+        return Context(path_entries(path, database) or ((database, schema),), zone)

@@ -14,7 +14,7 @@ from millpond_dialect.quoting import quote_name
 from millpond_engine.monitoring.macros import provide_functions
 from millpond_engine.results import PendingQuery, Result, Values
 from millpond_engine.rewrite.routing import route
-from millpond_engine.statements.table import describe_pipeline, run_pipeline
+from millpond_engine.statements.handlers import describe_pipeline, run_pipeline
 from millpond_engine.targets.statements import routing
 from millpond_engine.transactions.retrying import replaying
 from millpond_engine.writes.guards import check_binding, check_statement

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from millpond_dialect.errors import SqlError, State
 from millpond_dialect.pipeline.nodes import CreateView, IfExists
 from millpond_engine.analysis import relation_kind, resolve_new
+from millpond_engine.analysis.resolution import existing_schemas
 from millpond_engine.catalog import store
 from millpond_engine.catalog.model import View, ViewState
 from millpond_engine.names import Name
@@ -61,9 +62,8 @@ def _stored_spelling(unit: Unit, name: Name) -> Name:
     """A name that is resolved keeps the letter case in which it was typed."""
     if name.schema in ("public", "main"):
         return replace(name, database=unit.structure.database_of(name).name)
-    for database, schema in unit.query("SELECT database_name, schema_name FROM system.main.duckdb_schemas()"):
-        if Name(database, schema, name.name) == name:
-            return Name(database, schema, name.name)
+    if schema := existing_schemas(unit.connection).get(name.key[:2]):
+        return Name(*schema, name.name)
     raise SqlError(State.INVALID_SCHEMA_NAME, f"Schema '{name.database}.{name.schema}' does not exist")
 
 

@@ -27,9 +27,10 @@ def _drop(unit: Unit, statement: DropView) -> None:
     dependents = graph.in_order({each for view in named for each in graph.downstream(view)} - named)
     listed = ", ".join(shown(unit.session, view.name) for view in dependents)
     if dependents and statement.dependents is Dependents.RESTRICT:
+        needed = next(view for view in graph.in_order(named) if not named.issuperset(graph.downstream(view)))
         raise SqlError(
             State.DEPENDENT_OBJECTS_STILL_EXIST,
-            f"Cannot drop '{'.'.join(statement.names[0])}': other materialized views depend on it: {listed}",
+            f"Cannot drop '{shown(unit.session, needed.name)}': other materialized views depend on it: {listed}",
             hint="CASCADE drops them too.",
         )
     is_cascading = statement.dependents is Dependents.CASCADE

@@ -57,7 +57,6 @@ class Targets:
         self.loaded_at: dict[Place, int] = {}
         self._scratch: WeakKeyDictionary[Session, list[Name]] = WeakKeyDictionary()
         self._owed: dict[Session, Owed] = {}
-        self._plain_views: tuple[int, frozenset[str]] = (0, frozenset())
         databases = (Path(engine.settings.database).stem, *engine.settings.attach)
         if taken := self.servers.keys() & map(fold, databases):
             raise SqlError(State.CONFIG_FILE_ERROR, f"[targets.{taken.pop()}] has the name of a database")
@@ -77,12 +76,6 @@ class Targets:
     def drop_scratch(self, session: Session) -> None:
         for table in self._scratch.pop(session, ()):
             session.connection.execute(f"DROP TABLE IF EXISTS {table.sql}")
-
-    def plain_view_names(self, session: Session) -> frozenset[str]:
-        if self._plain_views[0] != (changed := self._engine.commits.last_redefinition):
-            rows = session.connection.execute("SELECT view_name FROM system.main.duckdb_views() WHERE NOT internal")
-            self._plain_views = changed, frozenset(fold(name) for (name,) in rows.fetchall())
-        return self._plain_views[1] | session.temporary_names
 
     def review(self, job: Job) -> None:
         """A view that has never been loaded holds back readers only if it keeps a status or says what they get."""

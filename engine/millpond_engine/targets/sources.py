@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from millpond_dialect.classifying.classify import classify
 from millpond_dialect.lexing.tokens import tokenize
 from millpond_dialect.quoting import quote_name
-from millpond_engine.names import RESERVED_PREFIX, TEMP_DATABASE, Name
+from millpond_engine.names import Name, scratch_table
 from millpond_engine.targets.links.fit import Field
 from millpond_engine.targets.links.postgres.copying import no_rows, receive_rows, source_fields
 from millpond_engine.targets.links.postgres.server import Server
@@ -30,7 +30,7 @@ def places_in(session: Session, query: str) -> list[Place]:
 
 def scratch_name(scratch: list[Name]) -> Name:
     """A name for one more temporary table."""
-    scratch.append(Name(TEMP_DATABASE, "main", f"{RESERVED_PREFIX}_scratch_{len(scratch)}"))
+    scratch.append(scratch_table(f"scratch_{len(scratch)}"))
     return scratch[-1]
 
 
@@ -86,9 +86,7 @@ class RemoteSources:
         scratch = session.engine.targets.scratch(session)
         if session.unit and not scratch:
             scratch = session.unit.scratch
-        tables = {
-            place: Name(TEMP_DATABASE, "main", f"{RESERVED_PREFIX}_{each}") for place, each in self._macros.items()
-        }
+        tables = {place: scratch_table(each) for place, each in self._macros.items()}
         missing = {place: table for place, table in tables.items() if table not in scratch}
         copy_tables(session, missing)
         scratch.extend(missing.values())

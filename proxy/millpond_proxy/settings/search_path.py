@@ -3,12 +3,13 @@
 from millpond_dialect.errors import SqlError, State
 from millpond_dialect.lexing.cursor import Cursor
 from millpond_dialect.pipeline.nodes import Parts
-from millpond_dialect.quoting import fold, quote_name
+from millpond_dialect.quoting import fold
+from millpond_engine.analysis.resolution import existing_schemas
 from millpond_engine.database.opening import DEFAULT_SCHEMA
 from millpond_engine.results import Notice
+from millpond_engine.sessions.configuration import path_text
 from millpond_engine.sessions.session import Session
 
-_SCHEMAS = "SELECT database_name, schema_name FROM system.main.duckdb_schemas()"
 _ALWAYS_SEARCHED = frozenset({"pg_catalog", "pg_temp", "information_schema"})
 
 
@@ -34,11 +35,10 @@ class SearchPath:
             self._incomplete = None
             return
         wanted, version = self._wanted(path), self._session.schema_version
-        rows = self._session.connection.execute(_SCHEMAS).fetchall()
-        schemas = {tuple(map(fold, row)): quote_name(*row) for row in rows}
+        schemas = existing_schemas(self._session.connection)
         found = (next(filter(None, map(schemas.get, self._readings(entry))), None) for entry in wanted)
-        existing = list(filter(None, found))
-        self._session.configure("search_path", ",".join(existing) or quote_name(self._database, "main"))
+        existing = tuple(filter(None, found))
+        self._session.configure("search_path", path_text(existing or ((self._database, "main"),)))
         if wanted and not existing and path != self._incomplete:
             self._session.notify(Notice(f"no schema of the search path exists yet: {path}", "WARNING", State.WARNING))
         self._incomplete, self._checked_in = path if len(existing) < len(wanted) else None, version

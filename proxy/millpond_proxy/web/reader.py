@@ -2,9 +2,7 @@
 
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-
-import duckdb
+from contextlib import contextmanager
 
 from millpond_dialect.errors import SqlError, State
 from millpond_engine.engine import Engine
@@ -35,5 +33,4 @@ class Reader:
     def stop(self) -> None:
         self._is_stopping = True
         if session := self._session:
-            with suppress(duckdb.Error):  # it may have just been closed
-                session.cancel()
+            session.cancel()

@@ -9,8 +9,8 @@ from duckdb import DuckDBPyConnection
 
 from millpond_dialect.quoting import fold, quote_name, quote_text
 from millpond_engine.analysis.model import FileScan
-from millpond_engine.analysis.resolution import MAIN, TEMP, describe
-from millpond_engine.names import RESERVED_PREFIX, Column, Name
+from millpond_engine.analysis.resolution import describe
+from millpond_engine.names import Column, scratch_table
 from millpond_engine.syntax import parser, tree
 from millpond_engine.syntax.tree import Node
 
@@ -98,4 +98,4 @@ def _scan(
     function: str, paths: tuple[str, ...], options: tuple[tuple[str, str], ...], columns: tuple[Column, ...]
 ) -> FileScan:
     digest = hashlib.sha256(repr((function, paths, options, columns)).encode()).hexdigest()[:16]
-    return FileScan(function, paths, options, columns, Name(TEMP, MAIN, f"{RESERVED_PREFIX}_files_{digest}"))
+    return FileScan(function, paths, options, columns, scratch_table(f"files_{digest}"))

@@ -14,7 +14,7 @@ from millpond_engine.capture.positions import Pending, read_pending
 from millpond_engine.catalog import store
 from millpond_engine.catalog.model import Key, Position, View
 from millpond_engine.incremental import difference
-from millpond_engine.names import RESERVED_PREFIX, WEIGHT
+from millpond_engine.names import WEIGHT, scratch_table
 from millpond_engine.targets.links.base import Changes, Rows
 from millpond_engine.targets.setup import follows_log, setup_of
 from millpond_engine.targets.status.publication import Copy
@@ -23,7 +23,7 @@ from millpond_engine.transactions.unit import Unit
 if TYPE_CHECKING:
     from millpond_engine.sessions.session import Session
 
-_CHANGES = f"temp.main.{RESERVED_PREFIX}_changes"
+_CHANGES = scratch_table("changes").sql
 
 
 @dataclass(frozen=True)

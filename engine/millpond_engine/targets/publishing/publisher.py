@@ -7,10 +7,7 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Callable
-from contextlib import suppress
 from typing import TYPE_CHECKING
-
-import duckdb
 
 from millpond_dialect.errors import SqlError, State
 from millpond_engine.catalog.model import Key, View
@@ -126,9 +123,7 @@ class Publisher:
     def _interrupt(self, session: Session) -> None:
         scripts = [own for own, links in self._engine.targets.lent.copy().items() if links.session is session]
         for each in (session, *scripts):
-            # It may have just been closed.
-            with suppress(duckdb.Error):
-                each.cancel()
+            each.cancel()
 
     def _dispatch(self) -> None:
         with self._changed:

@@ -12,7 +12,7 @@ from millpond_dialect.quoting import quote_name
 from millpond_engine.catalog import store
 from millpond_engine.catalog.model import View, ViewState
 from millpond_engine.monitoring.macros import provide_for_runs
-from millpond_engine.names import RESERVED_PREFIX, TEMP_DATABASE, Name
+from millpond_engine.names import scratch_table
 from millpond_engine.refresh import history
 from millpond_engine.refresh.binding import Bound, bind, in_context, rows_sql, runnable_query
 from millpond_engine.refresh.health import Health, own_problem
@@ -24,7 +24,7 @@ from millpond_engine.writes.guards import check_statement
 if TYPE_CHECKING:
     from millpond_engine.sessions.session import Session
 
-_ROWS = Name(TEMP_DATABASE, "main", f"{RESERVED_PREFIX}_matching")
+_ROWS = scratch_table("matching")
 
 
 def update_rows(unit: Unit, view: View, predicate: str) -> int:

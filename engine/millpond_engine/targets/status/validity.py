@@ -15,6 +15,7 @@ from millpond_engine.analysis import relation_kind, resolve
 from millpond_engine.analysis.resolution import SearchPath, search_path
 from millpond_engine.analysis.views import read_view
 from millpond_engine.names import Name
+from millpond_engine.plain_views import plain_views
 from millpond_engine.targets.publishing.jobs import Job
 from millpond_engine.targets.references import references
 from millpond_engine.targets.status.reporting import Reporter, is_news
@@ -48,7 +49,9 @@ def await_validity(session: Session, statement: Statement) -> None:
     # A transaction that has refreshed the view reads its own rows.
     refreshed = session.unit.edits.states if session.unit else {}
     jobs = {job.view.name: job for job in targets.invalid.copy() if job.view.key not in refreshed}
-    if statement.words.isdisjoint({name.key[2] for name in jobs} | targets.plain_view_names(session)):
+    if statement.words.isdisjoint(
+        {name.key[2] for name in jobs} | plain_views(session).names | session.temporary_names
+    ):
         return
     for name in set(_tables_read(session, statement.text, search_path(session.connection))) & jobs.keys():
         _await(session, jobs[name])

@@ -8,7 +8,17 @@ from sqlglot import exp
 from millpond_proxy.pgcatalog.queries.calls import rewrite_call
 from millpond_proxy.pgcatalog.queries.conversions import as_names, as_text, coerced, convert
 from millpond_proxy.pgcatalog.queries.inference import Inference, sources_of
-from millpond_proxy.pgcatalog.queries.syntax import bare, call, cast, native, relation_of, type_name
+from millpond_proxy.pgcatalog.queries.syntax import (
+    NEGATES_EACH,
+    bare,
+    call,
+    cast,
+    is_quantifier,
+    native,
+    quantified,
+    relation_of,
+    type_name,
+)
 from millpond_proxy.pgcatalog.types import STRINGS, VECTORS, element_of
 
 _COMPARISONS = (
@@ -20,7 +30,7 @@ _COMPARISONS = (
     exp.ArrayContainedBy,
     exp.ArrayOverlaps,
 )
-_ANY_ITEM = "__millpond_pattern"
+_PAIR = "__millpond_pair"
 # Every row of a catalog relation is as old as the database, as far as these can tell.
 _SYSTEM_COLUMNS = {"xmin": 2, "xmax": 0}
 
@@ -66,15 +76,6 @@ def _comparison(node: exp.Binary, types: Inference) -> None:
     node.set("expression", coerced(right, types.type_of(left)))
 
 
-def is_quantifier(node: exp.Expr) -> bool:
-    return isinstance(node, exp.Any | exp.All) or (isinstance(node, exp.Anonymous) and node.name.lower() == "all")
-
-
-def quantified(node: exp.Expr) -> exp.Expr:
-    """What is inside ANY(..) or ALL(..)."""
-    return bare(node.expressions[0] if isinstance(node, exp.Anonymous) else node.this)
-
-
 def _in(node: exp.In, types: Inference) -> None:
     node.set("expressions", [coerced(item, types.type_of(node.this)) for item in node.expressions])
 
@@ -91,13 +92,14 @@ def _over_patterns(node: exp.Binary, finish: Callable[[exp.Expr], exp.Expr]) -> 
     quantifier = node.expression
     if not is_quantifier(quantifier):
         return finish(node)
-    node.set("expression", exp.column(_ANY_ITEM))
-    test = exp.Lambda(this=finish(node), expressions=[exp.to_identifier(_ANY_ITEM)], colon=True)
-    results = native("list_transform", coerced(quantified(quantifier), "_text"), test)
-    is_any = isinstance(quantifier, exp.Any)
-    return native(
-        "coalesce", native("list_bool_or" if is_any else "list_bool_and", results), exp.Boolean(this=not is_any)
-    )
+    patterns = quantified(quantifier)
+    patterns = exp.Array(expressions=[patterns]) if isinstance(patterns, exp.Query) else coerced(patterns, "_text")
+    pairs = call("_paired_with_each", node.this, patterns)
+    node.set("this", exp.column("content", _PAIR))
+    node.set("expression", exp.column("pattern", _PAIR))
+    test = exp.Not(this=node) if node.meta.get(NEGATES_EACH) else finish(node)
+    results = native("list_transform", pairs, exp.Lambda(this=test, expressions=[exp.to_identifier(_PAIR)], colon=True))
+    return call("_any_holds" if isinstance(quantifier, exp.Any) else "_all_hold", results)
 
 
 def _similar(node: exp.SimilarTo, types: Inference) -> exp.Expr:

@@ -3,9 +3,8 @@
 from sqlglot import exp
 
 from millpond_engine.codecs.pgtypes import BY_NAME
-from millpond_proxy.pgcatalog.queries.expressions import is_quantifier
 from millpond_proxy.pgcatalog.queries.inference import Inference
-from millpond_proxy.pgcatalog.queries.syntax import cast, function_of, type_name
+from millpond_proxy.pgcatalog.queries.syntax import cast, function_of, is_quantifier, type_name
 from millpond_proxy.pgcatalog.types import REFERENCES, TYPES, VECTORS, element_of
 
 

@@ -7,6 +7,7 @@ from sqlglot import TokenType, exp
 from sqlglot.dialects.duckdb import DuckDB
 from sqlglot.dialects.postgres import Postgres
 from sqlglot.errors import ErrorLevel, SqlglotError
+from sqlglot.parsers.postgres import PostgresParser
 
 from millpond_dialect.errors import SqlError, State
 from millpond_dialect.quoting import fold
@@ -38,6 +39,9 @@ _DOMAINS = {
 }
 
 
+NEGATES_EACH = "negates_each"
+
+
 class CatalogInput(Postgres):
     """The catalog's types are plain names here, and subscripts are left as typed."""
 
@@ -49,6 +53,14 @@ class CatalogInput(Postgres):
             for word, kind in Postgres.Tokenizer.KEYWORDS.items()
             if kind not in (TokenType.OBJECT_IDENTIFIER, TokenType.NAME)
         }
+
+    class Parser(PostgresParser):
+        def _negate_range(self, this: exp.Expr | None = None) -> exp.Expr | None:
+            """`a !~ ALL (b)` negates each match, so it is not `NOT a ~ ALL (b)`."""
+            if isinstance(this, exp.RegexpLike | exp.RegexpILike) and is_quantifier(this.expression):
+                this.meta[NEGATES_EACH] = True
+                return this
+            return super()._negate_range(this)
 
 
 class CatalogOutput(DuckDB):
@@ -141,3 +153,12 @@ def bare(node: exp.Expr) -> exp.Expr:
     while isinstance(node, exp.Paren | exp.Alias):
         node = node.this
     return node
+
+
+def is_quantifier(node: exp.Expr) -> bool:
+    return isinstance(node, exp.Any | exp.All) or (isinstance(node, exp.Anonymous) and node.name.lower() == "all")
+
+
+def quantified(node: exp.Expr) -> exp.Expr:
+    """What is inside ANY(..) or ALL(..)."""
+    return bare(node.expressions[0] if isinstance(node, exp.Anonymous) else node.this)

@@ -56,6 +56,13 @@ CREATE FUNCTION _array_in(content text) RETURNS _text AS
             WHEN element[1] = '"' THEN regexp_replace(element[2:-2], '\\(.)', '\1', 'g')
             WHEN upper(element) <> 'NULL' THEN element END);
 
+-- For `LIKE ANY` and its kin. The content may hold a subquery, which a lambda cannot.
+CREATE FUNCTION _paired_with_each(content text, patterns _text) RETURNS anyarray AS
+    list_transform([{'content': content, 'patterns': patterns}],
+        lambda given: list_transform(given.patterns, lambda each: {'content': given.content, 'pattern': each}))[1];
+CREATE FUNCTION _any_holds(tests _bool) RETURNS bool AS list_reduce(tests, lambda one, other: one OR other, false);
+CREATE FUNCTION _all_hold(tests _bool) RETURNS bool AS list_reduce(tests, lambda one, other: one AND other, true);
+
 CREATE FUNCTION _substring_matching(content text, pattern text) RETURNS text AS
     if(regexp_matches(content, pattern),
         if(regexp_matches(pattern, '(^|[^\\])\([^?]'), regexp_extract(content, pattern, 1),

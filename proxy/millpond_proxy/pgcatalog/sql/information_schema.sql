@@ -53,8 +53,8 @@ FROM _constraints;
 CREATE VIEW information_schema.table_constraints AS
 SELECT *, 'NO' AS is_deferrable, 'NO' AS initially_deferred, 'YES' AS enforced,
     if(kind = 'u', 'YES', NULL) AS nulls_distinct,
-    CASE kind WHEN 'p' THEN 'PRIMARY KEY' WHEN 'u' THEN 'UNIQUE' WHEN 'f'
-        THEN 'FOREIGN KEY' ELSE 'CHECK' END AS constraint_type
+    CASE kind WHEN 'p' THEN 'PRIMARY KEY' WHEN 'u' THEN 'UNIQUE' WHEN 'f' THEN 'FOREIGN KEY' ELSE 'CHECK' END
+        AS constraint_type
 FROM _named_constraints;
 
 CREATE VIEW information_schema.key_column_usage AS
@@ -108,8 +108,8 @@ FROM _triggers;
 CREATE VIEW information_schema.table_privileges AS
 SELECT current_user() AS grantor, current_user() AS grantee, t.*, privilege_type, 'NO' AS is_grantable,
     _yes_or_no(privilege_type = 'SELECT') AS with_hierarchy
-FROM information_schema.tables t, (VALUES ('SELECT'), ('INSERT'), ('UPDATE'), ('DELETE'),
-    ('TRUNCATE')) kinds(privilege_type)
+FROM information_schema.tables t,
+    (VALUES ('SELECT'), ('INSERT'), ('UPDATE'), ('DELETE'), ('TRUNCATE')) kinds(privilege_type)
 WHERE privilege_type = 'SELECT' OR _may_write() AND t.is_insertable_into = 'YES';
 
 CREATE VIEW information_schema.role_table_grants AS FROM information_schema.table_privileges;

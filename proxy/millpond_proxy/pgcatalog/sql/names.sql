@@ -48,7 +48,10 @@ WITH spellings AS (
     UNION ALL
     VALUES (23, 'int'), (701, 'float'), (1700, 'decimal')
 )
-SELECT spelling AS _spelling, min(oid) AS _oid FROM spellings GROUP BY spelling;
+SELECT spelling AS _spelling, min(oid) AS _oid FROM (
+    FROM spellings
+    UNION ALL SELECT array_oid, spelling || '[]' FROM spellings JOIN _types USING (oid) WHERE array_oid <> 0
+) GROUP BY spelling;
 
 CREATE VIEW _function_names AS
 SELECT p.oid AS _key, s.name AS _schema, p.proname AS _name, s.rank IS NOT NULL AS _is_visible

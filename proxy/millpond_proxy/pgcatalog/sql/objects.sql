@@ -50,8 +50,7 @@ WITH own AS (
     OFFSET 0
 )
 SELECT _relation_oid(s.name, own.name || if(own.kind = 'S', chr(31), '')) AS oid, own.schema_oid AS source,
-    own.name,
-    s.oid AS namespace, s.name AS schema, if(m.name IS NULL, own.kind, 'm') AS kind,
+    own.name, s.oid AS namespace, s.name AS schema, if(m.name IS NULL, own.kind, 'm') AS kind,
     coalesce(own.comment, m.comment) AS comment, own.row_count, own.column_count,
     ' ' || coalesce(m.definition, own.definition) || ';' AS definition, coalesce(m.is_populated, true) AS is_populated
 FROM own
@@ -139,9 +138,8 @@ LEFT JOIN _columns c ON c.relation = i.relation AND lower(c.name) = lower(_unquo
 
 CREATE TABLE _triggers AS
 SELECT _new_oid(5, [r.schema, r.name, t.trigger_name]::VARCHAR) AS oid, r.oid AS relation, r.schema,
-    t.trigger_name AS name,
-    t.table_name, t.action_timing AS timing, t.event_manipulation AS event, t.for_each, t.comment,
-    rtrim(t.sql, ';') AS definition
+    t.trigger_name AS name, t.table_name, t.action_timing AS timing, t.event_manipulation AS event, t.for_each,
+    t.comment, rtrim(t.sql, ';') AS definition
 FROM duckdb_triggers() t JOIN _relations r ON r.source = t.schema_oid AND r.name = t.table_name AND r.kind <> 'S'
 WHERE NOT _is_reserved(t.trigger_name);
 

@@ -50,18 +50,17 @@ CREATE TABLE pg_type AS
 WITH functions AS (SELECT map(list(name), list(oid)) AS oids FROM _type_functions)
 SELECT oid, name AS typname, namespace AS typnamespace, 10 AS typowner, length AS typlen,
     length IN (1, 2, 4, 8) AS typbyval,
-    CASE category WHEN 'E' THEN 'e' WHEN 'P' THEN 'p' WHEN 'X'
-        THEN 'p' ELSE 'b' END AS typtype, category AS typcategory,
+    CASE category WHEN 'E' THEN 'e' WHEN 'P' THEN 'p' WHEN 'X' THEN 'p' ELSE 'b' END AS typtype,
+    category AS typcategory,
     oid IN (16, 25, 26, 701, 869, 1184, 1186, 1562) AS typispreferred, true AS typisdefined, ',' AS typdelim,
     element_oid AS typelem, array_oid AS typarray, oids[function_stem || 'in'] AS typinput,
     oids[function_stem || 'out'] AS typoutput, oids[function_stem || 'recv'] AS typreceive,
     oids[function_stem || 'send'] AS typsend,
-    CASE WHEN length IN (8, 12) OR oid = 1186 THEN 'd' WHEN length = 2 THEN 's' WHEN length IN (-1, 4)
-        THEN 'i' ELSE 'c' END AS typalign,
+    CASE WHEN length IN (8, 12) OR oid = 1186 THEN 'd' WHEN length = 2 THEN 's' WHEN length IN (-1, 4) THEN 'i'
+        ELSE 'c' END AS typalign,
     CASE WHEN oid = 1700 THEN 'm' WHEN length = -1 THEN 'x' ELSE 'p' END AS typstorage, -1 AS typtypmod,
-    CASE WHEN 19 IN (oid, element_oid) THEN 950 WHEN list_has_any([oid, element_oid], [25, 1042, 1043])
-        THEN 100 ELSE 0 END
-        AS typcollation
+    CASE WHEN 19 IN (oid, element_oid) THEN 950 WHEN list_has_any([oid, element_oid], [25, 1042, 1043]) THEN 100
+        ELSE 0 END AS typcollation
 FROM _types, functions
 ORDER BY oid ASC;
 
@@ -81,7 +80,7 @@ FROM _constraints c LEFT JOIN _foreign_keys f USING (oid);
 CREATE TABLE pg_index AS
 WITH keys AS (
     SELECT k.index, list(k.position ORDER BY place ASC) AS positions,
-    list(t.typcollation ORDER BY place ASC) AS collations,
+        list(t.typcollation ORDER BY place ASC) AS collations,
         list(coalesce(o.oid, 3126) ORDER BY place ASC) AS classes,
         string_agg(k.key, ', ' ORDER BY place ASC) FILTER (k.position = 0) AS expressions
     FROM _index_keys k JOIN pg_type t ON t.oid = k.type LEFT JOIN pg_opclass o ON o.opcintype = k.type
@@ -141,8 +140,7 @@ SELECT *, 10 AS proowner, 'f' AS prokind, 'v' AS provolatile, 'u' AS proparallel
     FROM _type_functions
     UNION ALL
     SELECT oid, name, namespace, 14, returns_rows, if(returns_rows, 2249, 2276),
-    list_transform(parameters, lambda p: 2276),
-        nullif(parameters, []), body
+        list_transform(parameters, lambda p: 2276), nullif(parameters, []), body
     FROM _macros
 );
 

@@ -18,8 +18,7 @@ SELECT schema AS schemaname, table_name AS tablename, name AS indexname, pg_get_
 
 CREATE VIEW pg_sequences AS
 SELECT schema AS schemaname, name AS sequencename, current_user() AS sequenceowner, 20 AS data_type, start_value,
-    min_value,
-    max_value, increment_by, cycle, 1 AS cache_size, last_value
+    min_value, max_value, increment_by, cycle, 1 AS cache_size, last_value
 FROM _sequences;
 
 CREATE VIEW pg_roles AS SELECT * REPLACE ('********' AS rolpassword) FROM pg_authid;

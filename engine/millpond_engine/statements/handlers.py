@@ -24,7 +24,8 @@ if TYPE_CHECKING:
 def run_pipeline(session: Session, statement: nodes.PipelineStatement, values: Values) -> Result:
     if isinstance(statement, nodes.CallProcedure):
         return call_procedure(session, statement, values)
-    is_strict = isinstance(statement, nodes.RefreshView | nodes.RefreshAll) and not getattr(statement, "best_effort", 0)
+    is_best_effort = isinstance(statement, nodes.RefreshAll) and statement.best_effort
+    is_strict = isinstance(statement, nodes.RefreshView | nodes.RefreshAll) and not is_best_effort
     with session.engine.targets.awaited(session, strictly=is_strict):
         return _HANDLERS[type(statement)](session, statement)
 
