@@ -1,11 +1,14 @@
 """Fixtures for every test. A server takes about a second to start, so prefer `db` or `database` to `start_server`."""
 
 import os
+import subprocess
 from contextlib import ExitStack
 
 import pytest
 
 from tests.support.postgres import Postgres
+from tests.support.programs import require_program
+from tests.support.rig import Rig
 from tests.support.server import Server
 
 
@@ -65,6 +68,29 @@ def db(database):
     """A psycopg connection to `database`, in autocommit."""
     with database.connect() as connection:
         yield connection
+
+
+@pytest.fixture
+def other(database):
+    """A second client of the same database."""
+    with database.connect() as connection:
+        yield connection
+
+
+@pytest.fixture
+def rig(tmp_path):
+    with Rig(tmp_path) as started:
+        yield started
+
+
+@pytest.fixture(scope="session")
+def tls(tmp_path_factory):
+    """A certificate for localhost, and its key."""
+    folder = tmp_path_factory.mktemp("tls")
+    request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -days 2 -subj /CN=localhost"
+    files = "-addext subjectAltName=DNS:localhost -keyout server.key -out server.crt"
+    subprocess.run([require_program("openssl"), *f"{request} {files}".split()], cwd=folder, check=True)
+    return {"certificate": folder / "server.crt", "key": folder / "server.key"}
 
 
 @pytest.fixture(scope="session")

@@ -10,13 +10,15 @@ import pytest
 
 from millpond_dialect.classifying.classify import classify
 from millpond_dialect.lexing.split import split_statements
-from millpond_dialect.pipeline import nodes
+from millpond_dialect.pipeline import grammar, nodes
 from millpond_dialect.pipeline.grammar.commands import PROCEDURES
 from millpond_dialect.pipeline.options import Options
 from millpond_dialect.pipeline.properties import Properties
 from millpond_engine.monitoring.reach import MONITORS
 from millpond_engine.syntax.slices import SLICE_MACROS
 from millpond_proxy.cli import main
+from millpond_proxy.config import Settings, known_keys
+from millpond_proxy.settings.definitions import DEFINITIONS
 from tests.web.browser import page_url
 
 ROOT = Path(__file__).parent.parent
@@ -72,8 +74,10 @@ def test_every_kind_of_statement_has_an_example_that_runs():
 
 
 def test_every_keyword_is_documented():
-    grammar = "".join(path.read_text() for path in ROOT.glob("dialect/millpond_dialect/grammar/*.py"))
-    assert undocumented(" ".join(re.findall(r'"([A-Z][A-Z ]+)"', grammar)).split()) == []
+    source = "".join(path.read_text() for path in Path(grammar.__file__).parent.glob("*.py"))
+    keywords = " ".join(re.findall(r'"([A-Z][A-Z ]+)"', source)).split()
+    assert keywords
+    assert undocumented([*keywords, *nodes.Action, *nodes.Policy]) == []
 
 
 def test_every_option_and_property_is_documented():
@@ -93,3 +97,18 @@ def test_every_metric_is_documented(start_server):
     metrics = httpx.get(page_url(start_server("--http-port", "0")) + "metrics", trust_env=False).text
     families = re.findall(r"^# TYPE (millpond_\w+)", metrics, re.MULTILINE)
     assert families and undocumented(families) == []
+
+
+def test_the_manual_gives_the_numeric_defaults():
+    documented = dict(
+        re.findall(r"^\| `(\w+)` \| (\d+) \|", (ROOT / "docs/configuration.md").read_text(), re.MULTILINE)
+    )
+    defaults = dict(Settings().limits) | dict(Settings().pipeline)
+    assert {key: defaults[key] for key in documented} == {key: int(value) for key, value in documented.items()} != {}
+
+
+def test_the_manual_names_every_key_option_and_setting():
+    words = set(re.findall(r"[\w-]+", (ROOT / "docs/configuration.md").read_text()))
+    options = {name for parameter in main.commands["serve"].params for name in parameter.opts if "-" in name}
+    settings = {definition.name for definition in DEFINITIONS.values() if definition.check}
+    assert {*known_keys(), *options, *settings} - words == set()

@@ -11,6 +11,7 @@ import pytest
 from millpond_dialect.errors import SqlError
 from millpond_engine.analysis import analyze
 from millpond_engine.capture.files import FileChange, has_changed, naming_bad_files, start_reading
+from tests.pipeline.checks import bag
 
 
 @pytest.fixture
@@ -22,10 +23,6 @@ def db(tmp_path, monkeypatch):
 def write(db, path, rows):
     os.makedirs(os.path.dirname(path) or ".", exist_ok=True)
     db.execute(f"COPY ({rows}) TO '{path}'")
-
-
-def bag(db, query):
-    return Counter(map(repr, db.execute(query).fetchall()))
 
 
 class Follower:

@@ -43,15 +43,7 @@ def reflect(connection):
         "exists": [inspector.has_table(name) for name in ("orders", "totals", "nothing")],
     }
     for schema in (None, "sales"):
-        for part in [
-            "columns",
-            "pk_constraint",
-            "foreign_keys",
-            "indexes",
-            "unique_constraints",
-            "check_constraints",
-            "table_comment",
-        ]:
+        for part in PARTS.split():
             listed = getattr(inspector, f"get_multi_{part}")(schema, kind=sa.engine.ObjectKind.ANY)
             found |= {(part, *table): repr(value) for table, value in listed.items()}
     return found

@@ -1,6 +1,6 @@
 """What the partition tests ask of a server."""
 
-from tests.pipeline.checks import one, rows
+from tests.pipeline.checks import first_column, one, rows
 
 MONTHLY = "SELECT date_trunc('month', day)::DATE AS month, median(kg) AS kg FROM sales GROUP BY 1"
 
@@ -12,7 +12,7 @@ def create(db, query=MONTHLY, by="month", clauses="", **properties):
 
 
 def partitions(db, condition="true"):
-    return [value for (value,) in rows(db, f"SELECT partition_value FROM pipeline_partitions() WHERE {condition}")]
+    return first_column(db, f"SELECT partition_value FROM pipeline_partitions() WHERE {condition}")
 
 
 def stale(db):

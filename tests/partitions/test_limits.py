@@ -7,7 +7,6 @@ import pytest
 from tests.partitions.checks import MONTHLY, create, held, last_run, months, partitions, stale
 from tests.partitions.conftest import SALES
 from tests.pipeline.checks import assert_equals_its_query, bag, fails, one, refresh, rows, view_info
-from tests.pipeline.test_schedules import Rig
 from tests.support.waiting import wait_until
 
 RANGE = "REFRESH MATERIALIZED VIEW v PARTITION START ('{}') END ('{}')"
@@ -146,18 +145,16 @@ def test_a_row_that_the_query_leaves_out_expires_nothing(sales):
 
 
 @pytest.mark.parametrize("clause", ["REFRESH ASYNC", "REFRESH ASYNC EVERY (INTERVAL 1 HOUR)"])
-def test_partitions_expire_as_time_passes(tmp_path, clause):
-    rig = Rig(tmp_path)
-    with rig.engine:
-        rig.sql(f"""
-            SET TimeZone = 'UTC';
-            CREATE TABLE sales AS SELECT make_date(2030, m, 9) AS day, 1 AS kg FROM range(1, 6) r(m);
-            CREATE MATERIALIZED VIEW v {clause} PARTITION BY month PROPERTIES ("partition_ttl" = "2 MONTH") AS {MONTHLY}
-        """)
-        for period, oldest in [({"days": 30}, 3), ({"days": 1}, 4)]:
-            rig.wait(**period)
-            assert rig.sql("SELECT min(month), max(month) FROM v") == [(date(2030, oldest, 1), date(2030, 5, 1))]
-        assert rig.runs() == 1
+def test_partitions_expire_as_time_passes(rig, clause):
+    rig.sql(f"""
+        SET TimeZone = 'UTC';
+        CREATE TABLE sales AS SELECT make_date(2030, m, 9) AS day, 1 AS kg FROM range(1, 6) r(m);
+        CREATE MATERIALIZED VIEW v {clause} PARTITION BY month PROPERTIES ("partition_ttl" = "2 MONTH") AS {MONTHLY}
+    """)
+    for period, oldest in [({"days": 30}, 3), ({"days": 1}, 4)]:
+        rig.wait(**period)
+        assert rig.sql("SELECT min(month), max(month) FROM v") == [(date(2030, oldest, 1), date(2030, 5, 1))]
+    assert rig.runs() == 1
 
 
 def test_an_excluded_tables_changes_make_no_partition_stale(sales):

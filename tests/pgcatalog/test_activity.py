@@ -1,20 +1,13 @@
 """pg_stat_activity, and stopping what it shows."""
 
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import psycopg
 import pytest
 
-ENDLESS = "SELECT count(*) FROM range(1000000000000)"
-
-
-def wait_for(connection, query, parameters=None):
-    deadline = time.monotonic() + 30
-    while not (rows := connection.execute(query, parameters).fetchall()):
-        assert time.monotonic() < deadline, query
-        time.sleep(0.02)
-    return rows
+from tests.pipeline.checks import rows
+from tests.support.waiting import wait_until
+from tests.wire.queries import ENDLESS, state_of
 
 
 def test_a_client_is_listed_with_its_state(db, database):
@@ -26,18 +19,22 @@ def test_a_client_is_listed_with_its_state(db, database):
         other.execute("SELECT 1")
         expected = (database.dbname, "tester", "report", "idle in transaction", "SELECT 1", "client backend", True)
         assert db.execute(query, [pid]).fetchall() == [expected]
-    wait_for(db, "SELECT 1 WHERE NOT EXISTS (SELECT 1 FROM pg_stat_activity WHERE pid = %s)", [pid])
+    wait_until(lambda: state_of(db, pid) is None)
 
 
-def test_cancel_stops_the_statement_and_keeps_the_session(db, database):
-    with database.connect() as other, ThreadPoolExecutor() as pool:
-        running = pool.submit(other.execute, ENDLESS)
-        cancel = (
-            "SELECT pg_cancel_backend(pid) FROM pg_stat_activity WHERE query = %s AND state = 'active' AND datname = %s"
-        )
-        assert wait_for(db, cancel, [ENDLESS, database.dbname]) == [(True,)]
-        assert isinstance(running.exception(30), psycopg.errors.QueryCanceled)
-        assert other.execute("SELECT 1").fetchone() == (1,)
+def cancel_until_gone(db, condition):
+    """A request that comes just before its query starts is lost, so it is made again."""
+    running = f"FROM pg_stat_activity WHERE state = 'active' AND {condition}"
+    wait_until(lambda: rows(db, running))
+    wait_until(lambda: rows(db, f"SELECT pg_cancel_backend(pid) {running}") == [])
+
+
+def test_cancel_stops_the_statement_and_keeps_the_session(db, other):
+    with ThreadPoolExecutor() as pool:
+        pid, running = other.info.backend_pid, pool.submit(other.execute, ENDLESS)
+        cancel_until_gone(db, f"pid = {pid}")
+        assert isinstance(running.exception(), psycopg.errors.QueryCanceled)
+    assert other.execute("SELECT 1").fetchone() == (1,)
 
 
 def test_terminate_ends_the_session_but_not_when_only_described(db, database):
@@ -60,8 +57,5 @@ def test_a_process_that_does_not_exist(db):
 def test_a_background_run_is_listed_and_can_be_cancelled(db):
     db.execute(f"CREATE MATERIALIZED VIEW endless AS {ENDLESS} WITH NO DATA")
     db.execute("REFRESH MATERIALIZED VIEW endless ASYNC")
-    running = (
-        "FROM pg_stat_activity WHERE backend_type <> 'client backend' AND state = 'active' AND query LIKE '%endless%'"
-    )
-    assert wait_for(db, f"SELECT pg_cancel_backend(pid) {running}") == [(True,)]
-    wait_for(db, f"SELECT 1 WHERE NOT EXISTS (SELECT 1 {running})")
+    cancel_until_gone(db, "backend_type = 'refresh worker' AND query LIKE '%endless%'")
+    assert wait_until(lambda: rows(db, "SELECT success FROM pipeline_run_logs()")) == [(False,)]

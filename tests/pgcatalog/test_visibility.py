@@ -6,11 +6,13 @@ from contextlib import suppress
 import psycopg
 import pytest
 
+from tests.pipeline.checks import first_column
+
 OWN = "SELECT relname FROM pg_class WHERE oid >= 16384 ORDER BY 1"
 
 
 def names(connection, query=OWN):
-    return [name for (name,) in connection.execute(query)]
+    return first_column(connection, query)
 
 
 def test_ddl_shows_at_once_in_every_session(db, database):

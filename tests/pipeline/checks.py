@@ -16,6 +16,10 @@ def one(db, query, *values):
     return value
 
 
+def first_column(db, query):
+    return [row[0] for row in rows(db, query)]
+
+
 def bag(db, query):
     """Compared outside SQL, where 'a' and 'A' under NOCASE would be equal."""
     return Counter(map(repr, rows(db, query)))
@@ -42,6 +46,12 @@ def refresh(db, view):
     return last_method(db, view)
 
 
+def log_size(db, table):
+    """The rows in a table's change log."""
+    log = one(db, "SELECT log_id FROM __millpond__.logs WHERE record->>'$.table.name' = %s", table)
+    return one(db, f"SELECT count(*) FROM __millpond__.log_{log}")
+
+
 def notices(db):
     """A list that fills with the connection's notices from now on."""
     heard = []
@@ -51,7 +61,7 @@ def notices(db):
 
 def hidden(db, function, column):
     """What DuckDB's own catalog lists in the current database, the server's objects included."""
-    return [name for (name,) in rows(db, f"SELECT {column} FROM {function}() WHERE database_name = current_database()")]
+    return first_column(db, f"SELECT {column} FROM {function}() WHERE database_name = current_database()")
 
 
 @contextmanager

@@ -17,10 +17,3 @@ def sacks(db):
 def totals(sacks):
     sacks.execute(TOTALS)
     return sacks
-
-
-@pytest.fixture
-def other(database):
-    """A second client of the same database."""
-    with database.connect() as connection:
-        yield connection

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.pipeline.checks import bag, fails, hidden, one, refresh, rows, view_info
+from tests.pipeline.checks import bag, fails, hidden, log_size, one, refresh, rows, view_info
 from tests.pipeline.conftest import GRAIN
 from tests.support.waiting import wait_until
 
@@ -107,7 +107,7 @@ def test_a_log_is_pruned_once_every_reader_has_applied_it(totals):
     totals.execute("CREATE MATERIALIZED VIEW slow AS SELECT count(*) FROM sacks")
     totals.execute("DELETE FROM sacks WHERE id = 1; REFRESH ALL MATERIALIZED VIEWS")
     totals.execute("DELETE FROM sacks WHERE id = 2; REFRESH MATERIALIZED VIEW totals")
-    wait_until(lambda: one(totals, f"SELECT count(*) FROM __millpond__.{logs(totals)[0]}") == 1)
+    wait_until(lambda: log_size(totals, "sacks") == 1)
     assert refresh(totals, "slow") == "incremental"
 
 
@@ -115,7 +115,7 @@ def test_a_log_stays_bounded_when_a_view_is_never_refreshed(db):
     db.execute("CREATE TABLE t AS FROM range(20000) r(n); CREATE MATERIALIZED VIEW v AS SELECT sum(n) FROM t")
     for _ in range(4):
         db.execute("UPDATE t SET n = n + 1")
-    wait_until(lambda: one(db, f"SELECT count(*) FROM __millpond__.{logs(db)[0]}") == 0)
+    wait_until(lambda: log_size(db, "t") == 0)
     assert view_info(db, "v", "is_stale") is True
     assert refresh(db, "v") == "full"
 

@@ -2,13 +2,12 @@
 
 import contextlib
 import random
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import psycopg
 import pytest
 
-from tests.pipeline.checks import assert_equals_its_query, fails, hidden, one, refresh, rows, view_info
+from tests.pipeline.checks import assert_equals_its_query, fails, hidden, log_size, one, refresh, rows, view_info
 from tests.pipeline.conftest import GRAIN, TOTALS
 from tests.support.waiting import wait_until
 
@@ -174,9 +173,13 @@ def test_a_commit_that_must_fail_does_not_take_the_database_with_it(start_server
 def test_tidying_up_gives_way_to_a_clients_transaction(totals, other):
     other.execute("BEGIN; DELETE FROM sacks")
     totals.execute("DROP MATERIALIZED VIEW totals")
-    time.sleep(2.5)
+    # A newer log is pruned only after the tidying of this one has had its turn.
+    totals.execute("CREATE TABLE newer (n INT); CREATE MATERIALIZED VIEW v AS FROM newer")
+    totals.execute("INSERT INTO newer VALUES (1)")
+    refresh(totals, "v")
+    wait_until(lambda: log_size(totals, "newer") == 0)
     other.execute("COMMIT")
-    wait_until(lambda: hidden(totals, "duckdb_triggers", "trigger_name") == [])
+    wait_until(lambda: "sacks" not in hidden(totals, "duckdb_triggers", "table_name"))
 
 
 @pytest.mark.parametrize("order", [("UPDATE", "DELETE"), ("DELETE", "UPDATE")])

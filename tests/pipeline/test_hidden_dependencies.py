@@ -71,7 +71,7 @@ def test_execute_writes_the_table_that_prepare_meant(totals, other):
     other.execute("EXECUTE p")
     totals.execute("REFRESH ALL MATERIALIZED VIEWS")
     assert_equals_its_query(totals, "totals")
-    with pytest.raises(Exception, match=r"prepar|materialized view"):
+    with fails("42809", "is a materialized view"):
         totals.execute("PREPARE q AS ALTER TABLE totals RENAME TO other")
 
 

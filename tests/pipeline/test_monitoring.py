@@ -28,7 +28,7 @@ def test_three_forms_with_the_same_columns_and_rows(sacks, function):
 
 def test_show_takes_no_clause_and_fires_nothing(totals):
     for statement in ("SHOW pipeline_status() WHERE true", "SHOW pipeline_fires()"):
-        with pytest.raises(Exception, match=r"WHERE|pipeline_fires"):
+        with fails("42601", "WHERE|pipeline_fires"):
             totals.execute(statement)
     assert rows(totals, "SHOW MATERIALIZED VIEWS") == rows(totals, "FROM pipeline_views()")
 

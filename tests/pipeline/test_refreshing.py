@@ -2,6 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
+import psycopg
 import pytest
 
 from tests.pipeline.checks import assert_equals_its_query, fails, last_method, notices, one, refresh, rows, view_info
@@ -152,7 +153,7 @@ def test_a_view_over_files_reads_only_the_new_ones(db, database, shared_server, 
     write("a", 30)
     assert refresh(db, "v") == "full"
     (folder / f"c.{suffix}").write_bytes(b'n,s\n{"n": \xff')
-    with pytest.raises(Exception, match=f"c.{suffix}"):
+    with pytest.raises(psycopg.Error, match=f"c.{suffix}"):
         db.execute("REFRESH MATERIALIZED VIEW v")
     assert rows(db, "FROM v") == [("x", 32)]
     for name in "bc":

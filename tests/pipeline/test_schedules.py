@@ -1,62 +1,10 @@
 """Schedules fire. The timed ones are tested on an engine whose clock the test moves."""
 
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 
-import pytest
-
-from millpond_dialect.classifying.classify import classify
-from millpond_dialect.lexing.split import split_statements
-from millpond_engine.engine import Engine
-from millpond_engine.schedule.clock import Clock
-from millpond_engine.settings import EngineSettings
 from tests.pipeline.checks import last_method, notices, one, rows
+from tests.support.rig import Rig
 from tests.support.waiting import wait_until
-
-
-class Rig(Clock):
-    def __init__(self, folder, **pipeline):
-        self.time = datetime(2030, 5, 1, 12, tzinfo=UTC)
-        self.settings = EngineSettings(
-            database=str(folder / "rig.duckdb"), data_folder=folder / "data", pipeline=pipeline
-        )
-        self.open()
-        self.sql("CREATE TABLE t AS SELECT 1 AS n")
-
-    def now(self):
-        return self.time
-
-    def open(self):
-        self.engine = Engine(self.settings, self)
-        self.session = self.engine.connect()
-        self.wait()
-
-    def sql(self, script):
-        for text in split_statements(script):
-            result = self.session.execute(classify(text))
-        self.wait()
-        return result.rows and result.rows.relation(self.session.connection).fetchall()
-
-    def wait(self, **period):
-        self.time += timedelta(**period)
-        self.engine.scheduler.wake()
-        wait_until(self.engine.scheduler.is_idle)
-
-    def runs(self, view="v"):
-        return self.sql(
-            f"SELECT count(*) FROM pipeline_run_logs() WHERE trigger = 'schedule' AND view_name = '{view}'"
-        )[0][0]
-
-
-@pytest.fixture
-def make_rig(tmp_path):
-    rigs = []
-    yield lambda **pipeline: rigs.append(Rig(tmp_path, **pipeline)) or rigs[-1]
-    rigs[-1].engine.close()
-
-
-@pytest.fixture
-def rig(make_rig):
-    return make_rig()
 
 
 def test_an_interval_fires_and_logs_only_real_work(rig):
@@ -150,13 +98,13 @@ def test_a_schedule_follows_changes_to_the_views_that_it_drives(rig):
     assert rig.sql("FROM later") == [(2,)]
 
 
-def test_continuous_mode_runs_a_diamond_once(make_rig):
-    rig = make_rig(mode="continuous")
-    rig.sql("""
-        CREATE MATERIALIZED VIEW a AS FROM t; CREATE MATERIALIZED VIEW b AS FROM a;
-        CREATE MATERIALIZED VIEW c AS FROM t; CREATE MATERIALIZED VIEW v AS FROM b UNION ALL FROM c""")
-    rig.sql("UPDATE t SET n = 2")
-    assert (rig.sql("FROM v"), rig.runs()) == ([(2,), (2,)], 1)
+def test_continuous_mode_runs_a_diamond_once(tmp_path):
+    with Rig(tmp_path, mode="continuous") as rig:
+        rig.sql("""
+            CREATE MATERIALIZED VIEW a AS FROM t; CREATE MATERIALIZED VIEW b AS FROM a;
+            CREATE MATERIALIZED VIEW c AS FROM t; CREATE MATERIALIZED VIEW v AS FROM b UNION ALL FROM c""")
+        rig.sql("UPDATE t SET n = 2")
+        assert (rig.sql("FROM v"), rig.runs()) == ([(2,), (2,)], 1)
 
 
 def test_files_and_unseen_sources_are_polled(rig):

@@ -39,7 +39,7 @@ def test_ddl_makes_views_inactive_and_a_refresh_repairs_them(chain, ddl, reason,
     assert one(chain, "FROM best") == 130
     if mending:
         for statement in ("REFRESH MATERIALIZED VIEW totals", "ALTER MATERIALIZED VIEW totals ACTIVE"):
-            with pytest.raises(Exception, match=r"does not exist|not found"):
+            with fails("42703" if " of sacks" in reason else "42P01"):
                 chain.execute(statement)
         chain.execute(mending)
     assert refresh(chain, "totals") == "full"
@@ -140,15 +140,23 @@ def test_a_view_made_inactive_by_hand_stays_so(chain):
     assert refresh(chain, "totals") == "full"
 
 
+def await_periodic_check(db):
+    """Each one begins by trimming the run logs."""
+    db.execute("CREATE OR REFRESH MATERIALIZED VIEW tick AS SELECT 1")
+    db.execute("REFRESH MATERIALIZED VIEW tick")
+    wait_until(lambda: one(db, "SELECT count(*) FROM pipeline_run_logs() WHERE view_name = 'tick'") == 1)
+
+
 def test_the_periodic_check_and_its_switch(start_server):
-    server = start_server(config="[pipeline]\nactive_check_seconds = 0.1")
+    server = start_server(config="[pipeline]\nactive_check_seconds = 0.1\nruns_kept_per_view = 1")
     switch = "ADMIN SET FRONTEND CONFIG ('enable_mv_automatic_active_check' = '{}')"
     with server.connect() as db:
         db.execute(CHAIN + "CREATE MATERIALIZED VIEW held AS FROM sacks; ALTER MATERIALIZED VIEW held INACTIVE")
         db.execute("CREATE MATERIALIZED VIEW eager REFRESH ASYNC AS FROM heavy")
         db.execute(switch.format("false"))
         db.execute("ALTER TABLE sacks SWAP WITH spare")
-        db.execute("SELECT pg_sleep(2.2)")
+        for _ in range(3):
+            await_periodic_check(db)
         assert list(inactive(db)) == ["totals", "best", "held", "eager"]
         db.execute(switch.format("true"))
         wait_until(lambda: list(inactive(db)) == ["held"])

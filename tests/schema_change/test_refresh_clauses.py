@@ -1,17 +1,7 @@
 """REFRESH ASYNC, ASYNC ... EVERY, MANUAL and DEFERRED, and how runs cascade."""
 
-import pytest
-
 from tests.pipeline.checks import assert_equals_its_query, one, rows, view_info
-from tests.pipeline.test_schedules import Rig
 from tests.support.waiting import wait_until
-
-
-@pytest.fixture
-def rig(tmp_path):
-    rig = Rig(tmp_path)
-    yield rig
-    rig.engine.close()
 
 
 def test_async_cascades_through_plain_views_and_materialized_ones(db):

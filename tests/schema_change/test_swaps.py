@@ -1,6 +1,6 @@
 """Swaps and renames are atomic, and take along everything that belongs to their objects."""
 
-import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -75,14 +75,14 @@ def test_a_change_that_is_rolled_back(chain):
 
 
 @pytest.mark.parametrize("kind", ["TABLE", "MATERIALIZED VIEW"])
-def test_readers_never_see_half_a_swap(db, database, kind):
+def test_readers_never_see_half_a_swap(db, other, kind):
     db.execute(f"CREATE {kind} a AS SELECT 1 AS n; CREATE {kind} b AS SELECT 2 AS n")
-    swaps = threading.Thread(target=lambda: [db.execute(f"ALTER {kind} a SWAP WITH b") for _ in range(10)])
-    with database.connect() as reader:
-        swaps.start()
-        while swaps.is_alive():
-            assert one(reader, "SELECT a.n + b.n FROM a, b") == 3
-    assert one(db, "FROM a") == 1
+    with ThreadPoolExecutor(1) as pool:
+        swaps = [pool.submit(db.execute, f"ALTER {kind} a SWAP WITH b") for _ in range(11)]
+        while not swaps[-1].done():
+            assert one(other, "SELECT a.n + b.n FROM a, b") == 3
+    assert [swap.exception() for swap in swaps] == [None] * 11
+    assert one(db, "FROM a") == 2
 
 
 @pytest.mark.parametrize("keyword", ["MATERIALIZED VIEW", "TABLE"])

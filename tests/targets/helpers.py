@@ -5,6 +5,7 @@ from tests.pipeline.checks import rows
 from tests.support.waiting import wait_until
 
 ITEMS = "CREATE TABLE items AS SELECT range::INTEGER AS id, 'item ' || range AS label FROM range(10)"
+REFRESH = "REFRESH MATERIALIZED VIEW v"
 TABLE = "MATERIALIZED_TABLE 'pg.public.shown'"
 STATUS = "MATVIEW_STATUS_TABLE 'pg.public.status'"
 

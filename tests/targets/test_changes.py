@@ -4,11 +4,10 @@ import random
 
 import pytest
 
-from tests.pipeline.checks import fails, one, rows
+from tests.pipeline.checks import fails, log_size, one, rows
 from tests.support.waiting import wait_until
-from tests.targets.helpers import STATUS, TABLE, bag, last_load, publish, status
+from tests.targets.helpers import REFRESH, STATUS, TABLE, bag, last_load, publish, status
 
-REFRESH = "REFRESH MATERIALIZED VIEW v"
 VALUES = (("NULL", "1", "2"), ("NULL", "''", "'a'", "'A'"), ("NULL", "0.0", "'-0.0'", "'nan'"), ("NULL", "[1]", "[]"))
 
 
@@ -92,8 +91,7 @@ def test_the_log_is_pruned_behind_the_target(db):
     publish(db)
     db.execute("UPDATE items SET label = 'x' WHERE id < 4")
     db.execute(REFRESH)
-    log = one(db, "SELECT log_id FROM __millpond__.logs WHERE record->>'$.table.name' = 'v'")
-    wait_until(lambda: one(db, f"SELECT count(*) FROM __millpond__.log_{log}") == 1)
+    wait_until(lambda: log_size(db, "v") == 1)
     db.execute("DELETE FROM items WHERE id = 9")
     db.execute(REFRESH)
     assert last_load(db) == ("changes", 1)

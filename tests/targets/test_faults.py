@@ -10,12 +10,13 @@ from contextlib import suppress
 import psycopg
 import pytest
 
-from tests.pipeline.checks import fails, notices, one, rows
+from tests.pipeline.checks import fails, log_size, notices, one, rows
 from tests.support.postgres import Postgres
 from tests.support.server import Server
 from tests.support.waiting import wait_until
 from tests.targets.helpers import (
     ITEMS,
+    REFRESH,
     STATUS,
     TABLE,
     await_lock_wait,
@@ -28,7 +29,6 @@ from tests.targets.helpers import (
     status_in_table,
 )
 
-REFRESH = "REFRESH MATERIALIZED VIEW v"
 # The commit of a load that inserts a row waits for whoever holds advisory lock 1.
 HOLD_COMMITS = """
 CREATE FUNCTION hold() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN PERFORM pg_advisory_xact_lock(1); RETURN NULL; END';
@@ -72,8 +72,7 @@ def test_the_log_stays_bounded_while_loads_fail(db, pg):
     pg.execute("ALTER TABLE shown ADD CONSTRAINT stuck CHECK (label LIKE 'item%')")
     for number in range(3):
         db.execute(f"UPDATE items SET label = {number}; {REFRESH}")
-    log = one(db, "SELECT log_id FROM __millpond__.logs WHERE record->>'$.table.name' = 'v'")
-    wait_until(lambda: one(db, f"SELECT count(*) FROM __millpond__.log_{log}") <= 21)
+    wait_until(lambda: log_size(db, "v") <= 21)
     pg.execute("ALTER TABLE shown DROP CONSTRAINT stuck")
     db.execute(REFRESH)
     assert (last_load(db), bag(pg, "shown")) == (("full", 10), bag(db, "items"))

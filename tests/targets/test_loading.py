@@ -1,6 +1,7 @@
 """Full loads into PostgreSQL."""
 
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import pytest
@@ -101,15 +102,16 @@ def test_readers_see_only_whole_loads(db, pg, target, options, existing):
             while not done.wait(0.002):
                 seen.update(rows(reader, "SELECT count(*) = min(n) AND count(*) = max(n) FROM shown"))
 
-    reader = threading.Thread(target=read)
-    reader.start()
-    with target.connect() as old:
-        old.execute("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1")
-        for _ in range(3):
-            db.execute("INSERT INTO items VALUES (0, ''); " + RELOAD)
-        assert one(old, "SELECT count(*) FROM shown") in (3000, 3900)
-    done.set()
-    reader.join()
+    with target.connect() as old, ThreadPoolExecutor() as pool:
+        reading = pool.submit(read)
+        try:
+            old.execute("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1")
+            for _ in range(3):
+                db.execute("INSERT INTO items VALUES (0, ''); " + RELOAD)
+            assert one(old, "SELECT count(*) FROM shown") in (3000, 3900)
+        finally:
+            done.set()
+        reading.result()
     assert (seen, one(pg, "SELECT count(*) FROM shown")) == ({(True,)}, 3900)
 
 

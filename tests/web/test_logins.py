@@ -10,14 +10,13 @@ from millpond_proxy.passwords import Verifier
 from millpond_proxy.web.access import Access
 from tests.support.server import Server
 from tests.web.browser import page_url
-from tests.wire.test_access import tls  # noqa: F401
 
 PASSWORD = "pä:ss word"
 PRIVATE = ("/", "/app.js", "/api/overview", "/api/view?name=v", "/metrics", "/healthz/../metrics", "/missing")
 
 
 @pytest.fixture(scope="module")
-def secured(tmp_path_factory, tls):  # noqa: F811
+def secured(tmp_path_factory, tls):
     config = f"""
         http_port = 0
         tls = {{ certificate = '{tls["certificate"]}', key = '{tls["key"]}' }}

@@ -7,6 +7,7 @@ import pytest
 from selenium.webdriver import ActionChains, Keys
 
 from millpond_dialect.quoting import quote_name, quote_text
+from tests.pipeline.checks import fails
 from tests.support.waiting import wait_until
 from tests.web.browser import open_browser
 
@@ -140,7 +141,7 @@ def test_names_sql_and_errors_are_only_text(side, page, web_server):
     side.execute(f"""CREATE MATERIALIZED VIEW {name} CONSTRAINT {name} EXPECT (a > 0) COMMENT {text}
         AS SELECT a::INT AS a, {text} AS b FROM {quote_name(MARKUP + "t")}""")
     side.execute(f"INSERT INTO {quote_name(MARKUP + 't')} VALUES ({text})")
-    with pytest.raises(Exception, match="onerror"):
+    with fails("22P02", "onerror"):
         side.execute(f"REFRESH MATERIALIZED VIEW {name}")
     page.open(web_server.url)
     page.press("/", "onerror", Keys.ENTER)

@@ -3,7 +3,6 @@
 import socket
 import ssl
 import struct
-import subprocess
 
 import psycopg
 import pytest
@@ -16,7 +15,6 @@ from millpond_proxy.passwords import Verifier
 from millpond_proxy.serving.exposure import check_addresses, check_private_files
 from millpond_proxy.wire.channel import Channel
 from millpond_proxy.wire.login import Gate
-from tests.support.programs import require_program
 from tests.support.protocol import SSL_REQUEST, Wire, message, packet, query, startup, text
 from tests.support.server import Server
 
@@ -26,15 +24,6 @@ USERS = {"ann": {"verifier": Verifier.of_password(PASSWORD).format()}}
 
 def user_section(*arguments):
     return CliRunner().invoke(main, ["password", *arguments], input=f"{PASSWORD}\n" * 2).stdout
-
-
-@pytest.fixture(scope="module")
-def tls(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("tls")
-    request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -days 2 -subj /CN=localhost"
-    files = "-addext subjectAltName=DNS:localhost -keyout server.key -out server.crt"
-    subprocess.run([require_program("openssl"), *f"{request} {files}".split()], cwd=folder, check=True)
-    return {"certificate": folder / "server.crt", "key": folder / "server.key"}
 
 
 @pytest.fixture(scope="module")

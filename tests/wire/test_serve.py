@@ -1,6 +1,5 @@
 """Starting and stopping the server, and what it refuses to start with."""
 
-import re
 import signal
 import socket
 import tomllib
@@ -11,9 +10,7 @@ import psycopg
 import pytest
 
 from millpond_dialect.errors import SqlError
-from millpond_proxy.cli import main
-from millpond_proxy.config import Settings, known_keys, load_settings
-from millpond_proxy.settings.definitions import DEFINITIONS
+from millpond_proxy.config import Settings, load_settings
 from tests.support.server import run_millpond
 from tests.support.waiting import wait_until
 from tests.wire.queries import ENDLESS, is_running
@@ -121,18 +118,3 @@ def test_the_examples_are_valid(example):
     table = tomllib.loads(example.read_text())
     assert table.pop("tls", {"certificate": "", "key": ""}).keys() == {"certificate", "key"}
     assert Settings.model_validate(table).database.endswith(".duckdb")
-
-
-def test_the_manual_gives_the_numeric_defaults():
-    documented = dict(
-        re.findall(r"^\| `(\w+)` \| (\d+) \|", (ROOT / "docs/configuration.md").read_text(), re.MULTILINE)
-    )
-    defaults = dict(Settings().limits) | dict(Settings().pipeline)
-    assert {key: defaults[key] for key in documented} == {key: int(value) for key, value in documented.items()} != {}
-
-
-def test_the_manual_names_every_key_option_and_setting():
-    words = set(re.findall(r"[\w-]+", (ROOT / "docs/configuration.md").read_text()))
-    options = {name for parameter in main.commands["serve"].params for name in parameter.opts if "-" in name}
-    settings = {definition.name for definition in DEFINITIONS.values() if definition.check}
-    assert {*known_keys(), *options, *settings} - words == set()

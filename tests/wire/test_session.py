@@ -4,6 +4,7 @@ import psycopg
 import pytest
 from psycopg import errors
 
+from tests.pipeline.checks import one
 from tests.support.protocol import (
     FLUSH,
     GSSENC_REQUEST,
@@ -20,10 +21,6 @@ from tests.support.protocol import (
     startup,
 )
 from tests.wire.queries import ENDLESS, ENDLESS_ROWS
-
-
-def one(connection, sql, values=None):
-    return connection.execute(sql, values).fetchone()[0]
 
 
 def test_encryption_requests_are_declined_and_later_protocols_negotiated_down(database):
@@ -75,8 +72,8 @@ def test_reset_returns_to_the_start_up_options(database, db):
     ("change", "sql", "changed"),
     [
         ("SET integer_division = true", "SELECT 7 / 2", 3),
-        ("PRAGMA default_order = 'desc'", "FROM range(3) ORDER BY 1", 2),
-        ("SET null_order = 'nulls_first'", "SELECT unnest([1, NULL]) ORDER BY 1", None),
+        ("PRAGMA default_order = 'desc'", "FROM range(3) ORDER BY 1 LIMIT 1", 2),
+        ("SET null_order = 'nulls_first'", "SELECT unnest([1, NULL]) ORDER BY 1 LIMIT 1", None),
         ("SET TIME ZONE -7", "SELECT hour(to_timestamp(0))", 17),
         ("SET TimeZone = 'GMT-09:00'", "SELECT hour(to_timestamp(0))", 9),
         ("SET TimeZone = 'GMT-05:30'", "SELECT strftime(to_timestamp(0), '%H:%M')", "05:30"),
@@ -123,7 +120,7 @@ def test_duckdb_s_own_show_and_pragma_pass(db):
     db.execute("CREATE TABLE t (a int)")
     db.execute("SELECT * FROM pg_class")
     assert db.execute("SHOW TABLES").fetchall() == [("t",)]
-    assert one(db, "SHOW t") == "a"
+    assert db.execute("SHOW t").fetchone()[0] == "a"
     assert db.execute("PRAGMA table_info('t')").fetchone()[1] == "a"
     assert int(one(db, "SHOW threads")) >= 1
     assert ("server_encoding", "UTF8") in [row[:2] for row in db.execute("SHOW ALL")]
@@ -215,7 +212,7 @@ def test_statement_timeout_cancels_and_keeps_the_session(db):
 
 def test_another_session_can_end_this_one(database, db):
     with Wire.logged_in(database) as wire:
-        assert one(db, "SELECT pg_terminate_backend(%s)", [wire.pid])
+        assert one(db, "SELECT pg_terminate_backend(%s)", wire.pid)
         assert wire.ask() == ["E FATAL 57P01"]
 
 
