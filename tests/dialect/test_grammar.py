@@ -145,6 +145,7 @@ FAULTS = {
     f"{CREATE} PROPERTIES (^'enable_query_rewrite' = 'perhaps') AS SELECT 1": "22023",
     f"{CREATE} OPTIONS (^MATVIEW_ONERROR_ACTION 'PANIC') AS SELECT 1": "22023",
     f"{CREATE} ^PARTITION BY lower(a) AS SELECT 1": "0A000",
+    f"{CREATE} ^PARTITION BY date_trunc('day', a)::DATE AS SELECT 1": "0A000",
     f"{CREATE} REFRESH DEFERRED AS SELECT 1 ^WITH DATA": "42601",
     "CREATE MATERIALIZED VIEW ^AS SELECT 1": "42601",
     "CREATE MATERIALIZED VIEW ^a.b.c.d AS SELECT 1": "42601",
@@ -217,6 +218,7 @@ def test_properties_are_typed():
     given = {"partition_ttl": "2 months", "partition_ttl_number": "-1", "excluded_trigger_tables": 'a, s."b,c"'}
     expected = Properties(partition_ttl=Period(2, Unit.MONTH), excluded_trigger_tables=(("a",), ("s", "b,c")))
     assert Properties.of(given) == expected
+    assert Properties.of({"partition_ttl": "-1"}) == Properties()
 
 
 def test_unknown_property_is_named_with_the_nearest_known_one():

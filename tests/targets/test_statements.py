@@ -5,6 +5,7 @@ from datetime import date
 from decimal import Decimal
 
 import asyncpg
+import psycopg
 import pytest
 
 from millpond_dialect.errors import SqlError
@@ -187,6 +188,23 @@ def test_writes_to_a_target_follow_the_clients_transaction(db, pg, remote):
             db.execute(statements)
         db.execute("COMMIT")
     assert bag(pg, "remote") == bag(db, "items") and one(db, "SELECT count(*) FROM items") == 10
+
+
+@pytest.mark.parametrize(
+    "query", ["SELECT missing FROM pg.public.remote", "SELECT 1 / (id - 20) FROM pg.public.remote"]
+)
+def test_a_write_to_a_target_outlasts_a_failed_read_that_is_rolled_back(db, pg, remote, query):
+    with db.transaction():
+        db.execute("DELETE FROM pg.public.remote WHERE id = 1")
+        with pytest.raises(psycopg.Error, match="Target 'pg'"), db.transaction():
+            db.execute(query)
+    assert rows(pg, "SELECT id FROM remote") == [(20,)]
+
+
+def test_copy_loads_a_targets_table(db, pg, remote):
+    with db.cursor().copy("COPY pg.public.remote (id) FROM STDIN") as copy:
+        copy.write_row([5])
+    assert rows(pg, "TABLE remote ORDER BY id") == [(1, "none"), (5, "none"), (20, "none")]
 
 
 def test_a_slow_statement_on_a_target_times_out(db, remote):

@@ -11,7 +11,7 @@ _FOR_PARTITIONS: values.Readers = {
     "partition_refresh_number": values.limit,
     "auto_refresh_partitions_limit": values.limit,
     "partition_ttl_number": values.limit,
-    "partition_ttl": lambda text: values.period(text) if text.strip() else None,
+    "partition_ttl": values.period_limit,
 }
 _READERS: values.Readers = {
     **_FOR_PARTITIONS,

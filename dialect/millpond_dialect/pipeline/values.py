@@ -15,6 +15,7 @@ Readers = Mapping[str, Callable[[str], Any]]
 
 UNITS = {unit + plural: unit for unit in Unit for plural in ("", "S")}
 _BOOLEANS = {"true": True, "on": True, "1": True, "false": False, "off": False, "0": False}
+_NO_LIMIT = ("", "-1")
 _NUMBER = re.compile(r"\s*[0-9]{1,15}\s*")
 _PERIOD = re.compile(r"\s*0*([1-9][0-9]{0,8})\s*(\w+)\s*")
 
@@ -48,11 +49,15 @@ def whole_number(text: str) -> int:
 
 
 def limit(text: str) -> int | None:
-    if text.strip() in ("", "-1"):
+    if text.strip() in _NO_LIMIT:
         return None
     if not _NUMBER.fullmatch(text) or int(text) == 0:
         raise ValueError("a whole number above zero, or -1 for no limit")
     return int(text)
+
+
+def period_limit(text: str) -> Period | None:
+    return None if text.strip() in _NO_LIMIT else period(text)
 
 
 def period(text: str) -> Period:

@@ -26,7 +26,7 @@ from millpond_engine.syntax.functions import any_aggregate
 if TYPE_CHECKING:
     from millpond_engine.sessions.session import Session
 
-_EXPLAIN_WORDS = ("explain", "analyze", "analyse", "verbose")
+_EXPLAIN_WORDS = ("explain", "analyze", "analyse")
 _QUERY_STARTS = ("select", "from", "with", "values", "table", "(")
 
 

@@ -36,10 +36,12 @@ def scratch_name(scratch: list[Name]) -> Name:
 
 @contextmanager
 def reading(session: Session, target: str) -> Iterator[Server]:
-    """In the transaction that the session has open on the target, if it has one."""
+    """In the transaction that the session has open on the target, if it has one, which must outlast a failed read."""
     links = session.engine.targets.links_of(session)
     if links and target in links.open:
-        yield links.to_server(target).server
+        server = links.to_server(target).server
+        with server.savepoint():
+            yield server
         return
     server = Server(session, target, for_reading=True)
     try:

@@ -114,11 +114,14 @@ class CreateParser(ClauseParser):
     def _partition_key(self) -> str:
         first = self._index
         name = self.parts()
-        if self.at("("):
-            if len(name) > 1 or fold(name[0]) not in _PARTITION_FUNCTIONS:
-                message = f"PARTITION BY takes a column, or {', '.join(_PARTITION_FUNCTIONS)} of one"
-                raise SqlError(State.FEATURE_NOT_SUPPORTED, message)
+        if len(name) == 1 and fold(name[0]) in _PARTITION_FUNCTIONS and self.at("("):
             self.wrapped(lambda: self.text_until("arguments"))
+        if self.at("(") or self.at("::"):
+            raise SqlError(
+                State.FEATURE_NOT_SUPPORTED,
+                f"PARTITION BY takes a column, or {', '.join(_PARTITION_FUNCTIONS)} of one",
+                hint="Give the expression a name in the select list, and partition by that name.",
+            )
         if self.at(","):
             raise SqlError(State.FEATURE_NOT_SUPPORTED, "PARTITION BY takes only one column")
         return _quote_unit(self.read(Cursor.since, first))

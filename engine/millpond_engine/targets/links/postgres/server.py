@@ -79,6 +79,9 @@ class Server:
         return count if count >= 0 else None
 
     def commit(self) -> None:
+        """PostgreSQL would answer a failed transaction's COMMIT by rolling back, with no error."""
+        if self._connection.info.transaction_status is pq.TransactionStatus.INERROR:
+            raise SqlError(State.IN_FAILED_SQL_TRANSACTION, f"The transaction on target '{self.target}' has failed")
         self.run("COMMIT")
 
     def close(self) -> None:
@@ -88,16 +91,26 @@ class Server:
             connection.close()
 
     @contextmanager
-    def attempt(self) -> Iterator[None]:
-        """Go on without what is done inside, if the server refuses it."""
+    def savepoint(self) -> Iterator[None]:
+        """An error inside undoes only what was done there, so the transaction can go on."""
         self.run("SAVEPOINT attempt")
         try:
             yield
+        except SqlError:
+            with suppress(SqlError):
+                self.run("ROLLBACK TO attempt; RELEASE attempt")
+            raise
+        self.run("RELEASE attempt")
+
+    @contextmanager
+    def attempt(self) -> Iterator[None]:
+        """Go on without what is done inside, if the server refuses it."""
+        try:
+            with self.savepoint():
+                yield
         except SqlError as error:
             if error.state in (State.CONNECTION_FAILURE, State.QUERY_CANCELED):
                 raise
-            self.run("ROLLBACK TO attempt")
-        self.run("RELEASE attempt")
 
     def describe(self, sql: str) -> Description:
         """Also proves that `sql` is one whole statement to the server's own lexer."""
