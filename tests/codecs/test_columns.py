@@ -10,6 +10,7 @@ from duckdb.sqltypes import DuckDBPyType
 
 from millpond_dialect.errors import SqlError
 from millpond_engine.codecs.bulk.cells import each
+from millpond_engine.codecs.bulk.spans import Spans
 from millpond_engine.codecs.copy.arrow_csv import split_with_arrow
 from millpond_engine.codecs.copy.delimited import DelimitedReader
 from millpond_engine.codecs.copy.format import Block, CopyFormat
@@ -66,6 +67,8 @@ def test_input(duck, name):
         by_column = stored(duck, codec, lambda: codec.unpack_column(pa.array(cells, pa.binary())))
         singly = stored(duck, codec, lambda: parsed_singly(each(codec.unpack_checked, cells, pa.string()).to_pylist()))
         assert spelled(by_column) == spelled(singly), cells[0]
+        in_place = stored(duck, codec, lambda: codec.unpack_spans(Spans.of(pa.array([None, *cells], pa.binary())))[1:])
+        assert spelled(in_place) == spelled(singly), cells[0]
 
     values = [*map(str, sample.edges), *map(str, usual_values(sample, 30))]
     forms = [(codec.unpack(cell), cell) for cell in stored(duck, codec, lambda: parsed_singly(values))]

@@ -16,6 +16,7 @@ from duckdb.sqltypes import DuckDBPyType
 
 from millpond_dialect.errors import SqlError, State
 from millpond_engine.codecs.bulk.cells import BINARY, Array, content, each, each_distinct, flags, patch
+from millpond_engine.codecs.bulk.spans import Spans
 from millpond_engine.codecs.pgtypes import BY_NAME
 
 BLANKS = " \t\n\r\v\f"
@@ -93,6 +94,10 @@ class Codec(ABC):
             if (unpacked := self.unpack_usual(cells)) is not None:
                 return unpacked
         return self.parse_column(each(self.unpack_checked, cells.to_pylist(), pa.string()))
+
+    def unpack_spans(self, spans: Spans) -> Array:
+        """`unpack_column`, for values that have not been cut out yet."""
+        return self.unpack_column(spans.cells())
 
     def parse_usual(self, texts: Array) -> Array | None:
         """The whole column at once. None or ArrowInvalid means that some value needs a closer look."""

@@ -4,7 +4,7 @@ A single INSERT over a stream would keep DuckDB's threads waiting on the client'
 """
 
 from collections.abc import Iterable
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -23,6 +23,7 @@ from millpond_engine.codecs.types.dates import Patterned
 from millpond_engine.names import RESERVED_PREFIX
 from millpond_engine.results import Notice
 from millpond_engine.sessions.session import Session
+from millpond_proxy.copy.background import Background
 from millpond_proxy.copy.blame import refused_row
 from millpond_proxy.copy.columns import name_list, table_columns
 from millpond_proxy.copy.inserts import inserts
@@ -68,12 +69,7 @@ class CopyIn:
             layout = read_preamble(payloads, self._copy, self._names, lambda text: self._session.notify(Notice(text)))
         self._names = layout.names
         reader = CopyReader(layout.format, self._names, [self._codec(name) for name in self._names])
-        count = empty = 0
-        for rows, is_last in inserts(reader.read(layout.payloads, layout.line)):
-            if not is_last:
-                self._session.begin()
-            count += self._insert(rows)
-            empty += _empty_rows(rows.table)
+        count, empty = self._insert_all(reader.read(layout.payloads, layout.line))
         if not count:
             # A table that may not be written still says so.
             self._insert(_no_rows(self.width))
@@ -81,6 +77,20 @@ class CopyIn:
             hint = "To leave them out, end the COPY with WHERE and a column IS NOT NULL."
             self._session.notify(Notice(f"rows with no value in any field: {empty}", hint=hint))
         return count
+
+    def _insert_all(self, parts: Iterable[Loaded]) -> tuple[int, int]:
+        """The number of rows loaded, and of empty ones. Reading needs Python's lock and inserting does not."""
+        count = empty = 0
+        with Background[int]() as inserter:
+            for rows, is_last in inserts(parts):
+                empty += _empty_rows(rows.table)
+                count += inserter.finish() or 0
+                if is_last:
+                    count += self._insert(rows)
+                else:
+                    self._session.begin()
+                    inserter.start(partial(self._insert, rows))
+        return count, empty
 
     def _codec(self, name: str) -> Codec:
         codec = codec_for(self._types[name])

@@ -6,6 +6,7 @@ import ssl
 import struct
 import threading
 import time
+from collections.abc import Iterator
 from contextlib import suppress
 
 from millpond_dialect.errors import SqlError, State
@@ -16,7 +17,9 @@ Message = tuple[bytes, bytes]
 LOGIN_MESSAGE_BYTES = 10_000
 
 _LENGTH = struct.Struct("!i")
+_HEADER = struct.Struct("!ci")
 _BUFFER_BYTES = 1 << 16
+_STREAM_BYTES = 1 << 19
 _SEND_BYTES = 1 << 20
 _DRAIN_SECONDS, _DRAIN_GAP_SECONDS = 5, 0.25
 _TLS_HANDSHAKE = b"\x16"
@@ -75,6 +78,27 @@ class Channel:
         message, self.taken = self.message_at(0)
         return message
 
+    def read_joined(self, code: bytes) -> Message:
+        """The next message. If it has this code, its body goes on with those of the like that came with it."""
+        del self.received[: self.taken]
+        self.taken = 0
+        if self.ending:
+            raise self.ending
+        self._await_body(1, _STREAM_BYTES)
+        if not self.received.startswith(code):
+            return self.read()
+        with memoryview(self.received) as view:
+            return code, b"".join(self._take_bodies(view, code))
+
+    def _take_bodies(self, view: memoryview, code: bytes) -> Iterator[memoryview]:
+        while self.taken + _HEADER.size <= len(view):
+            found, length = _HEADER.unpack_from(view, self.taken)
+            start, end = self.taken + _HEADER.size, self.taken + 1 + length
+            if found != code or not start <= end <= min(len(view), start + self.max_message_bytes):
+                return
+            self.taken = end
+            yield view[start:end]
+
     def read_untyped(self) -> bytes:
         """The first messages of a connection have no type code."""
         end = self._await_body(0)
@@ -94,9 +118,9 @@ class Channel:
         with memoryview(self.received) as view:
             return (view[start : start + 1].tobytes(), view[start + 5 : end].tobytes()), end
 
-    def _await_body(self, length_at: int) -> int:
+    def _await_body(self, length_at: int, piece: int = _BUFFER_BYTES) -> int:
         if len(self.received) < length_at + 4:
-            self._receive(length_at + 4)
+            self._receive(length_at + 4, piece)
         size = _LENGTH.unpack_from(self.received, length_at)[0] - 4
         if size < 0:
             raise self.end(State.PROTOCOL_VIOLATION, "invalid message length")
@@ -106,14 +130,14 @@ class Channel:
             raise self.end(State.PROGRAM_LIMIT_EXCEEDED, message)
         end: int = length_at + 4 + size
         if len(self.received) < end:
-            self._receive(end)
+            self._receive(end, piece)
         return end
 
-    def _receive(self, size: int) -> None:
+    def _receive(self, size: int, piece: int) -> None:
         self.reading_since = time.monotonic()
         while len(self.received) < size:
             try:
-                data = self._socket.recv(_BUFFER_BYTES)
+                data = self._socket.recv(piece)
             except OSError:
                 data = b""
             if not data:

@@ -39,7 +39,7 @@ def _send_chunks(channel: Channel, client: Client, chunks: Iterable[bytes | memo
 def _copy_data(channel: Channel, client: Client) -> Iterator[bytes]:
     """What a failed COPY leaves unread, the main loop drops."""
     while True:
-        code, body = channel.read()
+        code, body = channel.read_joined(COPY_DATA)
         client.interruption.check()
         if code == COPY_DATA:
             yield body

@@ -26,6 +26,12 @@ def validity(array: Array) -> Any:
     return array.is_valid().buffers()[1] if array is not None and array.null_count else None
 
 
+def null_at(where: Numbers) -> Array:
+    """An array to pass as `like`."""
+    bits = _buffer(np.packbits(~where, bitorder="little"))
+    return pa.Array.from_buffers(pa.bool_(), len(where), [bits, bits])
+
+
 def flags(booleans: Array) -> Numbers:
     """Arrow booleans in numpy, with NULL as false."""
     found = _bits(booleans, 1)
@@ -47,6 +53,10 @@ def numbers(array: Array, dtype: DTypeLike) -> Numbers:
     """The values of a fixed-width array, with zeros in place of whatever lies under its NULLs."""
     dtype = np.dtype(dtype)
     values = np.frombuffer(array.buffers()[1], dtype, len(array), array.offset * dtype.itemsize)
+    return _without_garbage(values, array)
+
+
+def _without_garbage(values: Numbers, array: Array) -> Numbers:
     if not array.null_count:
         return values
     words = values.view(f"u{values.itemsize}")
@@ -100,13 +110,13 @@ def as_rows(cells: Array) -> Numbers | None:
     return content(cells).view(f"V{width}") if is_even else None
 
 
-def from_spans(data: Numbers, starts: Numbers, stops: Numbers, nulls: Numbers | None = None) -> Array:
-    """Cells cut from `data`. The spans ascend and do not overlap."""
+def from_spans(data: Numbers, starts: Numbers, stops: Numbers, like: Array = None) -> Array:
+    """Cells cut from `data`, with the NULLs of `like`. The spans ascend and do not overlap."""
     bounds = np.empty(2 * len(starts), np.int32)
     bounds[0::2], bounds[1::2] = starts, stops
     spans_and_gaps = pa.Array.from_buffers(BINARY, len(bounds) - 1, [None, _buffer(bounds), _buffer(data)])
     spans = take(spans_and_gaps, np.arange(0, len(bounds), 2, dtype=np.int32))
-    return spans if nulls is None else with_nulls(spans, pa.array(nulls, mask=nulls))
+    return spans if like is None else with_nulls(spans, like)
 
 
 def only(text: bytes, where: Numbers) -> Array:
@@ -136,8 +146,8 @@ def place(cells: Array, data: Numbers, starts: Numbers) -> None:
 def fixed_width(cells: Array, dtype: DTypeLike) -> Numbers:
     """Cells that each hold one `dtype`, with zeros for NULLs. Raises ArrowInvalid if one has another length."""
     width = np.dtype(dtype).itemsize
-    if not cells.null_count and (lengths(cells) == width).all():
-        return np.frombuffer(content(cells), dtype)
+    if (lengths(cells) == width).all():
+        return _without_garbage(np.frombuffer(content(cells), dtype), cells)
     return numbers(cells.cast(pa.binary(width)), dtype)
 
 

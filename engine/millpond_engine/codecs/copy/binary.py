@@ -1,9 +1,4 @@
-"""Binary input as columns of cells.
-
-A row is its field count and then each field with its length, so where a row starts depends on all those before it.
-To avoid a loop over rows, every place that holds the right count is read as a row, all at once, and the chain of
-rows that begins at the block's start is then followed by doubling.
-"""
+"""Binary input as columns of cells."""
 
 import struct
 from collections.abc import Iterable, Iterator
@@ -11,7 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from millpond_engine.codecs.bulk.cells import Numbers, from_rows, from_spans, overlapping
+from millpond_engine.codecs.bulk.cells import Numbers
+from millpond_engine.codecs.bulk.spans import SPARE_BYTES
+from millpond_engine.codecs.copy.binary_rows import COUNT_BYTES, SIZE_BYTES, Shape, cut_columns, find_rows, shape_of
 from millpond_engine.codecs.copy.blocks import Chunker
 from millpond_engine.codecs.copy.format import BINARY_TRAILER, SIGNATURE, BadRow, Split
 
@@ -22,20 +19,23 @@ class BinaryBlock(NamedTuple):
     data: bytes
     line: int
     starts: Numbers
+    shape: Shape
 
 
 class BinaryReader:
     def __init__(self, width: int) -> None:
         self._width = width
         self._count = struct.pack(">H", width)
+        self._shape: Shape | None = None  # of all the rows so far
 
     def blocks(self, payloads: Iterable[bytes], line: int = 1) -> Iterator[BinaryBlock]:
         chunker = Chunker(payloads)
         data = _after_header(chunker.read())
         while True:
             starts, end = self._rows(data)
-            if len(starts):
-                yield BinaryBlock(data, line, starts)
+            if len(starts) and self._shape:
+                padded = data if len(data) >= end + SPARE_BYTES else data + bytes(SPARE_BYTES)
+                yield BinaryBlock(padded, line, starts, self._shape)
             line += len(starts)
             rest = data[end:]
             if rest.startswith(BINARY_TRAILER):
@@ -51,54 +51,41 @@ class BinaryReader:
             data = chunker.read()
 
     def split(self, block: BinaryBlock) -> Split:
-        data, sizes_at = np.frombuffer(block.data, np.uint8), overlapping(block.data, ">i4")
-        position, columns = block.starts + 2, []
-        for _ in range(self._width):
-            sizes, start = sizes_at[position].astype(np.int32), position + 4
-            shortest, longest = sizes.min(), sizes.max()
-            position = start + np.maximum(sizes, 0)
-            if shortest == longest > 0:
-                columns.append(from_rows(overlapping(data, f"V{longest}")[start]))
-            else:
-                columns.append(from_spans(data, start, position, sizes < 0 if shortest < 0 else None))
+        columns = list(cut_columns(block.data, block.starts, block.shape))
         return Split(columns, block.line + np.arange(len(block.starts)))
 
     def _rows(self, data: bytes) -> tuple[Numbers, int]:
-        """Where each whole row starts, and where the last one ends."""
-        starts, ends = self._possible_rows(data)
-        if not len(starts) or starts[0] != 0:
-            return starts[:0], 0
-        if (starts[1:] != ends[:-1]).any():
-            chain = _chain(starts, ends)
-            starts, ends = starts[chain], ends[chain]
-        return starts, int(ends[-1])
+        """Where each whole row starts, and where the last one ends. Knowing the shape saves most of the work."""
+        if self._shape is not None:
+            starts, end = find_rows(data, self._shape)
+            if not self._is_whole_row(data, end):
+                return starts, end
+        starts, end = find_rows(data, [None] * self._width)
+        if len(starts):
+            found = shape_of(data, starts, self._width)
+            self._shape = [new if new == old else None for new, old in zip(found, self._shape or found, strict=True)]
+        return starts, end
 
-    def _possible_rows(self, data: bytes) -> tuple[Numbers, Numbers]:
-        characters, sizes_at = np.frombuffer(data, np.uint8), overlapping(data, ">u4")
-        high, low = self._count
-        starts = np.flatnonzero(characters[1:] == low)
-        starts = starts[characters[starts] == high]
-        position = starts + 2
-        for _ in range(self._width):
-            if position.max(initial=0) >= len(sizes_at):
-                fits = position < len(sizes_at)
-                starts, position = starts[fits], position[fits]
-            # Unsigned, the -1 of a NULL wraps round to 0, and any other negative size leads out of the block.
-            steps = sizes_at[position].astype(np.uint32)
-            steps += 1
-            position += np.maximum(steps, 1, out=steps).astype(np.intp)
-            position += 3
-        return starts[position <= len(data)], position[position <= len(data)]
+    def _is_whole_row(self, data: bytes, start: int) -> bool:
+        sizes = list(self._sizes(data, start))
+        end = start + COUNT_BYTES + sum(SIZE_BYTES + max(size, 0) for size in sizes)
+        return len(sizes) == self._width and end <= len(data)
 
     def _check_partial_row(self, data: bytes, line: int) -> None:
-        if len(data) >= 2 and not data.startswith(self._count):
+        if len(data) >= COUNT_BYTES and not data.startswith(self._count):
             raise BadRow(f"row field count is {struct.unpack_from('>h', data)[0]}, expected {self._width}", line)
-        position = 2
-        while position + 4 <= len(data):
+        if any(size < -1 for size in self._sizes(data, 0)):
+            raise BadRow("invalid field size", line)
+
+    def _sizes(self, data: bytes, start: int) -> Iterator[int]:
+        """Those of one row's fields, as far as the data goes."""
+        position = start + COUNT_BYTES
+        for _ in range(self._width):
+            if position + SIZE_BYTES > len(data):
+                return
             (size,) = struct.unpack_from(">i", data, position)
-            if size < -1:
-                raise BadRow("invalid field size", line)
-            position += 4 + max(size, 0)
+            yield size
+            position += SIZE_BYTES + max(size, 0)
 
 
 def _after_header(data: bytes) -> bytes:
@@ -108,14 +95,3 @@ def _after_header(data: bytes) -> bytes:
     if flags >> 16 or len(data) < _HEADER.size + extension:
         raise BadRow("invalid COPY file header", 1)
     return data[_HEADER.size + extension :]
-
-
-def _chain(starts: Numbers, ends: Numbers) -> Numbers:
-    """The indexes of the first row, of the one that starts where it ends, and so on."""
-    nowhere = len(starts)
-    following = np.searchsorted(starts, ends)
-    jump = np.append(np.where(np.append(starts, -1)[following] == ends, following, nowhere), nowhere)
-    chain: Numbers = np.zeros(1, np.intp)
-    while chain[-1] != nowhere:
-        chain, jump = np.concatenate([chain, jump[chain]]), jump[jump]
-    return chain[: np.argmax(chain == nowhere)]

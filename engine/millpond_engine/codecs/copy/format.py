@@ -35,7 +35,7 @@ class Block(NamedTuple):
 
 
 class Split(NamedTuple):
-    """A block as columns of cells, and the line on which each row starts."""
+    """A block as columns of cells or `Spans`, and the line on which each row starts."""
 
     columns: list[Array]
     lines: Numbers

@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from millpond_dialect.errors import SqlError
 from millpond_engine.codecs.base import Codec, decode_column
 from millpond_engine.codecs.bulk.cells import Array, Numbers
+from millpond_engine.codecs.bulk.spans import Spans
 from millpond_engine.codecs.bulk.workers import in_order
 from millpond_engine.codecs.copy.binary import BinaryReader
 from millpond_engine.codecs.copy.delimited import DelimitedReader
@@ -63,7 +64,7 @@ class CopyReader:
     def _convert(self, index: int, cells: Array) -> Array:
         codec = self._codecs[index]
         if self._binary:
-            return codec.unpack_column(cells)
+            return codec.unpack_spans(cells) if isinstance(cells, Spans) else codec.unpack_column(cells)
         texts = decode_column(cells)
         try:
             return codec.parse_column(texts)

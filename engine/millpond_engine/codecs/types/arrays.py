@@ -28,6 +28,7 @@ from millpond_engine.codecs.bulk.cells import (
     from_rows,
     from_spans,
     holding,
+    null_at,
     offsets,
     overlapping,
     patch,
@@ -197,7 +198,7 @@ def _split_binary(cells: Array) -> tuple[Numbers, Array] | None:
         position[rows] = at + 4 + np.maximum(sizes[places], 0)
     if not len(starts) or (position != stops).any():
         return None
-    return bounds, from_spans(data, starts, starts + np.maximum(sizes, 0), sizes < 0)
+    return bounds, from_spans(data, starts, starts + np.maximum(sizes, 0), null_at(sizes < 0))
 
 
 def _nested_literal(items: list[bytes | None], sizes: tuple[int, ...]) -> bytes:

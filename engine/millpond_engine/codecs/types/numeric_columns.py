@@ -27,6 +27,7 @@ from millpond_engine.codecs.bulk.cells import (
     overlapping,
     printed,
 )
+from millpond_engine.codecs.bulk.spans import Spans
 
 BASE = 10_000
 HEADER = struct.Struct(">HhHH")
@@ -123,65 +124,73 @@ def _zeros_before(digits: list[Numbers]) -> Numbers:
 
 
 class Received(NamedTuple):
-    """Values in binary form. `starts` are the places of their first digits in `data`, which has bytes to spare."""
+    """Values in binary form. `heads` has the eight bytes that follow each header, as one word."""
 
-    data: Numbers
-    starts: Numbers
+    spans: Spans
+    heads: Numbers
     counts: Numbers
     weights: Numbers
     is_negative: Numbers
     scales: Numbers
 
+    def digits(self, indexes: Numbers) -> Numbers:
+        """A row of digits for each value. An index beyond the value's own gives any."""
+        words = overlapping(self.spans.data, ">u2")
+        found: Numbers = words[np.clip(self.spans.starts[:, None] + HEADER.size + 2 * indexes, 0, len(words) - 1)]
+        return found
+
     def hide_digits(self) -> bool:
         """Whether any has decimals beyond its own scale, which PostgreSQL cuts off."""
         hidden = np.clip(4 * (self.counts - self.weights - 1) - self.scales, 0, 4) * (self.counts > 0)
-        last = self.data.view(">u2")[self.starts // 2 + self.counts - 1]
+        last = self.digits(self.counts[:, None] - 1)[:, 0]
         return bool((hidden == 4).any() or (last % 10**hidden).any())
 
 
-def received(cells: Array) -> Received | None:
+def received(spans: Spans) -> Received | None:
     """With zeros for NULLs. None unless all are finite and well formed."""
-    cells = cells.fill_null(bytes(HEADER.size)) if cells.null_count else cells
-    sizes, bounds = lengths(cells), offsets(cells)
-    if sizes.min() < HEADER.size:
+    words = overlapping(spans.data, "V16")[spans.starts].view(">u8")
+    headers, heads, sizes = words[0::2].astype(np.uint64), words[1::2].astype(np.uint64), spans.sizes
+    if sizes.min() < 0:
+        headers *= sizes >= 0
+        sizes = np.where(sizes < 0, HEADER.size, sizes)
+    scale, sign, weight, count = headers.view(np.int16).reshape(-1, 4).T.astype(np.int32, "C")
+    if min(count.min(), scale.min()) < 0 or (sign & ~NEGATIVE).any() or (sizes != HEADER.size + 2 * count).any():
         return None
-    data, starts = np.append(content(cells), np.zeros(8, np.uint8)), bounds[:-1] - np.intp(bounds[0])
-    count, weight, sign, scale = overlapping(data, "V8")[starts].view(">i2").reshape(-1, 4).T.astype(np.int32, "C")
-    unusual = (sizes != HEADER.size + 2 * count) | (sign & ~NEGATIVE != 0) | (scale < 0)
-    return None if unusual.any() else Received(data, starts + HEADER.size, count, weight, sign != 0, scale)
+    return Received(spans, heads, count, weight, sign != 0, scale)
 
 
 def small_values(numbers: Received, scale: int) -> Numbers | None:
     """The scaled integers, if all have at most 16 decimal digits and need no rounding."""
-    data, starts, counts, weights, is_negative, scales = numbers
+    _, heads, counts, weights, is_negative, scales = numbers
     first = weights + (1 + fraction_groups(scale))  # how many digits there are from the first to the scale's last
     if first.max() > 4 or (first < counts).any() or (scales.min() < scale and numbers.hide_digits()):
         return None
     # Four digits fill a word. Shifting drops what follows the last one, and moves it to its place.
-    words = overlapping(data, ">u8")[starts].astype(np.uint64)
-    words >>= (64 - 16 * counts).astype(np.uint64)
+    words = heads >> (64 - 16 * counts).astype(np.uint64)
     words <<= (16 * (first - counts)).astype(np.uint64)
-    digits = words.view(np.uint16)
-    if digits.max() >= BASE:
+    if words.view(np.uint16).max() >= BASE:
         return None
-    pairs = digits[1::2] * np.int32(BASE) + digits[0::2]
-    values = pairs[1::2] * np.int64(BASE**2) + pairs[0::2]
-    spare = 10 ** (-scale % 4)
-    scaled = values // spare
-    return np.where(is_negative, -scaled, scaled) if (scaled * spare == values).all() else None
+    pairs = words.view(np.uint32)
+    pairs -= (pairs >> 16) * np.uint32((1 << 16) - BASE)
+    low, spare = words.astype(np.uint32), 10 ** (-scale % 4)
+    scaled = low // spare
+    if (scaled * spare != low).any():
+        return None
+    values: Numbers = (words >> 32).view(np.int64) * (BASE**2 // spare) + scaled
+    return np.where(is_negative, -values, values) if is_negative.any() else values
 
 
 def spelled(numbers: Received) -> Array | None:
     """The text of each, if all are within the reach of 128 bits."""
-    data, starts, counts, weights, is_negative, _ = numbers
+    _, _, counts, weights, is_negative, _ = numbers
     whole, fraction = max(int(weights.max()) + 1, 1), max(int((counts - weights).max()) - 1, 0)
     if max(whole, fraction) > _WIDEST or numbers.hide_digits():
         return None
     indexes = weights[:, None] - np.arange(whole - 1, -fraction - 1, -1)
     is_given = (indexes >= 0) & (indexes < counts[:, None])
-    digits = data.view(">u2").take(starts[:, None] // 2 + indexes, mode="clip") * is_given
+    digits: Numbers = numbers.digits(indexes) * is_given
     if digits.max() >= BASE:
         return None
     texts = from_rows(_SPELLED[digits]).view(pa.string())
     trimmed = pc.ascii_rtrim(pc.ascii_trim(pc.binary_replace_slice(texts, 4 * whole, 4 * whole, "."), "0"), ".")
-    return concatenate(only(b"-", is_negative), only(b"0", ~digits[:, :whole].any(axis=1)), trimmed.view(BINARY))
+    return concatenate(only(b"-", is_negative), only(b"0", digits[:, :whole].max(axis=1) == 0), trimmed.view(BINARY))

@@ -23,6 +23,7 @@ from millpond_engine.codecs.bulk.cells import (
     printed,
     with_nulls,
 )
+from millpond_engine.codecs.bulk.spans import Spans
 from millpond_engine.codecs.types import numeric_columns as columns
 from millpond_engine.codecs.types.floats import DECIMAL_NUMBER, NOT_FINITE
 from millpond_engine.codecs.types.integers import cast_digits
@@ -30,7 +31,7 @@ from millpond_engine.codecs.types.numeric_columns import BASE, HEADER, NEGATIVE,
 
 _SPECIAL = {0xC000: "NaN", 0xD000: "Infinity", 0xF000: "-Infinity"}
 _MOST_DIGITS = 131_072
-_DUCKDB_DIGITS = 38
+_DUCKDB_DIGITS, _DIGITS_IN_64_BITS = 38, 18
 _EXACT = decimal.Context(decimal.MAX_PREC, decimal.ROUND_HALF_UP, decimal.MIN_EMIN, decimal.MAX_EMAX)
 
 _Encode = Callable[[Numbers, int], Array]
@@ -122,14 +123,22 @@ class Numeric(Codec):
         )
         return format(number.quantize(Decimal(f"1e-{scale}"), decimal.ROUND_DOWN, _EXACT), "f")
 
+    def unpack_spans(self, spans: Spans) -> Array:
+        unpacked = self._unpack_finite(spans)
+        return super().unpack_spans(spans) if unpacked is None else unpacked
+
     def unpack_usual(self, cells: Array) -> Array | None:
-        if (received := columns.received(cells)) is None:
+        return self._unpack_finite(Spans.of(cells))
+
+    def _unpack_finite(self, spans: Spans) -> Array | None:
+        if (received := columns.received(spans)) is None:
             return None
-        values = columns.small_values(received, self._scale)
+        values, nulls = columns.small_values(received, self._scale), spans.nulls()
         if values is not None and self._low <= int(values.min()) and int(values.max()) <= self._high:
-            return self._from_small(values, cells)
-        texts = columns.spelled(received)
-        return None if texts is None else self.parse_column(with_nulls(texts, cells).view(pa.string()))
+            return self._from_small(values, nulls)
+        if (texts := columns.spelled(received)) is None:
+            return None
+        return self.parse_column((texts if nulls is None else with_nulls(texts, nulls)).view(pa.string()))
 
     def _from_small(self, values: Numbers, like: Array) -> Array:
         return from_numbers(values, pa.int64(), like)
@@ -164,6 +173,8 @@ class FixedPoint(Numeric):
         return cast_digits(texts, self._arrow_type) if short else None
 
     def _from_small(self, values: Numbers, like: Array) -> Array:
+        if self._arrow_type.precision <= _DIGITS_IN_64_BITS:
+            return from_numbers(values, pa.decimal64(self._arrow_type.precision, self._scale), like)
         return from_numbers(np.stack([values, values >> 63], axis=1), self._arrow_type, like)
 
 
