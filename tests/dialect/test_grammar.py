@@ -30,6 +30,9 @@ CLAUSES = {
             n.DeclaredColumn("c", "decimal(9, 2)[]"),
         )
     },
+    "(a NUMERIC, b bigdecimal, c bigdecimal(9, 2))": {
+        "columns": tuple(map(n.DeclaredColumn, "abc", ["DECIMAL(38, 10)", "DECIMAL(38, 10)", "DECIMAL(9, 2)"]))
+    },
     "CONSTRAINT c EXPECT (f(a, ')') > 0 -- why\n)": {"expectations": (n.Expectation("c", "f(a, ')') > 0"),)},
     "constraint a expect (x) on violation drop row constraint b expect (y) on violation quarantine": {
         "expectations": (n.Expectation("a", "x", n.Action.DROP_ROW), n.Expectation("b", "y", n.Action.QUARANTINE))

@@ -14,12 +14,9 @@ from millpond_dialect.lexing.cursor import Cursor
 from millpond_dialect.lexing.edits import Edit, apply_edits
 from millpond_dialect.lexing.tokens import Token, TokenKind, tokenize
 from millpond_dialect.postgres.array_text import Element, dimensions, parse_array
-from millpond_dialect.postgres.columns import altered_types, cast_types, column_definitions
+from millpond_dialect.postgres.columns import WIDE_DECIMAL, altered_types, cast_types, column_definitions
 from millpond_dialect.postgres.time_formats import PARSED_TYPES, parsed_times
 from millpond_dialect.quoting import quote_text
-
-WIDE_DECIMAL = "DECIMAL(38, 10)"
-"""Ten decimals leave room for the product of two such values."""
 
 _TYPES = {"jsonb": "JSON", "float": "DOUBLE", "numeric": WIDE_DECIMAL}
 _WORDS = frozenset({*_TYPES, *PARSED_TYPES, "bytea", "btree"})

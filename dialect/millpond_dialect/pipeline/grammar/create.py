@@ -12,6 +12,7 @@ from millpond_dialect.pipeline.grammar.clauses import ClauseParser
 from millpond_dialect.pipeline.nodes import CreateView, DeclaredColumn, Definition, IfExists, Policy
 from millpond_dialect.pipeline.options import check_options
 from millpond_dialect.pipeline.properties import check_properties
+from millpond_dialect.postgres.columns import WIDE_DECIMAL
 from millpond_dialect.quoting import fold, quote_text
 
 _PARTITION_FUNCTIONS = ("date_trunc", "time_slice", "date_slice")
@@ -26,6 +27,8 @@ _TEIID_TYPES = {
     "biginteger": "HUGEINT",
     "bigdecimal": "DECIMAL",
 }
+# With no precision, that is. DuckDB's would keep three.
+_KEEP_EVERY_DECIMAL = ("bigdecimal", "numeric")
 _SCHEDULE, _MOMENT = "schedule or refresh mode", "IMMEDIATE or DEFERRED"
 
 
@@ -97,10 +100,11 @@ class CreateParser(ClauseParser):
     def _column_type(self) -> str | None:
         first = self._curr.text
         declared = self.read(Cursor.until, *_AFTER_TYPE)
+        if fold(declared) in _KEEP_EVERY_DECIMAL:
+            return WIDE_DECIMAL
         if declared and fold(first) in _TEIID_TYPES:
-            declared = _TEIID_TYPES[fold(first)] + declared[len(first) :]
-        # DuckDB's bare DECIMAL keeps three decimals, and Teiid's keeps them all.
-        return "DECIMAL(38, 10)" if declared == "DECIMAL" and fold(first) == "bigdecimal" else declared or None
+            return _TEIID_TYPES[fold(first)] + declared[len(first) :]
+        return declared or None
 
     def _refresh(self, clauses: Clauses) -> None:
         immediate = self.lookup({"IMMEDIATE": True, "DEFERRED": False})

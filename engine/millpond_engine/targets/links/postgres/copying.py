@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from duckdb import DuckDBPyConnection, _seam
 
 from millpond_dialect.errors import SqlError
-from millpond_dialect.postgres.spellings import WIDE_DECIMAL
+from millpond_dialect.postgres.columns import WIDE_DECIMAL
 from millpond_dialect.quoting import quote_name
 from millpond_engine.codecs.base import Codec
 from millpond_engine.codecs.batches import open_batches
