@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from millpond_engine.incremental.sql import Expression, all_of, columns_of, expression
 from millpond_engine.names import WEIGHT, Column
 
 _ADDED, _REMOVED = f"FILTER ({WEIGHT} > 0)", f"FILTER ({WEIGHT} < 0)"
 _EXACT_SUM = re.compile(r"HUGEINT|DECIMAL\(38,\d+\)")
+_FIXED_ONE = f"{2**62}e0"
 _EXTREMES = {"min": "min", "bool_and": "min", "max": "max", "bool_or": "max"}
 
 
@@ -55,13 +56,6 @@ def exact_total(initial: str) -> Part:
     return Part(initial, f"sum({{0}} * {WEIGHT})")
 
 
-def _total(initial: str, type_: str) -> Part:
-    if _EXACT_SUM.fullmatch(type_):
-        return exact_total(initial)
-    # Subtracting would leave rounding errors, infinities and NaN behind.
-    return Part(initial, "sum({0})", f"count({{0}}) {_REMOVED} > 0")
-
-
 def _extreme(initial: str, function: str) -> Part:
     merged, lost = f"{function}({{0}}) {_ADDED}", f"{function}({{0}}) {_REMOVED}"
     reaches = "<=" if function == "min" else ">="
@@ -93,10 +87,37 @@ def accumulate(call: Call, keep: Keep) -> str:
     if call.function == "count":
         return f"CAST({count} AS BIGINT)"
     if call.function == "avg":
-        value = _average(call, keep(_total(call.of("sum"), call.sum_type)), count)
+        value = _average(call, _total(call, "sum", call.sum_type, keep), count)
     else:
-        value = keep(_total(call.of(call.function), call.column.type))
+        value = _total(call, call.function, call.column.type, keep)
     return f"CASE WHEN {count} > 0 THEN {value} END"
+
+
+def _total(call: Call, function: str, type_: str, keep: Keep) -> str:
+    return keep(exact_total(call.of(function))) if _EXACT_SUM.fullmatch(type_) else _floating_total(call, keep)
+
+
+def _floating_total(call: Call, keep: Keep) -> str:
+    """Subtracting would leave rounding errors behind, so the values are also summed as integers, in fixed point.
+
+    That sum takes over when a row is removed. It is as precise as a double if `mass`, the size of all values that
+    the group has had, is not far greater. Otherwise some are tiny, huge, not finite or cancel out, and the group
+    is recomputed. Each value but zero counts for at least 1 there, since it may have lost bits below the last place.
+    """
+    assert call.argument
+
+    def summed(template: str) -> str:
+        assert call.argument
+        return replace(call, argument=expression(template.format(f"CAST({call.argument.sql} AS DOUBLE)"))).of("sum")
+
+    whole = keep(exact_total(summed("TRY_CAST(trunc({0}) AS BIGINT)")))
+    fraction = keep(exact_total(summed(f"TRY_CAST(({{0}} - trunc({{0}})) * {_FIXED_ONE} AS BIGINT)")))
+    mass = keep(Part(summed("abs({0}) + abs(sign({0}))"), "sum({0})"))
+    fixed = f"(sum({whole} * {WEIGHT})::DOUBLE + sum({fraction} * {WEIGHT})::DOUBLE / {_FIXED_ONE})"
+    has_lost = f"count({{0}}) {_REMOVED} > 0"
+    is_precise = f"sum({mass}) <= least(1024 * abs({fixed}), {_FIXED_ONE})"
+    merged = f"CASE WHEN {has_lost} THEN {fixed} ELSE sum({{0}}) END"
+    return keep(Part(call.of("sum"), merged, f"{has_lost} AND ({is_precise}) IS NOT TRUE"))
 
 
 def _chosen(call: Call, keep: Keep) -> str:
