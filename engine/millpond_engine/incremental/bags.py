@@ -56,16 +56,16 @@ class Bag:
         gone = select(["*"], totals, f"WHERE {WEIGHT} < 0")
         compared = [column for column in self.columns if self.key is None or column.name in self.key]
         keys = Keys.unexamined(gone, compared) if self.is_small else Keys.found_in(run, gone, compared)
-        if self.key is not None and not keys.lead:
-            return run.write(f"DELETE FROM {self.table} USING {keys.table} WHERE {keys.condition}")
+        if self.key is not None:
+            return run.write(keys.deleting(self.table))
         same = [keys.comparison(name, f"gone.{name}", "kept.") for name in names(compared)]
         twins = zip(twin_keys(compared, "kept."), twin_keys(compared, "gone."), strict=True)
         same += [f"{own} IS NOT DISTINCT FROM {other}" for own, other in twins]
-        kept = keys.near(["rowid", *names(compared)], self.table)
         numbered = select(["*", f"row_number() OVER () AS {_ID}"], gone)
         chosen = select(
             ["kept.rowid"],
-            f"{kept} AS kept JOIN {numbered} AS gone ON {all_of(same)}",
+            f"{self.table} AS kept JOIN {numbered} AS gone ON {all_of(same)}",
+            f"WHERE {all_of(keys.hints('kept.'))}",
             f"QUALIFY row_number() OVER (PARTITION BY gone.{_ID}) <= -gone.{WEIGHT}",
         )
         return run.write(f"DELETE FROM {self.table} WHERE rowid IN {chosen}")

@@ -13,7 +13,7 @@ SMALL_TABLE = 20_000
 """The most rows that take no longer to scan, or even to rewrite, than a statement takes to plan."""
 
 _CAN_LEAD = re.compile(r"U?(INTEGER|BIGINT|HUGEINT)|UUID|DATE|TIMESTAMP.*")
-_FEWEST_VALUES = 64
+_FEW_KEYS, _FEW_VALUES, _MOST_LEADS = 8192, 16, 3
 _VALUE = f"{RESERVED_PREFIX}_key"
 
 
@@ -22,32 +22,22 @@ class Keys:
     """`sources` gives, for each column to compare, the column of `relation` that has the values.
 
     DuckDB skips rows for `=` only, so NULL is looked for just in the columns of `relation` that are `nullable`.
-    It skips most for a join on one column, so a column with many values, the `lead`, is compared on its own first.
-    So is the `first` that could have led, since tables tend to be in its order.
-    For a join on text it skips none, so text is also compared with the `ranges` of its values.
+    It skips few for a join on text or on several columns. So a column is also tested on its own: against the
+    `ranges` of its values if they lie close together, and otherwise, for the `leads`, against the values themselves.
     """
 
     relation: str
     sources: Mapping[str, str]
     nullable: frozenset[str] = frozenset()
-    lead: str | None = None
-    first: str | None = None
+    leads: Sequence[str] = ()
     ranges: Mapping[str, str] = field(default_factory=dict)
 
     @classmethod
     def found_in(cls, run: Run, relation: str, columns: Sequence[Column]) -> Self:
         """For the same columns elsewhere, where NULL matches NULL."""
-        keys, texts = names(columns), _texts(columns)
-        leads = [column.name for column in columns if len(keys) > 1 and _CAN_LEAD.fullmatch(column.type)]
-        questions = {f"bool_or({key} IS NULL)" for key in keys} | {f"approx_count_distinct({key})" for key in leads}
-        found = _ask(run, [*sorted(questions), *map(_extremes, texts)], relation)
-        nullable = frozenset(key for key in keys if found[f"bool_or({key} IS NULL)"])
-        counts = {key: found[f"approx_count_distinct({key})"] for key in leads if key not in nullable}
-        # The first will do unless another has far more values.
-        enough = max(_FEWEST_VALUES, max(counts.values(), default=0) // 8)
-        lead = next((key for key, count in counts.items() if count >= enough), None)
-        ranges = {} if lead else _ranges(run, texts, found)
-        return cls(relation, {key: key for key in keys}, nullable, lead, next(iter(counts), None), ranges)
+        found = run.ask([*(_has_null(column.name) for column in columns), *_questions(columns)], relation)
+        nullable = frozenset(name for name in names(columns) if found[_has_null(name)])
+        return cls.unexamined(relation, columns)._examined(run, columns, nullable)
 
     @classmethod
     def unexamined(cls, relation: str, columns: Sequence[Column]) -> Self:
@@ -58,8 +48,21 @@ class Keys:
     def joining(cls, run: Run, relation: str, columns: Sequence[Column], pairs: Iterable[tuple[str, str]]) -> Self:
         """For the first column of each pair, which must equal the second: one of the relation's `columns`."""
         sources = dict(pairs)
-        texts = _texts(column for column in columns if column.name in sources.values())
-        return cls(relation, sources, ranges=_ranges(run, texts, _ask(run, list(map(_extremes, texts)), relation)))
+        compared = [column for column in columns if column.name in sources.values()]
+        return cls(relation, sources)._examined(run, compared, frozenset())
+
+    def _examined(self, run: Run, columns: Sequence[Column], nullable: frozenset[str]) -> Self:
+        found = run.ask(_questions(columns), self.relation)
+        counts = {name: found[_values(name)] for name in _candidates(columns) if name not in nullable}
+        ranges = {
+            name: f"BETWEEN {run.parameter(least)} AND {run.parameter(most)}"
+            for name in _ordered(columns)
+            for least, most in [found[_extremes(name)]]
+            if name not in nullable and least != most and _are_close(least, most, counts.get(name, 0))
+        }
+        scattered = {name: count for name, count in counts.items() if count > 1 and name not in ranges}
+        leads = _leads(scattered, found["count(*)"]) if scattered else ()
+        return replace(self, nullable=nullable, leads=leads, ranges=ranges)
 
     def moved(self, pairs: Iterable[tuple[str, str]]) -> Self:
         """The same values, to look for in the second column of each pair whose first is compared now."""
@@ -67,6 +70,9 @@ class Keys:
 
     def within(self, columns: Iterable[str]) -> Self:
         return self.moved((name, name) for name in columns)
+
+    def excludes_null(self, column: str) -> bool:
+        return column in self.sources and self.sources[column] not in self.nullable
 
     @property
     def table(self) -> str:
@@ -78,44 +84,60 @@ class Keys:
         return all_of(self.comparison(column, f"{_VALUE}{n}") for n, column in enumerate(self.sources))
 
     def comparison(self, column: str, value: str, prefix: str = "") -> str:
-        if self.sources[column] in self.nullable:
-            return f"{prefix}{column} IS NOT DISTINCT FROM {value}"
-        return all_of([f"{prefix}{column} = {value}", *self.in_range([column], prefix)])
+        return f"{prefix}{column} {'=' if self.excludes_null(column) else 'IS NOT DISTINCT FROM'} {value}"
 
-    def in_range(self, columns: Iterable[str], prefix: str = "") -> list[str]:
-        ranges = ((column, self.ranges.get(self.sources[column])) for column in columns)
-        return [f"{prefix}{column} {between}" for column, between in ranges if between]
-
-    def near(self, items: Sequence[str], source: str) -> str:
-        """Rows of `source` that include all that have a key. `items` are the columns wanted of them."""
-        leading = {own: column for column, own in self.sources.items() if own in (self.lead, self.first)}
-        if self.lead not in leading or len(self.sources) == 1:
-            return source
-        tests = all_of(f"{column} IN {select([own], self.relation)}" for own, column in leading.items())
-        return f"(WITH near AS MATERIALIZED {select(items, source, f'WHERE {tests}')} FROM near)"
+    def hints(self, prefix: str = "") -> list[str]:
+        """Conditions on the compared columns alone, which follow from `condition`."""
+        compared, leads = self.sources.items(), self.leads if len(self.sources) > 1 else ()
+        return [
+            *(f"{prefix}{column} IN {select([own], self.relation)}" for column, own in compared if own in leads),
+            *(f"{prefix}{column} {self.ranges[own]}" for column, own in compared if own in self.ranges),
+        ]
 
     def matching(self, items: Sequence[str], source: str) -> str:
-        wanted = list(dict.fromkeys([*items, *self.sources]))
-        return select(items, self.near(wanted, source), f"SEMI JOIN {self.table} ON {self.condition}")
+        return select(items, source, f"SEMI JOIN {self.table} ON {self.condition}", f"WHERE {all_of(self.hints())}")
+
+    def deleting(self, table: str) -> str:
+        return f"DELETE FROM {table} USING {self.table} WHERE {all_of([self.condition, *self.hints()])}"
 
 
-def _ask(run: Run, aggregates: Sequence[str], relation: str) -> dict[str, Any]:
-    return dict(zip(aggregates, run.row(select(aggregates, relation)), strict=True)) if aggregates else {}
+def _are_close(least: Any, most: Any, values: int) -> bool:
+    return bool(least[:1] == most[:1] if isinstance(least, str) else most - least < 4 * values)
 
 
-def _texts(columns: Iterable[Column]) -> list[str]:
-    return [column.name for column in columns if column.type == "VARCHAR" and column.collation is None]
+def _leads(counts: Mapping[str, int], rows: int) -> list[str]:
+    """From each column's number of values.
+
+    The values of many keys may well include all that the table has, unless they hardly repeat. The first column
+    is the exception, since tables tend to be in its order.
+    """
+    richest = [name for name, count in counts.items() if count * 8 >= rows][:1]
+    others = counts if rows <= _FEW_KEYS else [name for name in list(counts)[:1] if counts[name] <= _FEW_VALUES]
+    return list(dict.fromkeys([*richest, *others]))[:_MOST_LEADS]
+
+
+def _questions(columns: Sequence[Column]) -> list[str]:
+    counts = list(map(_values, _candidates(columns)))
+    return [*counts, *["count(*)"] * bool(counts), *map(_extremes, _ordered(columns))]
+
+
+def _candidates(columns: Sequence[Column]) -> list[str]:
+    return [column.name for column in columns if len(columns) > 1 and _CAN_LEAD.fullmatch(column.type)]
+
+
+def _ordered(columns: Sequence[Column]) -> list[str]:
+    """Those that a range may help with, and whose values pass through Python unchanged."""
+    types = ("VARCHAR", "INTEGER", "BIGINT") if len(columns) > 1 else ("VARCHAR",)
+    return [column.name for column in columns if column.type in types and column.collation is None]
+
+
+def _has_null(column: str) -> str:
+    return f"bool_or({column} IS NULL)"
+
+
+def _values(column: str) -> str:
+    return f"approx_count_distinct({column})"
 
 
 def _extremes(column: str) -> str:
     return f"[min({column}), max({column})]"
-
-
-def _ranges(run: Run, columns: Sequence[str], found: Mapping[str, Any]) -> dict[str, str]:
-    """Values that differ from their first letter on are scattered, and a range would only add comparisons."""
-    return {
-        column: f"BETWEEN {run.parameter(least)} AND {run.parameter(most)}"
-        for column in columns
-        for least, most in [found[_extremes(column)]]
-        if least != most and least[:1] == most[:1]
-    }

@@ -51,6 +51,7 @@ class Run:
         self._connection = connection
         self._known: dict[Changing, Changes | None] = {}
         self._sizes: dict[str, int] = {}
+        self._answers: dict[str, dict[str, Any]] = {}
 
     def changes(self, operator: Changing) -> Changes | None:
         """None when there are none."""
@@ -79,9 +80,9 @@ class Run:
         self._sizes[table] = self.write(f"CREATE OR REPLACE TEMP TABLE {table} AS {query}")
         return table if self._sizes[table] else None
 
-    def parameter(self, text: str) -> str:
-        name = f"text_{len(self._values)}"
-        self._values[name] = text
+    def parameter(self, value: str | int) -> str:
+        name = f"value_{len(self._values)}"
+        self._values[name] = value
         return f"${name}"
 
     def write(self, statement: str) -> int:
@@ -90,6 +91,13 @@ class Run:
 
     def row(self, query: str) -> Sequence[Any]:
         return run_again(self._connection, query, self._values)[0]
+
+    def ask(self, aggregates: Sequence[str], relation: str) -> Mapping[str, Any]:
+        """Their values over some changes, which stay as they are for the rest of the run."""
+        known = self._answers.setdefault(relation, {})
+        if unknown := [each for each in aggregates if each not in known]:
+            known.update(zip(unknown, self.row(select(unknown, relation)), strict=True))
+        return known
 
     def drop_tables(self) -> None:
         """A small one is left for the session's next run to replace, which saves a statement."""

@@ -23,8 +23,7 @@ def among_spans(run: Run, operator: Operator, keys: Keys) -> Operator:
     """`operator.among(keys)`, reading only the one or two spans of time that the keys lie in."""
     # Comparing a DATE with a TIMESTAMP can raise.
     for key in () if run.cautious else operator.columns:
-        is_never_null = key.name in keys.sources and keys.sources[key.name] not in keys.nullable
-        if is_never_null and (confined := _confined(run, operator, key, keys.within([key.name]))):
+        if keys.excludes_null(key.name) and (confined := _confined(run, operator, key, keys.within([key.name]))):
             return confined.among(keys)
     return operator.among(keys)
 

@@ -65,12 +65,8 @@ class Join(Operator):
         return select([*self.names, weight], ", ".join(sources), f"WHERE {all_of(self.conditions)}")
 
     def _near(self, run: Run, other: Operator, driver: Operator, changes: str) -> Operator:
-        """DuckDB narrows the scan of a table to the keys that it is joined with, but not a join below a join."""
         keys = Keys.joining(run, changes, driver.columns, equalities(self.conditions, other.names, driver.names))
-        if not _is_one_scan(other):
-            return other.among(keys)
-        tests = tuple(map(expression, keys.in_range(keys.sources)))
-        return Filter((other,), other.columns, tests) if tests else other
+        return _narrowed(other, keys)
 
     def _connected(self, inputs: Collection[Operator]) -> bool:
         reached, *pending = (each.names for each in inputs)
@@ -93,11 +89,18 @@ class Join(Operator):
         spread = keys
         for _ in self.inputs:
             spread = replace(keys, sources={**spread.moved(equal).sources, **spread.sources})
-        nested = {each: each.among(spread.within(each.names)) for each in self.inputs if not _is_one_scan(each)}
         # As an input the keys tell DuckDB how few rows to expect, which a semi join does not.
         listed = Generated((), (), Expression(f"(SELECT DISTINCT * FROM {keys.table})", frozenset()))
-        inputs = (*(nested.get(each, each) for each in self.inputs), listed)
+        inputs = (*(_narrowed(each, spread.within(each.names)) for each in self.inputs), listed)
         return Join(inputs, self.columns, (*self.conditions, Expression(keys.condition, frozenset(keys.sources))))
+
+
+def _narrowed(operator: Operator, keys: Keys) -> Operator:
+    """For joining to the keys. DuckDB then narrows the scan of a table by itself, but not a join below a join."""
+    if not _is_one_scan(operator):
+        return operator.among(keys)
+    hints = tuple(map(expression, keys.hints()))
+    return Filter((operator,), operator.columns, hints) if hints else operator
 
 
 def _is_one_scan(operator: Operator) -> bool:

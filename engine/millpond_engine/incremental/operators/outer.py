@@ -60,4 +60,13 @@ class OuterJoin(Operator):
         return replace(self, inputs=(first, near, *self.inputs[2:]))
 
     def _among(self, keys: Keys) -> Operator:
-        return super()._among(keys) if self.full else self._among_first_input(keys)
+        """A side in which the keys want a value cannot be the one that is padded."""
+        left, right = self.inputs[:2]
+        has_left = not self.full or any(map(keys.excludes_null, left.names))
+        has_right = any(map(keys.excludes_null, right.names))
+        if has_left and has_right:
+            return Join((left, right), self.columns, self.conditions).among(keys)
+        if has_left or has_right:
+            sides = (left, right) if has_left else (right, left)
+            return replace(self, inputs=sides, full=False)._among_first_input(keys)
+        return super()._among(keys)

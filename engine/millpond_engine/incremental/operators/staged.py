@@ -62,11 +62,8 @@ class Staged(Operator):
 
     def take_out(self, keys: Keys | None) -> str:
         """A CTE named `taken` that deletes the stage's rows for some keys, or all, and gives them."""
-        if keys and keys.lead:
-            where = f"WHERE rowid IN {keys.matching(['rowid'], self.table)}"
-        else:
-            where = f"USING {keys.table} WHERE {keys.condition}" if keys and keys.sources else ""
-        return f"taken AS (DELETE FROM {self.table} {where} RETURNING *)"
+        delete = keys.deleting(self.table) if keys and keys.sources else f"DELETE FROM {self.table}"
+        return f"taken AS ({delete} RETURNING *)"
 
     def replace_rows(self, run: Run, keys: Keys | None, fresh: str, *ctes: str) -> Changes | None:
         """`fresh` may read the rows that it replaces from `taken`."""
