@@ -32,6 +32,7 @@ from millpond_engine.sessions.session import Session
 from millpond_engine.settings import EngineSettings
 from millpond_engine.targets.service import Targets
 from millpond_engine.transactions.commits import Commits, Ids
+from millpond_engine.transactions.lull import Lull
 from millpond_engine.transactions.unit import Unit
 from millpond_engine.writes.hazards import Hazards
 
@@ -50,6 +51,7 @@ class Engine:
         self.ids = Ids()
         self.catalog = Catalog()
         self.publishing = threading.Lock()
+        self.lull = Lull(self)
         self.pins = Pins(self.commits)
         self.pending = PendingMemory()
         self.overlaps = Overlaps()

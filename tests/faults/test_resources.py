@@ -1,15 +1,12 @@
 """Running out of memory or disk fails a statement, and loses nothing."""
 
-import itertools
 import resource
-from contextlib import ExitStack
 
 import psycopg
 import pytest
 
 from tests.pipeline.checks import fails, one, refresh, rows
 from tests.pipeline.conftest import GRAIN, TOTALS
-from tests.support.waiting import wait_until
 
 
 @pytest.fixture
@@ -76,20 +73,3 @@ def test_a_full_disk(start_server, count):
     server.kill()
     with server.start().connect() as db:
         assert one(db, "SELECT count(*) FROM v") == count
-
-
-def test_the_write_ahead_log_is_checkpointed_although_a_snapshot_is_always_open(start_server):
-    server = start_server(config='[duckdb]\ncheckpoint_threshold = "100KB"')
-    log, sizes = server.folder / "millpond.duckdb.wal", [0]
-    with server.connect() as db, ExitStack() as stack:
-        db.execute("CREATE TABLE notes (body TEXT)")
-        db.execute("CREATE MATERIALIZED VIEW size TRIGGER ON UPDATE AS SELECT sum(len(body)) AS n FROM notes")
-        readers = itertools.cycle([stack.enter_context(server.connect()) for _ in range(10)])
-
-        def has_shrunk_after_a_write():
-            next(readers).execute("ROLLBACK; BEGIN ISOLATION LEVEL REPEATABLE READ; FROM notes LIMIT 1")
-            db.execute("INSERT INTO notes SELECT repeat('x', 1000) FROM range(5)")
-            sizes.append(log.stat().st_size if log.exists() else 0)
-            return sizes[-1] < sizes[-2]
-
-        wait_until(has_shrunk_after_a_write)

@@ -3,11 +3,10 @@
 import duckdb
 import pytest
 
-from millpond_dialect.classifying.classify import classify
-from millpond_dialect.lexing.split import split_statements
 from millpond_engine.engine import Engine
 from millpond_engine.settings import EngineSettings
 from millpond_proxy.monitor import monitoring, select
+from tests.support.embedded import run
 
 PIPELINE = """
     CREATE TABLE t (n INTEGER, mood ENUM('up', 'down'));
@@ -29,8 +28,7 @@ CHANGES = {
 
 def apply(engine, script):
     with engine.connect() as session:
-        for text in split_statements(script):
-            session.execute(classify(text))
+        run(session, script)
 
 
 def states(engine):

@@ -13,6 +13,7 @@ from millpond_dialect.classifying.statement import Verb
 from millpond_engine.capture.logs import mark_reset
 from millpond_engine.catalog.tables import entries_on
 from millpond_engine.names import Name
+from millpond_engine.transactions.ticks import Ticks
 from millpond_engine.transactions.unit import Restart, Unit
 
 _OPPOSITE = {Verb.UPDATE: Verb.DELETE, Verb.DELETE: Verb.UPDATE}
@@ -32,7 +33,7 @@ class _Writer:
 class Overlaps:
     def __init__(self) -> None:
         self._open: dict[Unit, _Writer] = {}
-        self._ended: dict[Use, int] = {}
+        self._ended: Ticks[Use] = Ticks()
         self._indexed: dict[Name, tuple[int, bool]] = {}
         self._changed = threading.Condition()
 
@@ -50,13 +51,18 @@ class Overlaps:
         with self._changed:
             self._changed.wait_for(lambda: not any(each.is_autocommit for each in others()), _TURN_SECONDS)
             self._changed.wait_for(lambda: not any(each.is_committing for each in others()))
-            is_late = any(self._ended.get(use, 0) > unit.tick for use in opposite)
+            is_late = any(self._ended.of(use) > unit.tick for use in opposite)
             if is_late and unit.is_replayable and not others():
                 raise Restart
             own = self._open.get(unit) or self._enter(unit)
             own.uses |= uses
             for writer in [own, *others()] if is_late or others() else ():
                 writer.overlapped.add(table)
+
+    def forget(self, before: int) -> None:
+        with self._changed:
+            self._ended.forget(before)
+        self._indexed = {}
 
     def _enter(self, unit: Unit) -> _Writer:
         unit.before_commit.append(partial(self._leave_resets, unit))
@@ -72,7 +78,7 @@ class Overlaps:
 
     def _leave(self, unit: Unit) -> None:
         with self._changed:
-            self._ended.update(dict.fromkeys(self._open.pop(unit).uses, unit.commits.tick()))
+            self._ended.set(self._open.pop(unit).uses, unit.commits.tick())
             self._changed.notify_all()
 
     def _is_indexed(self, unit: Unit, table: Name) -> bool:

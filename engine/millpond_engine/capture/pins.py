@@ -6,13 +6,14 @@ from contextlib import contextmanager
 
 from millpond_engine.names import Name
 from millpond_engine.transactions.commits import Commits
+from millpond_engine.transactions.ticks import Ticks
 
 
 class Pins:
     def __init__(self, commits: Commits) -> None:
         self._commits = commits
         self._held: dict[object, set[Name]] = {}
-        self._pruned: dict[Name, int] = {}
+        self._pruned: Ticks[Name] = Ticks()
         self._pruning: Name | None = None
         self._lock = threading.Condition()
 
@@ -21,7 +22,7 @@ class Pins:
         with self._lock:
             self._lock.wait_for(lambda: self._pruning not in tables)
             self._held.setdefault(owner, set()).update(tables)
-            return all(self._pruned.get(table, 0) < snapshot for table in tables)
+            return all(self._pruned.of(table) < snapshot for table in tables)
 
     def release(self, owner: object) -> None:
         if owner in self._held:
@@ -31,6 +32,10 @@ class Pins:
     def is_held_by_another(self, table: Name, owner: object) -> bool:
         with self._lock:
             return any(holder is not owner and table in tables for holder, tables in self._held.items())
+
+    def forget(self, before: int) -> None:
+        with self._lock:
+            self._pruned.forget(before)
 
     @contextmanager
     def pruning(self, table: Name) -> Iterator[bool]:
@@ -43,6 +48,6 @@ class Pins:
         finally:
             with self._lock:
                 if is_free:
-                    self._pruned[table] = self._commits.tick()
+                    self._pruned.set([table], self._commits.tick())
                 self._pruning = None
                 self._lock.notify_all()

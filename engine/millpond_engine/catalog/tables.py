@@ -56,7 +56,7 @@ def comment_on_column(table: Name, column: str, comment: str) -> str:
 @contextmanager
 def indexes_moved(unit: Unit, table: Name, renamed: Name) -> Iterator[None]:
     """DuckDB will not rename a table that has indexes."""
-    unit.engine.hazards.note_rename(table, renamed)
+    unit.engine.hazards.note_rename(unit, table, renamed)
     indexes = indexes_on(unit, table)
     for index in indexes:
         unit.write(f"DROP INDEX {table.sibling(index.name).sql}")

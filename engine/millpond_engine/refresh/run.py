@@ -81,8 +81,6 @@ def _current(view: View, unit: Unit) -> View:
 
 def _run_batch(session: Session, prepare: Callable[[Unit], View | None], request: Request) -> Record | None:
     running = session.engine.running
-    if not (session.is_client or session.unit):
-        session.engine.checkpointer.is_clear.wait()
     record: Record | None = None
 
     def work(unit: Unit) -> Record | None:

@@ -19,6 +19,7 @@ from millpond_engine.errors import translate
 from millpond_engine.refresh import history
 from millpond_engine.refresh.health import activate_unasked, own_problem
 from millpond_engine.schedule.daemon import Daemon
+from millpond_engine.schedule.forgetting import forget_old_names
 from millpond_engine.targets.setup import follows_log
 from millpond_engine.transactions.unit import Unit
 
@@ -47,6 +48,7 @@ class Housekeeper(Daemon):
             self._last_check = now
             self._trim_history(session)
             self._repair(session)
+            _attempt(session, forget_old_names)
             self.engine.vouchers.write(session)
 
     def _tidy(self, session: Session, log: Log) -> bool:

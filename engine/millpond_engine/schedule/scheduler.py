@@ -19,6 +19,7 @@ from millpond_engine.refresh.record import Method
 from millpond_engine.refresh.run import refresh
 from millpond_engine.schedule.agenda import Agenda
 from millpond_engine.schedule.jobs import LONG_AGO, Job, Task, driven_views, schedule_of, tables_read, watched_names
+from millpond_engine.sessions.activity import REFRESH_WORKER
 from millpond_engine.transactions.commits import Footprint
 
 if TYPE_CHECKING:
@@ -52,8 +53,8 @@ class Scheduler:
 
     def start(self) -> None:
         for _ in range(self._settings.workers):
-            session = self._engine.worker("refresh worker")
-            thread = threading.Thread(target=self._work, args=(session,), name="refresh worker", daemon=True)
+            session = self._engine.worker(REFRESH_WORKER)
+            thread = threading.Thread(target=self._work, args=(session,), name=REFRESH_WORKER, daemon=True)
             self._workers.append((thread, session))
             thread.start()
 

@@ -5,6 +5,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
+REFRESH_WORKER = "refresh worker"
+
 _LONGEST_SHOWN_QUERY = 4096
 
 

@@ -16,6 +16,7 @@ from millpond_engine.results import PendingQuery, Result, Values
 from millpond_engine.rewrite.routing import route
 from millpond_engine.statements.handlers import describe_pipeline, run_pipeline
 from millpond_engine.targets.statements import routing
+from millpond_engine.transactions.lull import Hold
 from millpond_engine.transactions.retrying import replaying
 from millpond_engine.writes.guards import check_binding, check_statement
 from millpond_engine.writes.plain import run_plainly
@@ -62,6 +63,8 @@ def _execute(session: Session, statement: Statement, values: Values, *, repeatab
     elif statement.command in _QUERIES:
         return Result(PendingQuery(statement.text, values))
     else:
+        if statement.command == "CHECKPOINT":
+            session.engine.lull.wait_out(session, Hold.TRANSACTIONS)  # DuckDB would refuse it beside the server's own
         result = run_plainly(session.connection, statement, values)
     _remember(session, statement)
     return result

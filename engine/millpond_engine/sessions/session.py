@@ -23,9 +23,10 @@ from millpond_engine.memo import Memo
 from millpond_engine.names import Name
 from millpond_engine.results import Notice, Result, Values
 from millpond_engine.sessions import dispatch
-from millpond_engine.sessions.activity import Activity
+from millpond_engine.sessions.activity import REFRESH_WORKER, Activity
 from millpond_engine.sessions.configuration import Configuration
 from millpond_engine.transactions.block import Isolation, Transaction
+from millpond_engine.transactions.lull import Hold
 from millpond_engine.transactions.retrying import BRIEF_SECONDS, attempt
 from millpond_engine.transactions.unit import Unit
 from millpond_engine.writes.dynamic import screened
@@ -108,6 +109,7 @@ class Session:
             self.transaction.require_usable()
         self.is_cancelled = False
         try:
+            self.engine.lull.wait_out(self, Hold.STATEMENTS)
             self.follow_instance()
             return dispatch.execute(self, screened(statement), values, repeatable=repeatable)
         except Exception as error:
@@ -234,6 +236,7 @@ class Session:
                     self.abandon_unit()
                 raise
         try:
+            self.engine.lull.wait_out(self, Hold.BACKGROUND_RUNS if self.is_refresh_worker else Hold.TRANSACTIONS)
             return attempt(self, work, bare=bare, repeatable=repeatable)
         finally:
             if self.unit is None:
@@ -259,6 +262,10 @@ class Session:
     @property
     def is_client(self) -> bool:
         return self.activity.backend_type == Activity.backend_type
+
+    @property
+    def is_refresh_worker(self) -> bool:
+        return self.activity.backend_type == REFRESH_WORKER
 
     @property
     def patience(self) -> float:

@@ -10,6 +10,7 @@ from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
 
 from millpond_engine.names import Name
+from millpond_engine.transactions.ticks import Ticks
 
 ANY_NAME = ""
 """Redefined by DDL that can change what any name refers to."""
@@ -53,15 +54,15 @@ class Commits:
     def __init__(self) -> None:
         self.tick: Callable[[], int] = itertools.count(1).__next__
         self._started = self.tick()
-        self._written: dict[Name, int] = {}
-        self._databases: dict[str, int] = {}
-        self._redefined: dict[str, int] = {ANY_NAME: self._started}
+        self._written: Ticks[Name] = Ticks(self._started)
+        self._databases: Ticks[str] = Ticks()
+        self._redefined: Ticks[str] = Ticks(self._started)
         self.fates: dict[Name, tuple[int, str]] = {}
         """When each table that a view reads was last dropped, renamed or replaced, and which of these it was."""
-        self._altered: dict[Name, int] = {}
+        self._altered: Ticks[Name] = Ticks()
         self._last_alteration = 0
         self._gates: dict[Name, object] = {}
-        self._reopened: dict[Name, int] = {}
+        self._reopened: Ticks[Name] = Ticks()
         self._open: set[Footprint] = set()
         self._ended = threading.Condition()
         self.last_write = self.last_redefinition = self.last_schema_change = self._started
@@ -84,16 +85,26 @@ class Commits:
     def _record(self, footprint: Footprint, now: int) -> None:
         self.last_write = now
         self.fates.update(footprint.fates)
-        for table in footprint.tables:
-            self._written[table] = now
-        for database in footprint.whole_databases:
-            self._databases[database] = now
-        for name in footprint.redefined:
-            self._redefined[name] = self.last_redefinition = now
-        for table in footprint.altered:
-            self._altered[table] = self._last_alteration = now
+        self._written.set(footprint.tables, now)
+        self._databases.set(footprint.whole_databases, now)
+        if footprint.redefined:
+            self._redefined.set(footprint.redefined, now)
+            self.last_redefinition = now
+        if footprint.altered:
+            self._altered.set(footprint.altered, now)
+            self._last_alteration = now
         if footprint.changes_schema:
             self.last_schema_change = now
+
+    def forget(self, before: int, tables: Collection[Name], databases: Collection[str]) -> None:
+        """No unit is older than `before`. What is known of these tables and databases is kept."""
+        with self._ended:
+            self._written.forget(before, tables)
+            self._databases.forget(before, databases)
+            self._redefined.forget(before)
+            self._altered.forget(before)
+            self._reopened.forget(before)
+            self.fates = {table: fate for table, fate in self.fates.items() if table in tables or fate[0] > before}
 
     def start_commit(self, footprint: Footprint, tick: int) -> bool:
         """False if a table that it wrote is being altered, or has been since `tick`.
@@ -105,7 +116,7 @@ class Commits:
         with self._ended:
             altered = [name for each in self._open if each is not footprint for name in each.altered]
             if self._last_alteration > tick:
-                altered += [name for name, at in self._altered.items() if at > tick]
+                altered += self._altered.after(tick)
             may_clash = footprint.rewrites_keys and bool(footprint.redefined) and self._has_other_ddl(footprint, tick)
             footprint.is_committing = not (may_clash or footprint.writes_any(altered))
             return footprint.is_committing
@@ -131,7 +142,7 @@ class Commits:
     def written_since(self, table: Name, tick: int) -> bool:
         """Also true while such a commit is under way, since others may already see it."""
         with self._ended:
-            last = max(self._written.get(table, self._started), self._databases.get(table.key[0], 0))
+            last = max(self._written.of(table), self._databases.of(table.key[0]))
             return last > tick or any(each.is_committing and each.includes(table) for each in self._open)
 
     def redefined_at(self, names: Collection[str]) -> int | None:
@@ -139,7 +150,12 @@ class Commits:
         with self._ended:
             if any(each.is_committing and each.redefines(names) for each in self._open):
                 return None
-            return max(self._redefined[name] for name in (ANY_NAME, *(self._redefined.keys() & names)))
+            return max(map(self._redefined.of, (ANY_NAME, *names)))
+
+    def has_ddl_since(self, tick: int) -> bool:
+        """Committed or not."""
+        with self._ended:
+            return self.last_redefinition > tick or any(each.redefined for each in self._open)
 
     def settled_before(self) -> int:
         """Whatever was written before this tick has been committed or rolled back."""
@@ -148,9 +164,7 @@ class Commits:
 
     def gated_since(self, tables: Iterable[Name], tick: int, owner: object) -> bool:
         """Whether another session is changing the capture of one of these tables, or has done since `tick`."""
-        return any(
-            self._gates.get(table, owner) is not owner or self._reopened.get(table, 0) > tick for table in tables
-        )
+        return any(self._gates.get(table, owner) is not owner or self._reopened.of(table) > tick for table in tables)
 
     def await_gates(self, tables: Collection[Name], owner: object, seconds: float) -> bool:
         with self._ended:
@@ -169,7 +183,7 @@ class Commits:
             return
         with self._ended:
             for table in [table for table, holder in self._gates.items() if holder is owner]:
-                self._reopened[table] = self.tick()
+                self._reopened.set([table], self.tick())
                 del self._gates[table]
             self._ended.notify_all()
 

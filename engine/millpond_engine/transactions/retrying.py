@@ -27,8 +27,6 @@ _MOST_RESTARTS = 1000
 
 def attempt(session: Session, work: Callable[[Unit], T], *, bare: bool = False, repeatable: bool = True) -> T:
     """Inside a client's transaction block, the unit that succeeds stays open and becomes the block's."""
-    if not session.engine.checkpointer.admits_writes.is_set():
-        session.engine.checkpointer.admits_writes.wait()
     started, pause, restarts = time.monotonic(), 0.001, itertools.count()
     patience = session.patience
     while True:

@@ -23,6 +23,7 @@ from millpond_engine.database.opening import DEFAULT_SCHEMA
 from millpond_engine.names import TEMP_DATABASE, Name
 from millpond_engine.results import Result, Values
 from millpond_engine.transactions.commits import ANY_NAME
+from millpond_engine.transactions.lull import Hold
 from millpond_engine.transactions.unit import Unit
 from millpond_engine.writes.guards import check_targets
 from millpond_engine.writes.plain import run_plainly
@@ -63,6 +64,7 @@ def run_database_statement(session: Session, statement: Statement, values: Value
         raise SqlError(
             State.ACTIVE_SQL_TRANSACTION, f"{statement.command} cannot run in a transaction that has a fixed snapshot"
         )
+    session.engine.lull.wait_out(session, Hold.TRANSACTIONS)
     targets = resolve_writes(session, statement)
     check_targets(session, statement, targets)
     result = run_plainly(session.connection, statement, values)
@@ -81,7 +83,7 @@ def _note(unit: Unit, statement: Statement, target: Written) -> None:
             unit.session.hidden_functions.add(target.name.key[2])
         unit.session.forget_schema()
         return
-    unit.engine.hazards.note(statement, target.write, target.name)
+    unit.engine.hazards.note(unit, statement, target.write, target.name)
     is_wide = target.write.kind in (Kind.SCHEMA, Kind.TYPE) and target.verb is not Verb.CREATE
     unit.redefine([ANY_NAME] if is_wide else filter(None, [*names, target.name.schema if not names[0] else ""]))
     if target.is_relation and target.verb not in (Verb.INDEX, Verb.COMMENT, Verb.TRIGGER):

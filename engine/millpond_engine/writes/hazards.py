@@ -1,13 +1,16 @@
 """Rare things in a database that the server must allow for, remembered so that it need not keep asking DuckDB."""
 
+import threading
 from collections import defaultdict
 from collections.abc import Container
+from dataclasses import dataclass, field
 
 from millpond_dialect.classifying.classify import classify
 from millpond_dialect.classifying.statement import Kind, Statement, Verb, Write
 from millpond_dialect.quoting import fold
 from millpond_engine.catalog.tables import entries_on
 from millpond_engine.names import RESERVED_PREFIX, Name
+from millpond_engine.transactions.ticks import MOST_NAMES
 from millpond_engine.transactions.unit import Unit
 from millpond_engine.writes.shapes import Shapes
 
@@ -21,61 +24,102 @@ _REFERENCED = "SELECT referenced_table FROM system.main.duckdb_constraints() WHE
 _TYPES = "SELECT type_name FROM system.main.duckdb_types() WHERE NOT internal"
 
 
-class Hazards:
-    """Names are folded and bare. The sets only grow, and may hold too much: that costs time, never a right answer."""
+@dataclass
+class _Names:
+    """Folded and bare."""
 
-    def __init__(self) -> None:
-        self.databases_with_triggers: set[str] = set()
-        self.types: set[str] = set()
-        self.shapes = Shapes()
-        self._triggered: dict[str, set[Write]] = defaultdict(set)
-        self._referenced: set[str] = set()
-        self._decorated: set[str] = set()
-        self._generated: set[str] = set()
+    databases_with_triggers: set[str] = field(default_factory=set)
+    triggered: dict[str, set[Write]] = field(default_factory=lambda: defaultdict(set))
+    types: set[str] = field(default_factory=set)
+    referenced: set[str] = field(default_factory=set)
+    decorated: set[str] = field(default_factory=set)
+    generated: set[str] = field(default_factory=set)
 
-    def learn(self, unit: Unit) -> None:
+    def __len__(self) -> int:
+        return sum(map(len, vars(self).values()))
+
+    def read(self, unit: Unit) -> None:
         for database, sql in unit.query(_TRIGGERS, RESERVED_PREFIX):
-            self._note_trigger(fold(database), classify(sql))
+            self.add_trigger(fold(database), classify(sql))
         for names, query in (
-            (self._decorated, _DECORATED),
-            (self._generated, _GENERATED),
+            (self.decorated, _DECORATED),
+            (self.generated, _GENERATED),
             (self.types, _TYPES),
-            (self._referenced, _REFERENCED),
+            (self.referenced, _REFERENCED),
         ):
             names.update(fold(name) for (name,) in unit.query(query))
 
-    def note(self, statement: Statement, write: Write, target: Name) -> None:
-        if write.verb is Verb.TRIGGER:
-            self._note_trigger(target.key[0], statement)
-        if write.verb in (Verb.INDEX, Verb.COMMENT):
-            self._decorated.add(target.key[2])
-        if write.kind is Kind.TYPE:
-            self.types.add(target.key[2])
-        if write.kind is Kind.TABLE and "as" in statement.calls:
-            self._generated.add(target.key[2])
-        if "references" in statement.words:
-            self._referenced.update(statement.words)
+    def add_trigger(self, database: str, statement: Statement) -> None:
+        self.databases_with_triggers.add(database)
+        if writes := [write for write in statement.writes if write.name]:
+            self.triggered[fold(writes[0].name[-1])].update(writes[1:])
 
-    def note_rename(self, old: Name, new: Name) -> None:
-        for names in (self._decorated, self._generated):
-            if old.key[2] in names:
-                names.add(new.key[2])
-        self._triggered[new.key[2]] |= self._triggered.get(old.key[2], set())
+
+class Hazards:
+    """It may hold too many names: that costs time, never a right answer."""
+
+    def __init__(self) -> None:
+        self.shapes = Shapes()
+        self._names = _Names()
+        self._size_when_read = self._added_at = 0
+        self._lock = threading.Lock()
+
+    @property
+    def databases_with_triggers(self) -> set[str]:
+        return self._names.databases_with_triggers
+
+    @property
+    def types(self) -> set[str]:
+        return self._names.types
+
+    def learn(self, unit: Unit) -> None:
+        self._to_add_to(unit).read(unit)
+
+    def note(self, unit: Unit, statement: Statement, write: Write, target: Name) -> None:
+        names = self._to_add_to(unit)
+        if write.verb is Verb.TRIGGER:
+            names.add_trigger(target.key[0], statement)
+        if write.verb in (Verb.INDEX, Verb.COMMENT):
+            names.decorated.add(target.key[2])
+        if write.kind is Kind.TYPE:
+            names.types.add(target.key[2])
+        if write.kind is Kind.TABLE and "as" in statement.calls:
+            names.generated.add(target.key[2])
+        if "references" in statement.words:
+            names.referenced.update(statement.words)
+
+    def note_rename(self, unit: Unit, old: Name, new: Name) -> None:
+        names = self._to_add_to(unit)
+        for each in (names.decorated, names.generated):
+            if old.key[2] in each:
+                each.add(new.key[2])
+        if writes := names.triggered.get(old.key[2]):
+            names.triggered[new.key[2]] |= writes
+
+    def forget(self, unit: Unit, before: int) -> None:
+        """Start again from DuckDB's catalog, if every open unit sees the same one. None is older than `before`."""
+        if len(self._names) <= self._size_when_read + MOST_NAMES or unit.commits.has_ddl_since(before):
+            return
+        names = _Names()
+        names.read(unit)
+        with self._lock:
+            if self._added_at < before and not unit.commits.has_ddl_since(before):
+                self._names, self._size_when_read = names, len(names)
 
     def is_decorated(self, table: Name) -> bool:
         """Whether it may have indexes or column comments."""
-        return table.key[2] in self._decorated
+        return table.key[2] in self._names.decorated
 
     def may_have_generated_columns(self, table: Name) -> bool:
-        return table.key[2] in self._generated
+        return table.key[2] in self._names.generated
 
     def is_referenced(self, unit: Unit, table: Name) -> bool:
         """Whether a foreign key points at the table."""
-        return table.key[2] in self._referenced and bool(self.shapes.of(unit.session, table).references)
+        return table.key[2] in self._names.referenced and bool(self.shapes.of(unit.session, table).references)
 
     def parents(self, unit: Unit, table: Name) -> list[Name]:
         """The tables that its foreign keys point at."""
-        if not self._referenced:
+        if not self._names.referenced:
             return []
         rows = entries_on(unit.connection, table, "duckdb_constraints", "referenced_table")
         return [table.sibling(name) for (name,) in rows if name]
@@ -85,12 +129,13 @@ class Hazards:
         reached: set[Write] = set()
         waiting = [table.key[2]]
         while waiting:
-            writes = self._triggered.get(waiting.pop(), set()) - reached
+            writes = self._names.triggered.get(waiting.pop(), set()) - reached
             reached |= writes
             waiting.extend(fold(write.name[-1]) for write in writes)
         return {fold(write.name[-1]) for write in reached if write.verb in verbs}
 
-    def _note_trigger(self, database: str, statement: Statement) -> None:
-        self.databases_with_triggers.add(database)
-        if writes := [write for write in statement.writes if write.name]:
-            self._triggered[fold(writes[0].name[-1])].update(writes[1:])
+    def _to_add_to(self, unit: Unit) -> _Names:
+        """They are not replaced until the unit has ended."""
+        with self._lock:
+            self._added_at = unit.commits.tick()
+            return self._names
