@@ -11,6 +11,7 @@ from typing import Any
 import duckdb
 
 from millpond_dialect.errors import SqlError, State
+from millpond_engine.names import RESERVED_PREFIX
 
 logger = logging.getLogger(__name__)
 
@@ -19,6 +20,8 @@ _HINT = re.compile(r"\s*(Did you mean|Candidate|Use |Either |Perhaps|Possible|Tr
 _ADVICE_TO_SET = re.compile(r',? (?:or |Use ")SET \w+.*', re.DOTALL)
 _SANDBOX = re.compile(r"(Cannot access .*) - file system operations are disabled by configuration", re.DOTALL)
 _STATED = re.compile(rf"SQLSTATE ({'|'.join(State)}): (.*)", re.DOTALL)  # how the server's macros call error()
+_SUGGESTION = re.compile(r'([^"]*)"(.*)"(\??)')
+_BETWEEN_NAMES = re.compile(r'"?(?:, | or )"?')
 _MAX_HINT_LINES = 8
 
 # For each kind, the first pattern found in the message gives the state; the empty pattern is the fallback.
@@ -176,8 +179,20 @@ def _split(prose: str) -> tuple[str, str | None, str | None]:
     """The first line, the lines that explain it, and those that advise. Advice to SET a locked option is dropped."""
     first, *rest = [line for line in _ADVICE_TO_SET.sub("", prose).splitlines() if line.strip()] or [prose]
     start = next((index for index, line in enumerate(rest) if _HINT.match(line)), len(rest))
-    hint = "\n".join(line.strip() for line in rest[start : start + _MAX_HINT_LINES])
-    return first, "\n".join(rest[:start]) or None, hint or None
+    advice = filter(None, (_without_hidden_names(line.strip()) for line in rest[start : start + _MAX_HINT_LINES]))
+    return first, "\n".join(rest[:start]) or None, "\n".join(advice) or None
+
+
+def _without_hidden_names(advice: str) -> str:
+    """DuckDB suggests any name that it knows, those of the server's own objects too."""
+    if RESERVED_PREFIX not in advice:
+        return advice
+    suggestion = _SUGGESTION.fullmatch(advice)
+    if suggestion is None:
+        return ""
+    lead, names, end = suggestion.groups()
+    shown = [f'"{name}"' for name in _BETWEEN_NAMES.split(names) if RESERVED_PREFIX not in name]
+    return lead + (" or " if end else ", ").join(shown) + end if shown else ""
 
 
 def _position(fields: dict[str, Any], text: str | None) -> int | None:

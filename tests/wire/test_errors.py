@@ -83,3 +83,22 @@ def test_a_conflict_is_a_serialization_failure(database, db):
     with database.connect() as other:
         other.execute("BEGIN; UPDATE t SET a = 2")
         assert failure(db, "BEGIN ISOLATION LEVEL REPEATABLE READ; FROM t; UPDATE t SET a = 3").sqlstate == "40001"
+
+
+@pytest.mark.parametrize(
+    "sql", ["FROM view_states", "FROM millpond_pg_class", "SELECT millpond_request(1)", "FROM logs"]
+)
+def test_a_hint_never_names_the_servers_own_objects(db, sql):
+    db.execute("CREATE TABLE t (a int); CREATE MATERIALIZED VIEW v AS FROM t; SELECT 1 FROM pg_class")
+    with pytest.raises(psycopg.Error) as caught:
+        db.execute(sql)
+    assert "__millpond" not in str(caught.value)
+
+
+def test_a_hint_keeps_the_users_names_among_the_servers(db):
+    db.execute(
+        "CREATE TABLE t (a int); CREATE MATERIALIZED VIEW v AS FROM t; CREATE SCHEMA s; CREATE TABLE s.logs (a int)"
+    )
+    with pytest.raises(psycopg.errors.UndefinedTable) as caught:
+        db.execute("FROM logs")
+    assert caught.value.diag.message_hint.endswith('s.logs"?') and "__millpond" not in str(caught.value)
