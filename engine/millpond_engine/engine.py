@@ -124,7 +124,7 @@ class Engine:
             raise SqlError(State.INSUFFICIENT_PRIVILEGE, "a read-only user can signal only its own sessions")
         if terminate and target.terminate:
             target.terminate(SqlError(State.ADMIN_SHUTDOWN, "terminating connection due to administrator command"))
-        target.cancel()
+        (target.canceller or target.cancel)()
         return True
 
     def committed(self, unit: Unit) -> None:

@@ -22,19 +22,32 @@ def test_a_client_is_listed_with_its_state(db, database):
     wait_until(lambda: state_of(db, pid) is None)
 
 
-def cancel_until_gone(db, condition):
-    """A request that comes just before its query starts is lost, so it is made again."""
+def cancel_once(db, condition):
     running = f"FROM pg_stat_activity WHERE state = 'active' AND {condition}"
-    wait_until(lambda: rows(db, running))
-    wait_until(lambda: rows(db, f"SELECT pg_cancel_backend(pid) {running}") == [])
+    wait_until(lambda: rows(db, f"SELECT pg_cancel_backend(pid) {running}"))
 
 
-def test_cancel_stops_the_statement_and_keeps_the_session(db, other):
+@pytest.mark.parametrize(
+    "sql",
+    [ENDLESS, f"SELECT ({ENDLESS}) IN ({', '.join(map(str, range(20_000)))})", "SET jit = off; " * 5000 + ENDLESS],
+    ids=["running", "slow to start", "between statements"],
+)
+def test_cancel_stops_the_statement_and_keeps_the_session(db, other, sql):
     with ThreadPoolExecutor() as pool:
-        pid, running = other.info.backend_pid, pool.submit(other.execute, ENDLESS)
-        cancel_until_gone(db, f"pid = {pid}")
+        pid, running = other.info.backend_pid, pool.submit(other.execute, sql)
+        cancel_once(db, f"pid = {pid}")
         assert isinstance(running.exception(), psycopg.errors.QueryCanceled)
     assert other.execute("SELECT 1").fetchone() == (1,)
+
+
+def test_a_cancel_that_finds_the_session_idle_stops_nothing(db, other):
+    pgconn = other.pgconn
+    with other.pipeline():
+        assert other.execute("SELECT 1").fetchone() == (1,)
+        db.execute(f"SELECT pg_cancel_backend({pgconn.backend_pid})")
+        assert other.execute("SELECT 2").fetchone() == (2,)
+    other.cancel()
+    assert other.execute("SELECT 3").fetchone() == (3,)
 
 
 def test_terminate_ends_the_session_but_not_when_only_described(db, database):
@@ -57,5 +70,5 @@ def test_a_process_that_does_not_exist(db):
 def test_a_background_run_is_listed_and_can_be_cancelled(db):
     db.execute(f"CREATE MATERIALIZED VIEW endless AS {ENDLESS} WITH NO DATA")
     db.execute("REFRESH MATERIALIZED VIEW endless ASYNC")
-    cancel_until_gone(db, "backend_type = 'refresh worker' AND query LIKE '%endless%'")
+    cancel_once(db, "backend_type = 'refresh worker' AND query LIKE '%endless%'")
     assert wait_until(lambda: rows(db, "SELECT success FROM pipeline_run_logs()")) == [(False,)]

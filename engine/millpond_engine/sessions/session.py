@@ -39,7 +39,10 @@ T = TypeVar("T")
 
 
 class Session:
-    """Used by one thread at a time; only `cancel` may be called from another."""
+    """Used by one thread at a time; only `cancel` may be called from another.
+
+    A `canceller` knows when the client's statements start and end. It takes requests to cancel, and lifts them.
+    """
 
     def __init__(
         self,
@@ -60,6 +63,7 @@ class Session:
         self.transaction: Transaction | None = None
         self.unit: Unit | None = None
         self.is_cancelled = False
+        self.canceller: Callable[[], object] | None = None
         self.is_monitoring = False
         self._schema_changes = 0
         self._resolved: Memo[Name | None] = Memo()
@@ -107,8 +111,10 @@ class Session:
         """A statement that is not `repeatable` reads something that can be read only once, so it is never retried."""
         if self.transaction:
             self.transaction.require_usable()
-        self.is_cancelled = False
+        if self.canceller is None:
+            self.is_cancelled = False
         try:
+            self.require_not_cancelled()
             self.engine.lull.wait_out(self, Hold.STATEMENTS)
             self.follow_instance()
             return dispatch.execute(self, screened(statement), values, repeatable=repeatable)

@@ -46,7 +46,6 @@ class Catalog:
         session = self._session
         if session.transaction:
             session.transaction.require_usable()
-        session.is_cancelled = False
         self._requests.forget()
         try:
             self._require_current_database(translation)

@@ -69,10 +69,11 @@ class Client(BuenaVistaSession):  # type: ignore[misc]
 
         Whatever goes wrong fails the transaction, and comes out as a SqlError.
         """
-        self.session.activity.start(request.text)
         self.interruption.arm(self.settings.seconds("statement_timeout"))
+        self.session.activity.start(request.text)
         try:
             try:
+                self.interruption.check()
                 yield
             finally:
                 self.interruption.disarm()
@@ -89,17 +90,20 @@ class Client(BuenaVistaSession):  # type: ignore[misc]
             error = self.interruption.error() or error
         if request and error.position:
             error.position = None if request.utility else error.position + request.offset
+        self.interruption.rest()
         self.transactions.fail()
         return error
 
     def rest(self) -> None:
         """Nothing more runs until the client speaks."""
+        self.interruption.rest()
         state = "idle"
         if transaction := self.session.transaction:
             state = "idle in transaction (aborted)" if transaction.failed else "idle in transaction"
         self.session.activity.stop(state)
 
     def _parse(self, text: str) -> tuple[Request, ...]:
+        self.interruption.heed()
         size, tokens, hint = self._limits.statement_size, self._limits.statement_tokens, "Send bulk data by COPY."
         if len(text) > size:
             message = f"SQL of {len(text)} characters is over the limit of {size} (limits.statement_size)"
@@ -151,6 +155,7 @@ class Client(BuenaVistaSession):  # type: ignore[misc]
         return prepared.parameters
 
     def decode(self, prepared: Prepared, formats: Sequence[int], data: Sequence[bytes | None]) -> Values:
+        self.interruption.heed()
         parameters = self.parameters(prepared)
         if len(data) != len(parameters):
             message = f"bind message supplies {len(data)} parameters, but the statement requires {len(parameters)}"

@@ -8,10 +8,11 @@ from millpond_dialect.errors import SqlError, State
 from millpond_engine.sessions.session import Session
 
 _INSIST_SECONDS = 0.5
+_REQUEST = "user request"
 
 
 class Interruption:
-    """The lock keeps a request that comes late from stopping the next statement.
+    """A request holds from `heed` to `rest`, so one that comes between a message's statements stops the next of them.
 
     Starting a thread costs as much as a small statement, so the timer is left running from one to the next.
     """
@@ -22,23 +23,34 @@ class Interruption:
         self._timer: threading.Timer | None = None
         self._deadline = self._timer_due = math.inf
         self._cause: str | None = None
+        self._is_heeding = self._is_requested = False
         self.running: object | None = None
+        session.canceller = self.cancel
+
+    def heed(self) -> None:
+        self._is_heeding = True
+
+    def rest(self) -> None:
+        with self._lock:
+            self._is_heeding = self._is_requested = False
 
     def arm(self, timeout: float) -> None:
-        self._cause = None
-        self.running = object()
-        if timeout:
-            with self._lock:
+        with self._lock:
+            self._cause = _REQUEST if self._is_requested else None
+            self.running, self._is_heeding = object(), True
+            if timeout:
                 self._stop_at(min(self._deadline, time.monotonic() + timeout))
 
     def disarm(self) -> None:
         with self._lock:
             self.running, self._deadline = None, math.inf
+            self._session.is_cancelled = False
 
     def cancel(self) -> None:
         with self._lock:
+            self._is_requested = self._is_heeding
             if self.running:
-                self._stop("user request")
+                self._stop(_REQUEST)
 
     def close(self) -> None:
         if self._timer:

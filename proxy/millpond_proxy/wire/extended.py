@@ -120,6 +120,10 @@ class ExtendedQueries:
             self._client.portals.close(name)
         self._channel.write(replies.CLOSE_COMPLETE)
 
+    def flush(self, body: bytes) -> None:
+        self._client.interruption.rest()
+        self._channel.flush()
+
     def sync(self, body: bytes) -> None:
         self._batcher.declined = 0
         self._client.transactions.finish()

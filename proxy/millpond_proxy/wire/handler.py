@@ -82,7 +82,7 @@ class Handler(BuenaVistaHandler):  # type: ignore[misc]
             ClientCommand.EXECUTE: extended.execute,
             ClientCommand.CLOSE: extended.close,
             ClientCommand.SYNC: extended.sync,
-            ClientCommand.FLUSH: lambda body: channel.flush(),
+            ClientCommand.FLUSH: extended.flush,
             _FUNCTION_CALL: self.handle_function_call,
             **dict.fromkeys((COPY_DATA, COPY_DONE, COPY_FAIL), lambda body: None),
         }
