@@ -7,12 +7,18 @@ import os
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
+import duckdb
+
 from millpond_engine.catalog.model import Database
 
 if TYPE_CHECKING:
     from millpond_engine.engine import Engine
 
-_USED_BYTES = "SELECT used_blocks * block_size FROM system.main.pragma_database_size() WHERE database_name = $1"
+_USED_BYTES = """
+SELECT coalesce(sum(used_blocks * block_size), 0)
+FROM system.main.pragma_database_size() JOIN system.main.duckdb_databases() USING (database_name)
+WHERE database_name = $1 AND type = 'duckdb'
+"""
 _TOLERATED_FACTOR, _TOLERATED_BYTES = 1.1, 2 << 20
 
 
@@ -34,8 +40,9 @@ class Growth:
         status = self._status("")
         if status and status.st_mtime_ns != self._modified:
             self._modified = status.st_mtime_ns
-            with self._engine.cursor() as cursor:
-                self._used = sum(used or 0 for (used,) in cursor.execute(_USED_BYTES, [self.database.name]).fetchall())
+            # Any attached database can fail to give its size.
+            with suppress(duckdb.Error), self._engine.cursor() as cursor:
+                [(self._used,)] = cursor.execute(_USED_BYTES, [self.database.name]).fetchall()
         self._least_used = min(self._least_used, self._used)
         return self._used > self._least_used * _TOLERATED_FACTOR + _TOLERATED_BYTES
 
