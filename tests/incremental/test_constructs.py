@@ -44,7 +44,7 @@ REFUSED = {
     "SELECT kind, approx_quantile(kg, 0.5) FROM pet GROUP BY kind": "approx_quantile",
     "SELECT row_number() OVER (PARTITION BY kind) FROM pet": r"row_number\(\) without ORDER BY",
     "SELECT sum(kg) OVER (PARTITION BY kind ROWS 1 PRECEDING) FROM pet": "ROWS frame without ORDER BY",
-    "SELECT rank() OVER (ORDER BY kg) FROM pet": "window function without PARTITION BY",
+    "SELECT rank() OVER (ORDER BY kg DESC) FROM pet": "window function without PARTITION BY",
     "SELECT DISTINCT ON (kind) name FROM pet": "DISTINCT ON without an ORDER BY",
     "SELECT DISTINCT kind FROM pet ORDER BY kg": "does not group by or select",
     "FROM pet POSITIONAL JOIN visit": "POSITIONAL join",

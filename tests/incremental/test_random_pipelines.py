@@ -5,7 +5,7 @@ import os
 import pytest
 
 from millpond_engine.incremental import keys, sink, sorted_bags
-from millpond_engine.incremental.operators import aggregate
+from millpond_engine.incremental.operators import aggregate, windowed
 from tests.incremental.scenario import Scenario
 
 SEEDS = range(*map(int, os.environ.get("MILLPOND_SEEDS", "0:3").split(":")))
@@ -19,6 +19,7 @@ def test_every_refresh_equals_recomputation(pond, seed, monkeypatch):
     if seed % 2:
         monkeypatch.setattr(keys, "_are_close", lambda least, most, values: isinstance(least, str))
         monkeypatch.setattr(sink, "SMALL_TABLE", 0)
+        monkeypatch.setattr(windowed, "SMALL_TABLE", 0)
         monkeypatch.setattr(sorted_bags, "_SAMPLED_ONE_IN", 2)
     scenario = Scenario(pond, seed)
     try:

@@ -15,6 +15,7 @@ from millpond_engine.incremental.operators.outer import OuterJoin
 from millpond_engine.incremental.operators.plain import Lateral, Subquery
 from millpond_engine.incremental.operators.recompute import Recompute
 from millpond_engine.incremental.operators.staged import Staged, Stored
+from millpond_engine.incremental.operators.windowed import Windowed
 from millpond_engine.incremental.sql import Columns, Conditions, Expression, columns_of
 from millpond_engine.names import Column
 
@@ -59,7 +60,9 @@ def _lets_through(operator: Operator, condition: Expression) -> bool:
         return _is_correlated(operator) or (condition.harmless and bool(operator.inputs[0].inputs))
     if isinstance(operator, OuterJoin):
         return not operator.full
-    return type(operator) in _KEEPS_FIRST_INPUT or (type(operator) is Recompute and not operator.shared)
+    if isinstance(operator, Recompute):
+        return type(operator) in (Recompute, Windowed) and not operator.shared
+    return type(operator) in _KEEPS_FIRST_INPUT
 
 
 def _absorbed(marks: Marks, condition: Expression) -> Marks | None:

@@ -74,9 +74,12 @@ class Keys:
     def excludes_null(self, column: str) -> bool:
         return column in self.sources and self.sources[column] not in self.nullable
 
+    def listed(self) -> list[str]:
+        return [f"{source} AS {_VALUE}{n}" for n, source in enumerate(self.sources.values())]
+
     @property
     def table(self) -> str:
-        return select((f"{source} AS {_VALUE}{n}" for n, source in enumerate(self.sources.values())), self.relation)
+        return select(self.listed(), self.relation)
 
     @property
     def condition(self) -> str:

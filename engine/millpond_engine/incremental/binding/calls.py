@@ -18,7 +18,7 @@ _ANY_TYPE = ("count", "min", "max", "bool_and", "bool_or")
 _SUMMED = ("sum", "count_if", "avg")
 # For other types arg_min compares a cast of the values, in which different ones can tie.
 _CHOSEN_BY = ("INTEGER", "BIGINT", "DOUBLE", "DATE", "TIMESTAMP", "TIMESTAMP WITH TIME ZONE", "VARCHAR")
-_SUM_TYPE = re.compile(r"HUGEINT|DOUBLE|DECIMAL\(38,\d+\)")
+SUM_TYPE = re.compile(r"HUGEINT|DOUBLE|DECIMAL\(38,\d+\)")
 
 
 def function_of(node: Node) -> str:
@@ -43,14 +43,14 @@ def _described(context: Context, node: Node, whole: Expression, column: Column) 
     call = Call(function_of(node), whole, column)
     if call.function in ("arg_min", "arg_max"):
         return _choosing(context, node, call)
-    if not is_simple(node) or node["distinct"] or (call.function in _SUMMED and not _SUM_TYPE.fullmatch(column.type)):
+    if not is_simple(node) or node["distinct"] or (call.function in _SUMMED and not SUM_TYPE.fullmatch(column.type)):
         return call
     argument = context.expression(tree.arguments_of(node)[0]) if node["arguments"] else Expression("1", frozenset())
     call = replace(call, argument=argument, condition=node["filter"] and context.expression(node["filter"]))
     if call.function != "avg":
         return call
     [total] = context.results([context.expression(make.call("sum", *tree.arguments_of(node)))], aggregates=True)
-    return replace(call, sum_type=total.type) if _SUM_TYPE.fullmatch(total.type) else Call("avg", whole, column)
+    return replace(call, sum_type=total.type) if SUM_TYPE.fullmatch(total.type) else Call("avg", whole, column)
 
 
 def _choosing(context: Context, node: Node, call: Call) -> Call:

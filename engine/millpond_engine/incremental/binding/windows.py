@@ -4,9 +4,11 @@ from collections.abc import Sequence
 
 from millpond_engine.incremental import algebra
 from millpond_engine.incremental.binding.builder import Builder, Known
+from millpond_engine.incremental.binding.reach import reach_of
 from millpond_engine.incremental.operators.plain import Window
-from millpond_engine.incremental.operators.recompute import Recompute
+from millpond_engine.incremental.operators.windowed import Windowed
 from millpond_engine.incremental.sql import Columns, Expression, expression, names
+from millpond_engine.incremental.tails import Reach
 from millpond_engine.names import Column
 from millpond_engine.syntax import tree
 from millpond_engine.syntax.tree import Node
@@ -16,7 +18,8 @@ def add_windows(builder: Builder, users: Sequence[Node]) -> Known:
     """Windows share a stage if their partitions have a column in common, or if none has a partition."""
     nodes = tree.outermost(users, lambda part: part["class"] == "WINDOW")
     calls = [builder.expression(node) for node in nodes]
-    partitions = [tuple(dict.fromkeys(builder.compute(node["partitions"]))) for node in nodes]
+    computed = iter(builder.compute([each for node in nodes for each in node["partitions"]]))
+    partitions = [tuple(dict.fromkeys(next(computed) for _ in node["partitions"])) for node in nodes]
     columns = builder.context.results(calls)
     batches: list[tuple[Columns, dict[Column, Expression]]] = []
     for partition, column, call in sorted(zip(partitions, columns, calls, strict=True), key=lambda each: not each[0]):
@@ -27,7 +30,10 @@ def add_windows(builder: Builder, users: Sequence[Node]) -> Known:
         else:
             batches.append((partition, {column: call}))
     for keys, batch in batches:
-        _add(builder, keys, batch, "a window function" if keys else "a window function without PARTITION BY")
+        own = [n for n, column in enumerate(columns) if column in batch]
+        is_one_partition = all(len(partitions[n]) == len(keys) for n in own)
+        reach = reach_of(builder, {columns[n]: nodes[n] for n in own}) if is_one_partition else None
+        _add(builder, keys, batch, "a window function" if keys else "a window function without PARTITION BY", reach)
     return list(zip(nodes, columns, strict=True))
 
 
@@ -38,8 +44,10 @@ def keep_first(builder: Builder, keys: Columns, order: Expression) -> None:
     builder.operator = algebra.where(builder.operator, [expression(f"({place.name} = 1)", place)])
 
 
-def _add(builder: Builder, keys: Columns, calls: dict[Column, Expression], construct: str) -> None:
+def _add(
+    builder: Builder, keys: Columns, calls: dict[Column, Expression], construct: str, reach: Reach | None = None
+) -> None:
     source = builder.operator if keys else algebra.rereadable(builder.operator)
     columns = (*source.columns, *calls)
     window = Window((source,), columns, {column.name: call for column, call in calls.items()}, keys)
-    builder.operator = Recompute((window,), columns, keys, construct)
+    builder.operator = Windowed((window,), columns, keys, construct, reach)

@@ -70,6 +70,10 @@ class Operator:
         return False
 
     @property
+    def is_one_scan(self) -> bool:
+        return self.stored or not self.inputs or (len(self.inputs) == 1 and self.inputs[0].is_one_scan)
+
+    @property
     def names(self) -> list[str]:
         return names(self.columns)
 

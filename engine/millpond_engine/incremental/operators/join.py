@@ -97,11 +97,7 @@ class Join(Operator):
 
 def _narrowed(operator: Operator, keys: Keys) -> Operator:
     """For joining to the keys. DuckDB then narrows the scan of a table by itself, but not a join below a join."""
-    if not _is_one_scan(operator):
+    if not operator.is_one_scan:
         return operator.among(keys)
     hints = tuple(map(expression, keys.hints()))
     return Filter((operator,), operator.columns, hints) if hints else operator
-
-
-def _is_one_scan(operator: Operator) -> bool:
-    return operator.stored or not operator.inputs or (len(operator.inputs) == 1 and _is_one_scan(operator.inputs[0]))

@@ -13,6 +13,7 @@ from millpond_engine.incremental.operators.base import Operator
 from millpond_engine.incremental.operators.linear import Filter, Generated
 from millpond_engine.incremental.operators.plain import Window
 from millpond_engine.incremental.operators.recompute import Recompute
+from millpond_engine.incremental.operators.windowed import Windowed
 from millpond_engine.incremental.run import Run
 from millpond_engine.incremental.spans import among_spans
 from millpond_engine.incremental.sql import Columns, Expression, names, select, union_all
@@ -23,9 +24,9 @@ _AT_MOST = re.compile(r"\(*(\w+) (?:= 1|<=? \d+)\)*")
 _FIRST = re.compile(r"\(*\w+ <?= 1\)*")
 
 
-def picks_leaders(operator: Operator, condition: Expression) -> TypeGuard[Recompute]:
+def picks_leaders(operator: Operator, condition: Expression) -> TypeGuard[Windowed]:
     """Whether the operator only ranks the rows of each partition, and the condition keeps the first ranks."""
-    if type(operator) is not Recompute or operator.shared or not operator.keys:
+    if not isinstance(operator, Windowed) or operator.shared or not operator.keys:
         return False
     window, limit = operator.inputs[0], _AT_MOST.fullmatch(condition.sql)
     if not (isinstance(window, Window) and limit and list(window.computed) == [limit[1]]):

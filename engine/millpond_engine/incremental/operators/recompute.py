@@ -44,9 +44,9 @@ class Recompute(Staged):
         found = [select([*names(self.keys), "true AS found"], each) for each in self._touched(run)]
         distinct = select([*names(self.keys), "found"], union_all(found), group_by([*names(self.keys), "found"]))
         table = run.hold(distinct) if found else None
-        if table is None:
-            return None
-        keys = Keys.found_in(run, table, self.keys)
+        return self.recompute(run, Keys.found_in(run, table, self.keys)) if table else None
+
+    def recompute(self, run: Run, keys: Keys) -> Changes | None:
         return self.replace_rows(run, keys, self._stored(self._narrowed(run, keys)))
 
     def _touched(self, run: Run) -> Iterator[str]:

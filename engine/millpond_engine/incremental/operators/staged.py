@@ -62,7 +62,7 @@ class Staged(Operator):
 
     def take_out(self, keys: Keys | None) -> str:
         """A CTE named `taken` that deletes the stage's rows for some keys, or all, and gives them."""
-        delete = keys.deleting(self.table) if keys and keys.sources else f"DELETE FROM {self.table}"
+        delete = keys.deleting(self.table) if keys and keys.listed() else f"DELETE FROM {self.table}"
         return f"taken AS ({delete} RETURNING *)"
 
     def replace_rows(self, run: Run, keys: Keys | None, fresh: str, *ctes: str) -> Changes | None:
