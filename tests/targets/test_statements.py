@@ -261,3 +261,48 @@ def test_a_read_only_user_runs_nothing_on_the_target(tmp_path, target, remote):
         for sql in ("DELETE FROM pg.public.remote", "CALL pg.native('SELECT 1')", "GRANT ALL ON pg.public.remote TO x"):
             with pytest.raises(SqlError, match="read-only"):
                 run_in(session, sql)
+
+
+def test_a_statement_may_leave_out_a_tables_children(db, pg, remote):
+    pg.execute("CREATE TABLE child () INHERITS (remote); INSERT INTO child VALUES (1)")
+    assert db.execute("UPDATE ONLY pg.public.remote r SET label = 'new' WHERE id = 1").rowcount == 1
+    assert db.execute("UPDATE pg.public.remote * SET label = 'new' WHERE id = 1").rowcount == 2
+    assert db.execute("DELETE FROM ONLY (pg.public.remote) WHERE id = 1").rowcount == 1
+
+
+def test_a_targets_catalog_joins_local_tables_and_the_local_catalog(db, remote):
+    join = "SELECT label FROM pg.pg_catalog.pg_class JOIN items ON id = pg_class.relnatts WHERE relname = 'remote'"
+    assert rows(db, join) == [("item 2",)]
+    columns = "SELECT column_name FROM {}information_schema.columns WHERE table_name = '{}'"
+    both = f"{columns.format('pg.', 'remote')} INTERSECT {columns.format('', 'items')} ORDER BY 1"
+    assert rows(db, both) == [("id",), ("label",)]
+
+
+def test_repeatable_read_has_one_snapshot_of_a_target(db, pg, remote):
+    db.execute("BEGIN ISOLATION LEVEL REPEATABLE READ; FROM pg.public.remote")
+    pg.execute("UPDATE remote SET label = 'theirs'")
+    assert one(db, "SELECT max(r.label) FROM pg.public.remote r, items") == "none"
+    with fails("40001"):
+        db.execute("UPDATE pg.public.remote SET label = 'ours'")
+    db.execute("ROLLBACK")
+    for write in ("DELETE FROM items", "DELETE FROM pg.public.remote"):
+        db.execute(f"BEGIN ISOLATION LEVEL REPEATABLE READ; FROM pg.public.remote; {write}; COMMIT")
+    assert rows(db, "FROM items") == rows(pg, "TABLE remote") == []
+
+
+def test_rows_on_a_target_stay_locked_until_the_transaction_ends(db, pg, remote):
+    with db.transaction():
+        db.execute("SELECT * FROM pg.public.remote WHERE id = 1 FOR UPDATE")
+        assert rows(pg, "SELECT id FROM remote FOR UPDATE SKIP LOCKED") == [(20,)]
+
+
+def test_a_target_follows_a_time_zone_that_is_set_in_the_transaction(db, pg):
+    db.execute("BEGIN; CREATE TABLE pg.public.t (at timestamptz); SET TimeZone = 'Asia/Tokyo'")
+    db.execute("INSERT INTO pg.public.t VALUES ('2024-01-01 09:00'); COMMIT")
+    assert one(pg, "SELECT at::text FROM t") == "2024-01-01 00:00:00+00"
+
+
+def test_an_insert_of_local_rows_obeys_the_tables_rules(db, pg, remote):
+    pg.execute("CREATE TABLE t (id int); CREATE RULE r AS ON INSERT TO t DO INSTEAD INSERT INTO remote VALUES (new.id)")
+    db.execute("INSERT INTO pg.public.t SELECT id FROM items WHERE id = 5")
+    assert rows(pg, "SELECT id FROM remote ORDER BY 1") == [(1,), (5,), (20,)]

@@ -61,6 +61,14 @@ def _updates_on_conflict(cursor: Cursor, partners: dict[int, int]) -> bool:
     return ("do", "update") in takewhile(lambda pair: pair not in _NEXT_INSERT, pairs)
 
 
+def _changed_table(cursor: Cursor) -> Parts:
+    """A target's may be written `ONLY t`, `ONLY (t)` or `t *`."""
+    is_bracketed = cursor.accept("only") and cursor.accept("(")
+    name = target_name(cursor)
+    cursor.accept(")" if is_bracketed else "*")
+    return name
+
+
 def _insert(cursor: Cursor) -> tuple[Verb, Parts] | None:
     verb = Verb.UPSERT if cursor.accept("or", "replace") else Verb.INSERT
     cursor.accept("or", "ignore")
@@ -68,7 +76,7 @@ def _insert(cursor: Cursor) -> tuple[Verb, Parts] | None:
 
 
 def _update(cursor: Cursor) -> tuple[Verb, Parts] | None:
-    name = target_name(cursor)
+    name = _changed_table(cursor)
     if not cursor.at("set"):
         cursor.accept("as")
         target_name(cursor)
@@ -76,16 +84,16 @@ def _update(cursor: Cursor) -> tuple[Verb, Parts] | None:
 
 
 def _delete(cursor: Cursor) -> tuple[Verb, Parts] | None:
-    return (Verb.DELETE, target_name(cursor)) if cursor.accept("from") else None
+    return (Verb.DELETE, _changed_table(cursor)) if cursor.accept("from") else None
 
 
 def _merge(cursor: Cursor) -> tuple[Verb, Parts] | None:
-    return (Verb.MERGE, target_name(cursor)) if cursor.accept("into") else None
+    return (Verb.MERGE, _changed_table(cursor)) if cursor.accept("into") else None
 
 
 def _truncate(cursor: Cursor) -> tuple[Verb, Parts] | None:
     cursor.accept("table")
-    return None if cursor.at("as") else (Verb.DELETE, target_name(cursor))
+    return None if cursor.at("as") else (Verb.DELETE, _changed_table(cursor))
 
 
 _READERS = {"insert": _insert, "update": _update, "delete": _delete, "merge": _merge, "truncate": _truncate}

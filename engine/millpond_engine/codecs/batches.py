@@ -32,6 +32,8 @@ def open_batches(
     """Runs the query. `oids` are the types that the client has been promised, if any."""
     if isinstance(rows, DuckDBPyRelation):
         return _converted(rows, oids)
+    if rows.codecs:
+        return _converted(rows.relation(connection), oids, rows.codecs)
     shape = _LITERALS.sub("", rows.sql) if len(rows.sql) <= _LONGEST_SHAPE else None
     if shape not in _plain_shapes and _needs_conversion(rows, connection, oids):
         return _converted(rows.relation(connection), oids)
@@ -57,7 +59,7 @@ def _needs_conversion(query: PendingQuery, connection: DuckDBPyConnection, oids:
     return not signature.deferred and plan_columns(signature.types, oids)[1] is not None
 
 
-def _converted(relation: DuckDBPyRelation, oids: Sequence[int] | None) -> Batches:
-    codecs, conversions = plan_columns(relation.types, oids)
+def _converted(relation: DuckDBPyRelation, oids: Sequence[int] | None, given: Sequence[Codec] = ()) -> Batches:
+    codecs, conversions = plan_columns(relation.types, oids, given)
     source = relation.project(", ".join(conversions)) if conversions else relation
     return Batches(relation.columns, codecs, source.to_arrow_reader(BATCH_ROWS))

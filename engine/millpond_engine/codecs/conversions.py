@@ -22,9 +22,11 @@ _CASTS = {
 }
 
 
-def plan_columns(types: Sequence[DuckDBPyType], oids: Sequence[int] | None) -> tuple[list[Codec], list[str] | None]:
+def plan_columns(
+    types: Sequence[DuckDBPyType], oids: Sequence[int] | None, given: Sequence[Codec] = ()
+) -> tuple[list[Codec], list[str] | None]:
     """Each column's codec, and a select list unless the columns will do as they are."""
-    codecs = [codec_for(type_) for type_ in types]
+    codecs = list(given) or [codec_for(type_) for type_ in types]
     promised = oids is None or [codec.pg.oid for codec in codecs] == list(oids)
     if promised and not any(codec.select("") for codec in codecs):
         return codecs, None

@@ -14,6 +14,7 @@ from millpond_engine.names import Name, scratch_table
 from millpond_engine.targets.links.fit import Field
 from millpond_engine.targets.links.postgres.copying import no_rows, receive_rows, source_fields
 from millpond_engine.targets.links.postgres.server import Server
+from millpond_engine.targets.links.transactions import links_for
 from millpond_engine.targets.references import Reference, references, substitute
 from millpond_engine.targets.setup import Place
 
@@ -38,16 +39,25 @@ def scratch_name(scratch: list[Name]) -> Name:
 def reading(session: Session, target: str) -> Iterator[Server]:
     """In the transaction that the session has open on the target, if it has one, which must outlast a failed read."""
     links = session.engine.targets.links_of(session)
-    if links and target in links.open:
+    if not (links and target in links.open) and _keeps_snapshot(session):
+        links = session.atomically(links_for)
+        links.only_read.add(target)
+    if links and (target in links.open or target in links.only_read):
         server = links.to_server(target).server
         with server.savepoint():
+            if target in links.only_read:
+                server.run("SET LOCAL transaction_read_only = on")
             yield server
         return
-    server = Server(session, target, for_reading=True)
+    server = Server(session, target, "REPEATABLE READ READ ONLY")
     try:
         yield server
     finally:
         server.close()
+
+
+def _keeps_snapshot(session: Session) -> bool:
+    return session.is_client and session.transaction is not None and session.transaction.isolation.has_one_snapshot
 
 
 def copy_tables(session: Session, tables: dict[Place, Name]) -> None:

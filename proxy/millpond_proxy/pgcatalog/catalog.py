@@ -1,5 +1,6 @@
 """One client's view of the catalog."""
 
+from dataclasses import replace
 from functools import cached_property
 
 import duckdb
@@ -9,6 +10,7 @@ from millpond_dialect.errors import SqlError, State
 from millpond_dialect.quoting import fold
 from millpond_engine.errors import translate
 from millpond_engine.sessions.session import Session
+from millpond_proxy.pgcatalog.elsewhere import masked, unmasked
 from millpond_proxy.pgcatalog.facts import Facts
 from millpond_proxy.pgcatalog.origins import Origin, Origins
 from millpond_proxy.pgcatalog.requests import Requests
@@ -40,7 +42,12 @@ class Catalog:
 
     def translate(self, statement: Statement) -> Translation:
         """What to describe or run instead. Call it right before each of those."""
-        translation = route(statement)
+        targets = self._session.engine.targets.servers
+        if statement.words.isdisjoint(targets):
+            translation = route(statement)
+        else:
+            translation = route(masked(statement, targets))
+            translation = replace(translation, statement=unmasked(translation.statement, targets))
         if not translation.needs:
             return translation
         session = self._session

@@ -12,6 +12,7 @@ from millpond_engine.codecs.rows import Column
 from millpond_engine.errors import translate
 from millpond_engine.results import Notice, Values
 from millpond_engine.sessions.session import Session
+from millpond_engine.targets.statements.parameters import as_constant
 from millpond_proxy.config import Limits
 from millpond_proxy.parameters.model import Parameter, parameter_list, values_for
 from millpond_proxy.session.interruption import Interruption
@@ -144,15 +145,16 @@ class Client(BuenaVistaSession):  # type: ignore[misc]
 
     def parameters(self, prepared: Prepared, check: bool = False) -> list[Parameter]:
         if prepared.parameters is None:
-            request = prepared.request
-            if request.utility and request.utility.query:
-                request = self.parse_one(request.utility.query)
+            request = self._with_parameters(prepared.request)
             may_have_any = "$" in request.text or "?" in request.text
             if request.takes_parameters and (may_have_any or (check and request.is_query)):
                 prepared.parameters = self.runner.parameters(request, prepared.declared)
             else:
                 prepared.parameters = parameter_list(prepared.declared, {})
         return prepared.parameters
+
+    def _with_parameters(self, request: Request) -> Request:
+        return self.parse_one(request.utility.query) if request.utility and request.utility.query else request
 
     def decode(self, prepared: Prepared, formats: Sequence[int], data: Sequence[bytes | None]) -> Values:
         self.interruption.heed()
@@ -162,6 +164,8 @@ class Client(BuenaVistaSession):  # type: ignore[misc]
             raise SqlError(State.PROTOCOL_VIOLATION, message)
         if not parameters:
             return None
+        if self.runner.runs_on_target(self._with_parameters(prepared.request)):
+            return values_for(parameters, list(map(as_constant, (each.oid for each in parameters), formats, data)))
         self.portals.free_connection()
         connection = self.session.connection
         values = [

@@ -1,6 +1,7 @@
 """Statements for the engine: translated if they read the catalog, described, and run."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 
 from millpond_dialect.classifying.classify import classify
@@ -11,7 +12,8 @@ from millpond_engine.codecs.rows import Column, RowStream, describe
 from millpond_engine.memo import Memo
 from millpond_engine.results import Result, Values
 from millpond_engine.sessions.session import Session
-from millpond_engine.targets.statements.routing import for_target
+from millpond_engine.targets.statements.parameters import with_types
+from millpond_engine.targets.statements.routing import for_target, with_typed_tail
 from millpond_proxy.parameters.empty_arrays import EMPTY_ARRAY, with_empty_lists
 from millpond_proxy.parameters.inference import infer_parameters
 from millpond_proxy.parameters.model import Parameter
@@ -38,12 +40,21 @@ class Runner:
         self.catalog = Catalog(session, settings)
         self._inferred: Memo[list[Parameter]] = Memo()
 
-    def translate(self, request: Request) -> Translation:
-        """Also makes the connection ready for the statement."""
+    def translate(self, request: Request, declared: Sequence[int] = ()) -> Translation:
+        """Also makes the connection ready for the statement. Only a target needs the parameters' `declared` types."""
         self._portals.free_connection()
         self._settings.search_path.catch_up()
+        if not self.may_reach_target(request.statement):
+            return self._for_here(request)
         if typed := for_target(self._session, request.statement, request.text):
-            return Translation(typed)
+            return Translation(classify(with_types(typed.text, declared)) if any(declared) else typed)
+        translation = self._for_here(request)
+        return replace(translation, statement=with_typed_tail(self._session, translation.statement, request.text))
+
+    def runs_on_target(self, request: Request) -> bool:
+        return for_target(self._session, request.statement, request.text) is not None
+
+    def _for_here(self, request: Request) -> Translation:
         if request.reads_catalog:
             return self.catalog.translate(request.statement)
         statement = request.statement
@@ -56,7 +67,7 @@ class Runner:
         return self._inferred.get(version, (request, declared), infer) if request.is_cached else infer()
 
     def _infer(self, request: Request, declared: Sequence[int]) -> list[Parameter]:
-        translation = self.translate(request)
+        translation = self.translate(request, declared)
         count = max(len(declared), *translation.parameter_types, 0)
         given = [*declared, *[0] * (count - len(declared))]
         typed = [oid or translation.parameter_types.get(number, 0) for number, oid in enumerate(given, 1)]
@@ -65,7 +76,7 @@ class Runner:
     def columns(self, request: Request, parameters: Sequence[Parameter], values: Values = None) -> list[Column] | None:
         if _gives_no_rows(request.statement):
             return None
-        return self._describe(self.translate(request), parameters, values)
+        return self._describe(self.translate(request, [each.declared for each in parameters]), parameters, values)
 
     def _describe(
         self, translation: Translation, parameters: Sequence[Parameter], values: Values
@@ -98,7 +109,7 @@ class Runner:
 
     def run(self, portal: Portal) -> Outcome:
         request, promised = portal.prepared.request, portal.prepared.promised
-        translation = self.translate(request)
+        translation = self.translate(request, portal.prepared.declared)
         try:
             if translation.column_types and promised is None:
                 promised = self._describe(translation, [], portal.values)

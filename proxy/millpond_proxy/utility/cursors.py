@@ -31,7 +31,7 @@ class Declare(Utility):
             client.transactions.require_block("DECLARE CURSOR", implicit_will_do=True)
         request = client.parse_one(self.query)
         _require_query(request.statement)
-        cursor = Portal(Prepared(request), portal.values, (int(self.binary),), hold=self.hold)
+        cursor = Portal(Prepared(request, portal.prepared.declared), portal.values, (int(self.binary),), hold=self.hold)
         client.add_portal(self.name, cursor)
         client.portals.started(self.name, cursor, client.execute(cursor))
         return Outcome("DECLARE CURSOR")

@@ -16,7 +16,7 @@ from millpond_engine.incremental import exact_key
 from millpond_engine.names import Column
 from millpond_engine.results import PendingQuery
 from millpond_engine.targets.links.base import Changes, Link, Rows
-from millpond_engine.targets.links.fit import as_fields, matched
+from millpond_engine.targets.links.fit import as_fields, matched, unless_changed
 from millpond_engine.targets.setup import Place
 
 if TYPE_CHECKING:
@@ -121,7 +121,9 @@ class AttachedLink(Link):
 
     def append(self, place: Place, rows: Rows) -> int:
         require_attached_fit(self.session, place, rows.columns)
-        return int(self.run(f"INSERT INTO {place.name.sql} ({rows.names}) {rows.query}")[0][0])
+        held = self._columns(place)
+        values = ", ".join(_kept_whole(held[fold(column.name)], column) for column in rows.columns)
+        return int(self.run(f"INSERT INTO {place.name.sql} ({rows.names}) SELECT {values} FROM {rows.table}")[0][0])
 
     def copy_over(self, stage: Place, place: Place, columns: tuple[Column, ...]) -> None:
         self.clear(place)
@@ -133,7 +135,7 @@ class AttachedLink(Link):
         if not changes.removed:
             self.append(place, changes.rows)
             return True
-        types = {fold(column.name): column for column in table_columns(self.session.connection, place.name)}
+        types = self._columns(place)
         same = " AND ".join(_is_same(types[fold(column.name)], column) for column in columns)
         is_changed = f"EXISTS (FROM {changes.rows.table} AS changed WHERE {same})"
         [(deleted,)] = self.run(f"DELETE FROM {place.name.sql} AS held WHERE {is_changed}")
@@ -153,6 +155,15 @@ class AttachedLink(Link):
         loaded_at = self._targets.loaded_at.get(place, 0)
         is_unwritten = not self.session.engine.commits.written_since(place.name, loaded_at)
         return is_unwritten and not thoroughly and self.exists(place)
+
+    def _columns(self, place: Place) -> dict[str, Column]:
+        return {fold(column.name): column for column in table_columns(self.session.connection, place.name)}
+
+
+def _kept_whole(own: Column, given: Column) -> str:
+    """Types that fit as PostgreSQL's may still differ here, as two structs do."""
+    column = quote_name(given.name)
+    return column if own.type in (given.type, "VARCHAR") else unless_changed(column, given.type, own.type, own.name)
 
 
 def _is_same(own: Column, given: Column) -> str:

@@ -7,7 +7,7 @@ from duckdb import DuckDBPyConnection
 from duckdb.sqltypes import DuckDBPyType
 
 from millpond_dialect.errors import SqlError, State
-from millpond_dialect.quoting import fold
+from millpond_dialect.quoting import fold, quote_text
 from millpond_engine.codecs.pgtypes import BY_NAME, BY_OID, PgType
 from millpond_engine.codecs.table import wire_type
 from millpond_engine.names import Column
@@ -15,7 +15,7 @@ from millpond_engine.targets.setup import Place
 
 STRINGS = frozenset({"text", "varchar", "bpchar"})
 _INTEGERS = frozenset({"int2", "int4", "int8"})
-_CLOCKS = frozenset({"time", "timetz", "timestamp", "timestamptz"})
+CLOCKS = frozenset({"time", "timetz", "timestamp", "timestamptz"})
 # For a type of the table's, the other types that it takes.
 _ALSO_TAKES = {
     "float4": {"int2"},
@@ -39,6 +39,7 @@ class Field:
     oid: int
     modifier: int = -1
     is_required: bool = False
+    is_generated: bool = False
 
     @property
     def pg(self) -> PgType | None:
@@ -53,6 +54,11 @@ class Field:
     def digits(self) -> tuple[int, int] | None:
         """The precision and scale of a numeric that has them."""
         return divmod(self.modifier - _MODIFIER_HEADER, 1 << 16) if self.modifier >= _MODIFIER_HEADER else None
+
+    @property
+    def length(self) -> int | None:
+        """The most characters of a string that has a limit."""
+        return self.modifier - _MODIFIER_HEADER if self.modifier >= _MODIFIER_HEADER else None
 
     def with_digits(self, precision: int, scale: int) -> "Field":
         return replace(self, modifier=(precision << 16 | scale) + _MODIFIER_HEADER)
@@ -102,9 +108,20 @@ def takes(field: Field, given: Field) -> bool:
         return other.category == "N" and _keeps_decimals(field, given, is_whole=is_whole)
     if own.name == "float8" and other.name == "numeric":
         return given.digits is not None and given.digits[0] <= _DIGITS_OF_A_DOUBLE
-    if own.name in _CLOCKS | {"interval"} and field.modifier not in (-1, 6):
+    if own.name in CLOCKS | {"interval"} and field.modifier not in (-1, 6):
         return False
     return own is other or own.name in STRINGS or other.name in _ALSO_TAKES.get(own.name, ())
+
+
+def unless_changed(column: str, given: str, held: str, name: str) -> str:
+    """SQL for a column of DuckDB's type `given`, which fails at a value that the type `held` would not give back."""
+    is_changed = f"CAST(CAST({column} AS {held}) AS {given}) IS DISTINCT FROM {column}"
+    return refused_if(is_changed, column, name, held, State.DATA_EXCEPTION)
+
+
+def refused_if(condition: str, column: str, name: str, held: str, state: State) -> str:
+    message = quote_text(f'SQLSTATE {state}: Column "{name}" of the target is {held}, which would change the value ')
+    return f"CASE WHEN {condition} THEN error({message} || to_json({column})) ELSE {column} END"
 
 
 def _keeps_decimals(field: Field, given: Field, *, is_whole: bool) -> bool:

@@ -9,10 +9,12 @@ from millpond_dialect.errors import SqlError, State
 from millpond_engine.targets.links.attached import AttachedLink
 from millpond_engine.targets.links.base import Link
 from millpond_engine.targets.links.postgres.link import PostgresLink
+from millpond_engine.transactions.block import Isolation
 
 if TYPE_CHECKING:
     from millpond_engine.engine import Engine
     from millpond_engine.sessions.session import Session
+    from millpond_engine.transactions.unit import Unit
 
 
 def require_target(engine: Engine, target: str) -> None:
@@ -24,11 +26,26 @@ def require_target(engine: Engine, target: str) -> None:
         )
 
 
-class Links:
-    """Rows come from `session`. An attached database that is `home` is written by that session too."""
+def links_for(unit: Unit) -> Links:
+    """Those that end with the unit, at the isolation level of the client's transaction."""
+    transaction = unit.session.transaction
+    unit.links = unit.links or Links(
+        unit.session, None, transaction.isolation if transaction else Isolation.READ_COMMITTED
+    )
+    return unit.links
 
-    def __init__(self, session: Session, home: str | None = None) -> None:
-        self.session = session
+
+class Links:
+    """Rows come from `session`. An attached database that is `home` is written by that session too.
+
+    Those that are `only_read` are there for their snapshot, and have nothing to commit.
+    """
+
+    def __init__(
+        self, session: Session, home: str | None = None, isolation: Isolation = Isolation.READ_COMMITTED
+    ) -> None:
+        self.session, self._isolation = session, isolation
+        self.only_read: set[str] = set()
         self.open: dict[str, Link] = {}
         self._home = home
         self._closing = ExitStack()
@@ -47,13 +64,14 @@ class Links:
     def to_server(self, target: str) -> PostgresLink:
         link = self.open.get(target)
         if not isinstance(link, PostgresLink):
-            link = PostgresLink(self.session, target)
+            link = PostgresLink(self.session, target, self._isolation)
             self._add(target, link)
+        link.server.follow_time_zone()
         return link
 
     def commit(self) -> None:
         """Home first, so that a status on another target never says LOADED of rows that were lost."""
-        for target in sorted(self.open, key=lambda target: target != self._home):
+        for target in sorted(self.open.keys() - self.only_read, key=lambda target: target != self._home):
             self.open[target].commit()
 
     def close(self) -> None:

@@ -45,10 +45,12 @@ class Insert:
         given = [as_field(name, type_) for name, type_ in zip(signature.names, signature.types, strict=True)]
         table = require_table(server, self.place)
         fields = self._fields(table.fields, given)
-        if not self.tail and table.kind in ("r", "p") and all(map(takes, fields, given)):
+        if not self.tail and table.copies_as_it_inserts and all(map(takes, fields, given)):
             return Result(count=send_rows(server, rows, self.place.sql, fields, session=session))
         pairs = zip(given, fields, strict=True)
-        staged = [replace(own if each.type == "text" else each, name=own.name) for each, own in pairs]
+        staged = [
+            replace(own if each.type == "text" or takes(own, each) else each, name=own.name) for each, own in pairs
+        ]
         server.run(f"DROP TABLE IF EXISTS {_ROWS}; CREATE TEMP TABLE {_ROWS} ({definitions(staged)}) ON COMMIT DROP")
         send_rows(server, rows, _ROWS, staged, session=session)
         tail = with_values(session, self.tail, values_in(self.tail, values))

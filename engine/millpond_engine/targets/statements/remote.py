@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import cached_property
 from itertools import pairwise
 from typing import TYPE_CHECKING, TypeVar
@@ -16,11 +15,11 @@ from millpond_dialect.errors import SqlError, State
 from millpond_dialect.lexing.edits import Edit, apply_edits
 from millpond_dialect.lexing.tokens import dotted, outermost, tokenize
 from millpond_dialect.postgres.columns import column_definitions
-from millpond_dialect.quoting import fold, quote_name
-from millpond_engine.results import PendingQuery, Result, Values
-from millpond_engine.targets.links.postgres.copying import held_type, receive_rows
+from millpond_dialect.quoting import fold
+from millpond_engine.results import Result, Values
+from millpond_engine.targets.links.postgres.copying import held_type, receive_result, result_type
 from millpond_engine.targets.links.postgres.server import Server
-from millpond_engine.targets.links.transactions import Links
+from millpond_engine.targets.links.transactions import Links, links_for
 from millpond_engine.targets.references import references, substitute
 from millpond_engine.targets.setup import Place
 from millpond_engine.targets.sources import copy_tables, places_in, reading, scratch_name, shape_of
@@ -38,6 +37,7 @@ _DDL = _WITH_LISTS | {"CREATE INDEX", "ALTER TABLE", "ALTER VIEW", "ALTER INDEX"
 _BEFORE_SUBJECT = frozenset({"table", "view", "index", "column", "sequence", "type", "on", "truncate", "analyze"})
 _MODIFIERS = frozenset({"if", "exists", "only", "concurrently", "verbose", "(", ")"})
 _ONLY_IN_DUCKDB = frozenset({"describe", "desc", "summarize", "pivot", "unpivot"})
+_LOCKS = frozenset({"update", "share", "no", "key"})
 _STORED = frozenset({"CREATE VIEW", "CREATE MACRO", "CREATE FUNCTION", "CREATE TRIGGER", "PREPARE"})
 
 
@@ -48,9 +48,10 @@ def writing(session: Session, target: str, work: Callable[[Links], T]) -> T:
 
     def in_unit(unit: Unit) -> T:
         unit.write_in(target)
-        unit.links = unit.links or Links(session)
+        links = links_for(unit)
+        links.only_read.discard(target)
         unit.writes += 1
-        return work(unit.links)
+        return work(links)
 
     return session.atomically(in_unit, repeatable=False)
 
@@ -112,9 +113,15 @@ class RemoteStatement:
         tokens = [token for token in tokenize(text) if token.key != ";"]
         return ("SELECT * " if tokens[0].key == "from" else "") + text[: tokens[-1].end]
 
+    @property
+    def _locks_rows(self) -> bool:
+        """A read-only transaction leaves it to the target to refuse."""
+        is_read_only = self.session.transaction is not None and self.session.transaction.read_only
+        return not is_read_only and any(a.key == "for" and b.key in _LOCKS for a, b in pairwise(self.tokens))
+
     def run_there(self, values: Values) -> Result:
         text = with_values(self.session, self.text_there, values)
-        if self.statement.command == "SELECT" and not self.statement.writes:
+        if self.statement.command == "SELECT" and not (self.statement.writes or self._locks_rows):
             with reading(self.session, self.target) as server:
                 return run_on(server, self.session, text)
         return writing(
@@ -160,7 +167,7 @@ def describe_on(server: Server, session: Session, text: str) -> _seam.Signature:
     found, sqltype = server.describe(text), session.connection.sqltype
     return _seam.Signature(
         [field.name for field in found.fields],
-        [sqltype(held_type(field)) for field in found.fields],
+        [sqltype(result_type(field)) for field in found.fields],
         [(str(number), sqltype(held_type(each))) for number, each in enumerate(found.parameters, 1)],
         "query_result" if found.fields else "nothing",
         False,
@@ -172,7 +179,4 @@ def run_on(server: Server, session: Session, text: str) -> Result:
     if not fields:
         return Result(count=server.change(text))
     table = scratch_name(session.engine.targets.scratch(session))
-    numbered = [replace(field, name=f"c{index}") for index, field in enumerate(fields)]
-    receive_rows(server, session, text, numbered, table, fits_decimals=True)
-    columns = ", ".join(f"c{index} AS {quote_name(field.name)}" for index, field in enumerate(fields))
-    return Result(PendingQuery(f"SELECT {columns} FROM {table.sql}"))
+    return Result(receive_result(server, session, text, fields, table))

@@ -85,6 +85,14 @@ def for_target(session: Session, statement: Statement, typed: str) -> Statement 
     return remote.statement if remote and remote.runs_there else None
 
 
+def with_typed_tail(session: Session, statement: Statement, typed: str) -> Statement:
+    """The ON CONFLICT and RETURNING of an INSERT from here are the target's to read, so they too stay as `typed`."""
+    remote = None if statement.text == typed or statement.pipeline else _remote(session, statement)
+    if remote is None or not _is_insert(remote) or not (tail := parse_insert(statement).tail):
+        return statement
+    return classify(statement.text[: statement.text.rindex(tail)] + parse_insert(classify(typed)).tail)
+
+
 def _remote(session: Session, statement: Statement) -> RemoteStatement | None:
     if statement.words.isdisjoint(session.engine.targets.servers):
         return None

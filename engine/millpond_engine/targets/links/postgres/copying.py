@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import closing
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from duckdb import DuckDBPyConnection, _seam
+from duckdb import _seam
 
-from millpond_dialect.errors import SqlError
+from millpond_dialect.errors import SqlError, State
 from millpond_dialect.postgres.columns import WIDE_DECIMAL
 from millpond_dialect.quoting import quote_name
 from millpond_engine.codecs.base import Codec
@@ -17,11 +18,13 @@ from millpond_engine.codecs.copy.format import BadRow, CopyFormat
 from millpond_engine.codecs.copy.reading import CopyReader
 from millpond_engine.codecs.copy.writing import copy_data
 from millpond_engine.codecs.table import codec_for, codec_for_oid
+from millpond_engine.codecs.types.arrays import List
 from millpond_engine.names import RESERVED_PREFIX, Name
 from millpond_engine.results import PendingQuery
-from millpond_engine.targets.links.fit import STRINGS, Field
+from millpond_engine.targets.links.fit import CLOCKS, STRINGS, Field, refused_if, unless_changed
 from millpond_engine.targets.links.postgres.server import Server
 from millpond_engine.targets.links.postgres.tables import names
+from millpond_engine.targets.links.postgres.unchanged import NumericText, reader_of
 
 if TYPE_CHECKING:
     from millpond_engine.sessions.session import Session
@@ -45,7 +48,13 @@ def send_rows(
 ) -> int:
     """In binary, which the server reads faster, if its columns have just the rows' types."""
     query = PendingQuery(rows) if isinstance(rows, str) else rows
-    batches = open_batches(query, (session or server.session).connection)
+    connection = (session or server.session).connection
+    types = _seam.bind(connection, query.sql, values=query.values).types
+    plain = [f"#{number}" for number in range(1, len(types) + 1)]
+    columns = list(map(_kept_whole, map(codec_for, types), fields, plain))
+    if columns != plain:
+        query = PendingQuery(f"SELECT {', '.join(columns)} FROM ({query.sql}\n)", query.values)
+    batches = open_batches(query, connection)
     format_ = CopyFormat("binary" if all(map(_is_read_in_binary, batches.codecs, fields)) else "text")
     copy = f"COPY {table} ({names(fields)}) FROM STDIN (FORMAT {format_.kind}, FREEZE {freeze})"
     with closing(batches.reader):
@@ -75,25 +84,72 @@ def no_rows(fields: Sequence[Field], types: Sequence[str] = ()) -> str:
     return f"SELECT {', '.join(f'NULL::{type_} AS {quote_name(field.name)}' for field, type_ in pairs)} LIMIT 0"
 
 
-def receive_rows(
-    server: Server, session: Session, query: str, fields: list[Field], table: Name, *, fits_decimals: bool = False
-) -> None:
-    """Into a new temporary table. With `fits_decimals`, a numeric of no fixed scale gets the one that it needs."""
+def receive_rows(server: Server, session: Session, query: str, fields: list[Field], table: Name) -> None:
+    """Into a new temporary table."""
+    _receive(server, session, query, fields, list(map(held_type, fields)), table)
+
+
+def receive_result(server: Server, session: Session, query: str, fields: list[Field], table: Name) -> PendingQuery:
+    """Rows that only pass through to a client, so that a numeric need not fit a DECIMAL."""
+    types = [_like(field, "VARCHAR") if field.type_name in _NUMERICS else held_type(field) for field in fields]
+    numbered = [replace(field, name=f"c{index}") for index, field in enumerate(fields)]
+    readers = _receive(server, session, query, fields, types, table, numbered)
+    columns = ", ".join(f"c{index} AS {quote_name(field.name)}" for index, field in enumerate(fields))
+    return PendingQuery(f"SELECT {columns} FROM {table.sql}", codecs=list(map(_writer, fields, readers)))
+
+
+def result_type(field: Field) -> str:
+    """What a client is told of a result's column. BIGNUM goes out as a numeric with no fixed scale."""
+    return _like(field, "BIGNUM") if _has_no_scale(field) else held_type(field)
+
+
+def _receive(
+    server: Server,
+    session: Session,
+    query: str,
+    fields: list[Field],
+    types: list[str],
+    table: Name,
+    columns: Sequence[Field] = (),
+) -> list[Codec]:
     connection = session.connection
-    loose = [field for field in fields if fits_decimals and _has_no_scale(field)]
-    types = [_like(field, "VARCHAR") if field in loose else held_type(field) for field in fields]
-    connection.execute(f"CREATE OR REPLACE TEMP TABLE {table.sql} AS {no_rows(fields, types)}")
-    codecs = [codec_for(connection.sqltype(type_)) for type_ in types]
+    connection.execute(f"CREATE OR REPLACE TEMP TABLE {table.sql} AS {no_rows(columns or fields, types)}")
+    codecs = [reader_of(connection.sqltype(type_)) for type_ in types]
     try:
-        for part in CopyReader(CopyFormat(), [field.name for field in fields], codecs).read(server.copy_out(query)):
-            source = _seam.register_source(connection, part.table, f"{RESERVED_PREFIX}_received")
-            connection.execute(f"INSERT INTO {table.sql} FROM {quote_name(source.name)}")
-            del source
+        with closing(server.copy_out(query)) as chunks:
+            for part in CopyReader(CopyFormat(), [field.name for field in fields], codecs).read(chunks):
+                source = _seam.register_source(connection, part.table, f"{RESERVED_PREFIX}_received")
+                connection.execute(f"INSERT INTO {table.sql} FROM {quote_name(source.name)}")
+                del source
     except BadRow as error:
         message = f"Cannot read column \"{error.column}\" from target '{server.target}': {error.message}"
-        raise SqlError(error.state, message) from None
-    for field in loose:
-        _fit_decimal(connection, table, field)
+        raise SqlError(
+            error.state, message, hint="Cast or round it on the target, in the query or in a view."
+        ) from None
+    return codecs
+
+
+def _writer(field: Field, reader: Codec) -> Codec:
+    if field.type_name not in _NUMERICS:
+        return reader
+    codec = NumericText()
+    codec.modifier = -1 if _has_no_scale(field) else field.modifier
+    return List(reader.type, codec) if isinstance(reader, List) else codec
+
+
+def _kept_whole(codec: Codec, field: Field, column: str) -> str:
+    """PostgreSQL would drop nanoseconds, and the blanks that go beyond a string's length, without a word."""
+    if field.type_name.removeprefix("_") in CLOCKS and "_NS" in str(codec.type):
+        return unless_changed(column, str(codec.type), str(codec.type).replace("_NS", ""), field.name)
+    if field.type_name in STRINGS and field.length is not None and codec.pg.name == "text":
+        return refused_if(
+            f"length({column}::VARCHAR) > {field.length}",
+            column,
+            field.name,
+            field.type,
+            State.STRING_DATA_RIGHT_TRUNCATION,
+        )
+    return column
 
 
 def _is_read_in_binary(codec: Codec, field: Field) -> bool:
@@ -112,15 +168,6 @@ def _has_no_scale(field: Field) -> bool:
 def _like(field: Field, type_: str) -> str:
     """A list of the type, if the field is an array."""
     return f"{type_}[]" if field.type_name.startswith("_") else type_
-
-
-def _fit_decimal(connection: DuckDBPyConnection, table: Name, field: Field) -> None:
-    column = quote_name(field.name)
-    values = f"SELECT {f'unnest({column})' if field.type_name.startswith('_') else column} AS n FROM {table.sql}"
-    digits = (f"coalesce(max(length(split_part(ltrim(n, '-0'), '.', {part}))), 0)" for part in (1, 2))
-    [(whole, decimals)] = connection.execute(f"SELECT {', '.join(digits)} FROM ({values})").fetchall()
-    type_ = _like(field, f"DECIMAL({_MOST_DIGITS}, {_scale(whole, decimals)})")
-    connection.execute(f"ALTER TABLE {table.sql} ALTER {column} TYPE {type_}")
 
 
 def _scale(whole: int, decimals: int) -> int:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from typing import TYPE_CHECKING, Any
 
-from millpond_dialect.quoting import quote_text
+from millpond_dialect.quoting import quote_name, quote_text
 from millpond_engine.names import Column
 from millpond_engine.targets.links.base import Changes, Link, Rows
 from millpond_engine.targets.links.fit import Field, as_fields, matched
@@ -23,6 +23,7 @@ from millpond_engine.targets.links.postgres.tables import (
     require_table,
 )
 from millpond_engine.targets.setup import Place
+from millpond_engine.transactions.block import Isolation
 
 if TYPE_CHECKING:
     from millpond_engine.sessions.session import Session
@@ -42,8 +43,8 @@ FROM pg_class c WHERE oid = {name}::regclass
 class PostgresLink(Link):
     """Old rows go by DELETE. TRUNCATE would make readers wait, and show an empty table to an older snapshot."""
 
-    def __init__(self, session: Session, target: str) -> None:
-        self.server = Server(session, target)
+    def __init__(self, session: Session, target: str, isolation: Isolation) -> None:
+        self.server = Server(session, target, isolation)
         self._connection = session.connection
         self._fresh: set[Place] = set()
 
@@ -114,9 +115,8 @@ class PostgresLink(Link):
         self._lock(place)
         own, staged = (self._fields_at(each, columns) for each in (place, stage))
         self.run(f"DELETE FROM {place.sql}")
-        self.run(
-            f"INSERT INTO {place.sql} ({names(own)}) OVERRIDING SYSTEM VALUE SELECT {names(staged)} FROM {stage.sql}"
-        )
+        values = ", ".join(map(_assignable, staged, own))
+        self.run(f"INSERT INTO {place.sql} ({names(own)}) OVERRIDING SYSTEM VALUE SELECT {values} FROM {stage.sql}")
 
     def apply(self, place: Place, changes: Changes) -> bool:
         self.server.is_worth_keeping = True
@@ -178,3 +178,9 @@ class PostgresLink(Link):
             self.copy_over(stage, table.place, rows.columns)
             self.run(f"DROP TABLE {stage.sql}")
         return count
+
+
+def _assignable(staged: Field, own: Field) -> str:
+    """PostgreSQL's cast from a float to a numeric keeps only 15 digits."""
+    is_rounded = "float" in staged.type_name and "numeric" in own.type_name
+    return f"{quote_name(staged.name)}::text::{own.type}" if is_rounded else quote_name(staged.name)

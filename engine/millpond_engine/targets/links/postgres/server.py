@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -40,13 +40,12 @@ class Description:
 class Server:
     """A new connection costs as much as sending a small change, so one that `is_worth_keeping` serves the next."""
 
-    def __init__(self, session: Session, target: str, *, for_reading: bool = False) -> None:
+    def __init__(self, session: Session, target: str, mode: str = "READ COMMITTED") -> None:
         self.session, self.target = session, target
         self.is_worth_keeping = False
         milliseconds = max(1, round(session.engine.settings.pipeline.conflict_wait_seconds * 1000))
-        mode = "REPEATABLE READ READ ONLY" if for_reading else "READ COMMITTED"
-        zone = quote_text(session.configuration.context.time_zone)
-        begin = _BEGIN.format(mode=mode, milliseconds=milliseconds, zone=zone)
+        self._zone = session.configuration.context.time_zone
+        begin = _BEGIN.format(mode=mode, milliseconds=milliseconds, zone=quote_text(self._zone))
         if kept := session.engine.targets.kept.pop(target, None):
             # The server may have restarted since.
             with suppress(SqlError):
@@ -61,6 +60,12 @@ class Server:
         except BaseException:
             connection.close()
             raise
+
+    def follow_time_zone(self) -> None:
+        """A client may set its zone in the middle of a transaction."""
+        if (zone := self.session.configuration.context.time_zone) != self._zone:
+            self.run(f"SET LOCAL TimeZone = {quote_text(zone)}")
+            self._zone = zone
 
     @property
     def backend(self) -> int:
@@ -135,17 +140,23 @@ class Server:
                     copy.write(chunk)
             return cursor.rowcount
 
-    def copy_out(self, query: str) -> Iterator[bytes]:
+    def copy_out(self, query: str) -> Generator[bytes, None, None]:
         """The query's rows as COPY text. psycopg would hand them over one at a time."""
         pgconn = self._connection.pgconn
         with self._errors():
             pgconn.send_query(f"COPY ({query}\n) TO STDOUT".encode())
             _checked(self._connection.wait(generators.execute(pgconn)))
             is_done = False
+            is_wanted = True
             while not is_done:
                 self.session.require_not_cancelled()
                 chunk, is_done = self._connection.wait(_read_rows(pgconn))
-                yield chunk
+                try:
+                    if is_wanted:
+                        yield chunk
+                except GeneratorExit:
+                    # The transaction can go on only after the last row.
+                    is_wanted = False
             _checked(self._connection.wait(generators.fetch_many(pgconn)))
 
     def _errors(self) -> AbstractContextManager[None]:

@@ -16,12 +16,14 @@ SELECT c.oid, c.relkind, obj_description(c.oid, 'pg_class'),
     ARRAY(
         SELECT attname::text FROM pg_index JOIN pg_attribute ON attrelid = indrelid AND attnum = ANY (indkey)
         WHERE indrelid = c.oid AND indpred IS NULL
-    )
+    ),
+    relkind IN ('r', 'p') AND NOT (relhasrules OR relrowsecurity)
 FROM pg_class c WHERE c.oid = to_regclass({name})
 """
 _FIELDS = """
 SELECT attname, format_type(atttypid, atttypmod), coalesce(nullif(typbasetype, 0), atttypid),
-    CASE typbasetype WHEN 0 THEN atttypmod ELSE typtypmod END, attnotnull AND NOT atthasdef AND attidentity = ''
+    CASE typbasetype WHEN 0 THEN atttypmod ELSE typtypmod END, attnotnull AND NOT atthasdef AND attidentity = '',
+    attgenerated <> ''
 FROM pg_attribute JOIN pg_type t ON t.oid = atttypid
 WHERE attrelid = {oid} AND attnum > 0 AND NOT attisdropped ORDER BY attnum
 """
@@ -38,6 +40,7 @@ class Table:
     comment: str | None
     cascade: str | None
     indexed: list[str]
+    copies_as_it_inserts: bool
 
     @property
     def is_ours(self) -> bool:

@@ -1,0 +1,29 @@
+"""A target's own catalog, as in `pg.pg_catalog.pg_class`, which is none of the session's."""
+
+from collections.abc import Callable, Container
+
+from millpond_dialect.classifying.classify import classify
+from millpond_dialect.classifying.statement import Statement
+from millpond_dialect.lexing.edits import Edit, apply_edits
+from millpond_dialect.lexing.tokens import Token, dotted, tokenize
+from millpond_engine.names import RESERVED_PREFIX
+from millpond_proxy.pgcatalog.relations import SCHEMAS
+
+_MASK = f"{RESERVED_PREFIX}_elsewhere_"
+
+
+def masked(statement: Statement, targets: Container[str]) -> Statement:
+    """Under other names for those schemas, so that translating the statement passes them by."""
+    return _renamed(statement, targets, lambda schema: _MASK + schema if schema in SCHEMAS else None)
+
+
+def unmasked(statement: Statement, targets: Container[str]) -> Statement:
+    return _renamed(statement, targets, lambda schema: schema[len(_MASK) :] if schema.startswith(_MASK) else None)
+
+
+def _renamed(statement: Statement, targets: Container[str], rename: Callable[[str], str | None]) -> Statement:
+    tokens: list[Token] = tokenize(statement.text)
+    names = (dotted(tokens, index) for index in range(len(tokens)))
+    schemas = (each[1] for each in names if len(each) > 2 and each[0].folded in targets)
+    edits = [Edit.of(schema, schema, name) for schema in schemas if (name := rename(schema.folded))]
+    return classify(apply_edits(statement.text, edits)) if edits else statement
