@@ -204,6 +204,11 @@ class Generator:
         if self.chance(0.2):  # The value follows from what it is chosen by, so that ties do not matter.
             by = self.value(columns, self.pick([INT, TEXT, TIME]))
             calls = [(f"{self.pick(['arg_min', 'max_by'])}(nullif(hash({by}) % 4, 0)::INT, {by}){only}", INT)]
+            way = self.pick(["", " DESC", " NULLS FIRST", " DESC NULLS FIRST"])
+            calls += [(f"{self.pick(['first', 'last'])}({value} ORDER BY {by}{way}, {value}){only}", type_)] * 2
+        if self.chance(0.15):
+            calls = [(f"round({self.pick(['var_pop', 'stddev'])}({number}){only} + 0.00001, 3)", DOUBLE)]
+            calls += [(f"epoch(avg(to_hours({number})){only})", DOUBLE), (f"bit_or(DISTINCT {number}::BIGINT)", INT)]
         if self.chance(0.3):
             calls = [(f"quantile_disc({value}, 0.5)", type_), (f"count_if({self.condition(columns)})", INT)]
             calls += [(f"string_agg({number}::VARCHAR, ',' ORDER BY {number}){only}", TEXT)]

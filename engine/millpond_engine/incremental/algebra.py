@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from millpond_engine.incremental.operators.accumulators import Call
+from millpond_engine.incremental.aggregates.parts import Call
 from millpond_engine.incremental.operators.aggregate import Aggregate
 from millpond_engine.incremental.operators.base import Operator, bottom_up, equalities
 from millpond_engine.incremental.operators.join import Join

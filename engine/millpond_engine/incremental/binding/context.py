@@ -7,6 +7,7 @@ from itertools import count
 
 from duckdb import DuckDBPyConnection, _seam
 
+from millpond_dialect.quoting import quote_name
 from millpond_engine.analysis.resolution import columns_of as table_of
 from millpond_engine.incremental.binding import hazards
 from millpond_engine.incremental.exact import is_loose, twin_key
@@ -103,6 +104,12 @@ class Context:
         # An aggregate that was taken for a scalar function cannot bind beside a plain column.
         items = [*(each.sql for each in expressions), "NULL" if aggregates else "witness"]
         return [self.add(each) for each in self.describe(select(items, self.stand_in(columns_of(expressions))))[:-1]]
+
+    def state_type(self, call: Expression) -> str:
+        """The struct in which DuckDB keeps an aggregate's running state."""
+        query = select([f"{call.sql} EXPORT_STATE"], self.stand_in(call.columns))
+        members = _seam.bind(self.connection, query).types[0].children
+        return f"STRUCT({', '.join(f'{quote_name(name)} {type_}' for name, type_ in members)})"
 
     def stand_in(self, names: Iterable[str]) -> str:
         """A FROM item that has the named columns, for the binder."""

@@ -7,9 +7,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from millpond_engine.incremental import algebra
+from millpond_engine.incremental.aggregates.parts import Call
 from millpond_engine.incremental.binding.calls import divides
 from millpond_engine.incremental.binding.context import Context
-from millpond_engine.incremental.operators.accumulators import Call
 from millpond_engine.incremental.operators.aggregate import Aggregate
 from millpond_engine.incremental.operators.base import Operator
 from millpond_engine.incremental.operators.join import Join

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 
 from millpond_engine.incremental import algebra
+from millpond_engine.incremental.aggregates.parts import row_count
 from millpond_engine.incremental.binding.builder import Builder, Known, lookup
-from millpond_engine.incremental.binding.calls import describe_calls, function_of, is_simple
+from millpond_engine.incremental.binding.calls import describe_calls, function_of, has_rule
 from millpond_engine.incremental.binding.context import Context
 from millpond_engine.incremental.exact import is_loose
 from millpond_engine.incremental.interface import Unsupported
-from millpond_engine.incremental.operators.accumulators import accumulates, row_count
 from millpond_engine.incremental.operators.base import Operator
 from millpond_engine.incremental.operators.linear import Union, Unnest
 from millpond_engine.incremental.operators.staged import Staged
@@ -67,11 +67,11 @@ def _combined(branches: list[Operator], shared: Columns, results: list[list[Colu
 
 def _with_distinct_arguments(builder: Builder, nodes: list[Node]) -> list[Node]:
     """If every call would accumulate but for DISTINCT, gives each such call a plain column as its argument."""
-    if builder.operator.outer or not all(map(is_simple, nodes)) or not any(each["distinct"] for each in nodes):
+    if builder.operator.outer or not all(map(has_rule, nodes)) or not any(each["distinct"] for each in nodes):
         return nodes
     result = []
     for node in nodes:
-        if node["distinct"] and node["arguments"] and builder.context.used(node) <= set(builder.operator.names):
+        if node["distinct"] and _takes_one_value(node) and builder.context.used(node) <= set(builder.operator.names):
             [value] = tree.arguments_of(node)
             if node["filter"]:
                 value = make.call("if", node["filter"], value, make.constant(None))
@@ -82,6 +82,11 @@ def _with_distinct_arguments(builder: Builder, nodes: list[Node]) -> list[Node]:
     return result
 
 
+def _takes_one_value(node: Node) -> bool:
+    """And ignores it if it is NULL."""
+    return len(node["arguments"]) == 1 and not node["order_bys"]["orders"]
+
+
 def _aggregate(
     context: Context, source: Operator, keys: Columns, nodes: list[Node], *, grouped: bool
 ) -> tuple[Operator, list[Column]]:
@@ -90,7 +95,8 @@ def _aggregate(
     if arguments:
         source, nodes = _beside_distinct(context, algebra.share(source), keys, arguments, nodes)
     calls = describe_calls(context, nodes, grouped=grouped)
-    if not (keys or source.outer or all(map(accumulates, calls)) or isinstance(algebra.origin(source)[0], Staged)):
+    accumulates = all(call.accumulates for call in calls)
+    if not (keys or source.outer or accumulates or isinstance(algebra.origin(source)[0], Staged)):
         source = _counted(context, source, frozenset().union(*(call.uses for call in calls)))
     return algebra.aggregate(source, keys, calls), [call.column for call in calls]
 

@@ -4,9 +4,9 @@ import re
 from dataclasses import replace
 
 from millpond_engine.incremental import algebra
+from millpond_engine.incremental.aggregates.parts import row_count
 from millpond_engine.incremental.binding import domains
 from millpond_engine.incremental.binding.context import Context, Relation
-from millpond_engine.incremental.operators.accumulators import accumulates, row_count
 from millpond_engine.incremental.operators.aggregate import Aggregate
 from millpond_engine.incremental.operators.base import Operator, equalities
 from millpond_engine.incremental.operators.linear import Project
@@ -132,7 +132,7 @@ def _join_aggregate(context: Context, rows: Operator, core: Aggregate) -> Operat
     if not core.outer:
         return algebra.join(rows, core)
     source, _ = algebra.split(core.inputs[0])
-    simple = not source.outer and core.uses() <= set(source.names) and all(map(accumulates, core.calls))
+    simple = not source.outer and core.uses() <= set(source.names) and all(call.accumulates for call in core.calls)
     return domains.accumulated(context, rows, core) if simple and domains.serves(rows, core.outer) else None
 
 

@@ -3,9 +3,10 @@
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
+from millpond_engine.incremental.aggregates import accumulate
+from millpond_engine.incremental.aggregates.parts import ROW_COUNT, Call, Part
 from millpond_engine.incremental.exact import has_twin, is_loose
 from millpond_engine.incremental.keys import SMALL_TABLE, Keys
-from millpond_engine.incremental.operators.accumulators import ROW_COUNT, Call, Part, accumulate, accumulates
 from millpond_engine.incremental.operators.base import Operator
 from millpond_engine.incremental.operators.staged import Staged
 from millpond_engine.incremental.run import Changes, Run
@@ -132,7 +133,7 @@ class Aggregate(Staged):
         return parts + [f"bool_or({WEIGHT} < 0 AND {has_twin(key)}) IS TRUE" for key in self.keys if is_loose(key)]
 
     def _recomputed(self) -> str:
-        return " and ".join(dict.fromkeys(f"{call.function}()" for call in self.calls if not accumulates(call)))
+        return " and ".join(dict.fromkeys(f"{call.function}()" for call in self.calls if not call.accumulates))
 
     @cached_property
     def _layout(self) -> tuple[dict[Part, str], dict[str, str]]:
