@@ -25,7 +25,20 @@ TPCH_ROUNDS = 12
 LONG_VALUES_ROWS = 33_000
 CLIENTS, CLIENT_SECONDS = 32, 3
 BATCH_ROWS = 20_000
-BATCH_TABLE = "CREATE TABLE batch (id int, name text, amount float8)"
+BATCH_TABLES = """
+    CREATE TABLE batch (id int, name text, amount float8);
+    CREATE TABLE keyed (id int PRIMARY KEY, name text, amount float8)
+"""
+_FILL = f"TRUNCATE keyed; INSERT INTO keyed SELECT n, 'old', 0 FROM generate_series(0, {BATCH_ROWS - 1}, {{}}) t(n)"
+_UPSERT = "INSERT INTO keyed (name, amount, id) VALUES (?, ?, ?) ON CONFLICT (id) DO"
+# Each has its statement, what comes before each round, and its target. Half of the upserts meet a row.
+BATCHES = {
+    "inserts": ("INSERT INTO batch (name, amount, id) VALUES (?, ?, ?)", "TRUNCATE batch", 3),
+    "inserts that may do nothing": (f"{_UPSERT} NOTHING", _FILL.format(2), None),
+    "upserts": (f"{_UPSERT} UPDATE SET name = excluded.name, amount = excluded.amount", _FILL.format(2), None),
+    "updates": ("UPDATE keyed SET name = ?, amount = ? WHERE id = ?", _FILL.format(1), None),
+    "deletes": ("DELETE FROM keyed WHERE id = ?", _FILL.format(1), None),
+}
 
 
 def run(bench: Bench) -> Iterator[Figure]:
@@ -129,33 +142,37 @@ def _connect(endpoint: Endpoint) -> None:
     endpoint.connect().close()
 
 
-def _executemany(endpoint: Endpoint) -> float:
-    rows = [(number, f"name {number}", number / 7) for number in range(BATCH_ROWS)]
+def _executemany(endpoint: Endpoint, statement: str, setup: str) -> float:
+    rows = [(f"name {number}", number / 7, number)[-statement.count("?") :] for number in range(BATCH_ROWS)]
     with endpoint.connect(autocommit=False) as connection:
 
-        def insert() -> None:
-            connection.cursor().executemany("INSERT INTO batch VALUES (%s, %s, %s)", rows)
+        def write() -> None:
+            connection.cursor().executemany(statement.replace("?", "%s"), rows)
             connection.commit()
 
-        return race(insert, rounds=3)[0]
+        timings = []
+        for _ in range(4):
+            connection.execute(setup)
+            connection.commit()
+            timings.append(seconds(write))
+        return median(timings[1:])
 
 
-def _jdbc_batch(endpoint: Endpoint) -> float:
+def _jdbc_batch(endpoint: Endpoint, statement: str, setup: str) -> float:
     url = f"jdbc:postgresql://{endpoint.host}:{endpoint.port}/{endpoint.dbname}?user={endpoint.user}"
-    command = [require_program("java"), "-cp", JDBC_DRIVER, HERE / "Batch.java", url, str(BATCH_ROWS)]
+    command = [require_program("java"), "-cp", JDBC_DRIVER, HERE / "Batch.java", url, str(BATCH_ROWS), statement, setup]
     timings = subprocess.run(command, capture_output=True, text=True, check=True).stdout.split()
     return median(map(float, timings[2:]))
 
 
 def _batches(ours: Endpoint, theirs: Endpoint) -> Iterator[Figure]:
     for endpoint in (ours, theirs):
-        with endpoint.connect() as connection:
-            connection.execute(BATCH_TABLE)
-    for table in ("a plain", "a watched"):
-        for driver, insert in (("psycopg executemany", _executemany), ("a JDBC batch", _jdbc_batch)):
-            name = f"{BATCH_ROWS:,} inserts into {table} table by {driver}, against PostgreSQL"
-            yield slowdown(name, insert(ours), insert(theirs), at_most=3)
-        with ours.connect() as connection:
-            connection.execute(
-                "CREATE OR REFRESH MATERIALIZED VIEW totals AS SELECT name, sum(amount) FROM batch GROUP BY 1"
-            )
+        endpoint.psql(BATCH_TABLES)
+    for kind in ("a plain", "a watched"):
+        for work, (statement, setup, at_most) in BATCHES.items():
+            for driver, write in (("psycopg executemany", _executemany), ("a JDBC batch", _jdbc_batch)):
+                name = f"{BATCH_ROWS:,} {work} in {kind} table by {driver}, against PostgreSQL"
+                yield slowdown(name, *(write(each, statement, setup) for each in (ours, theirs)), at_most=at_most)
+        for table in ("batch", "keyed"):
+            totals = f"SELECT name, sum(amount) FROM {table} GROUP BY 1"
+            ours.psql(f"CREATE OR REFRESH MATERIALIZED VIEW {table}_totals AS {totals}")

@@ -1,4 +1,4 @@
-"""A pipelined batch of one INSERT does what its rows would do one at a time."""
+"""A pipelined batch of one statement does what its rows would do one at a time."""
 
 import datetime as dt
 import uuid
@@ -6,9 +6,6 @@ from decimal import Decimal
 
 import psycopg
 import pytest
-
-from millpond_proxy.batch.form import batch_form
-from millpond_proxy.session.request import parse_request
 
 COLUMNS = {
     "int": [1, -2, None, 30_000],
@@ -36,9 +33,13 @@ COLUMNS = {
 def assert_same_as_row_by_row(db, columns, insert, rows):
     for table in ("batched", "single"):
         db.execute(f"CREATE TABLE {table} ({columns})")
+    assert_writes_alike(db, insert, rows)
+
+
+def assert_writes_alike(db, statement, rows):
     cursor = db.cursor()
-    cursor.executemany(insert.format("batched"), rows)
-    assert cursor.rowcount == sum(db.execute(insert.format("single"), row).rowcount for row in rows)
+    cursor.executemany(statement.format("batched"), rows)
+    assert cursor.rowcount == sum(db.execute(statement.format("single"), row).rowcount for row in rows)
     contents = "SELECT COLUMNS(*)::text FROM {} ORDER BY rowid"
     assert db.execute(contents.format("batched")).fetchall() == db.execute(contents.format("single")).fetchall()
 
@@ -49,6 +50,17 @@ def test_values_are_converted_alike(db, column_type, placeholder):
     rows = [[value] for value in COLUMNS[column_type] for _ in range(10)]
     db.execute("SET TIME ZONE 'America/New_York'")
     assert_same_as_row_by_row(db, f"a {column_type}", f"INSERT INTO {{}} VALUES ({placeholder})", rows)
+
+
+@pytest.mark.parametrize("placeholder", ["%t", "%b"])
+@pytest.mark.parametrize("column_type", COLUMNS)
+def test_values_are_assigned_and_compared_alike(db, column_type, placeholder):
+    rows = [[value, n] for value in COLUMNS[column_type] for n in range(10)]
+    db.execute("SET TIME ZONE 'America/New_York'")
+    for table in ("batched", "single"):
+        db.execute(f"CREATE TABLE {table} AS SELECT NULL::{column_type} AS a, range AS id, 0 AS n FROM range(10)")
+    assert_writes_alike(db, f"UPDATE {{}} SET a = {placeholder} WHERE id = %s", rows[::-1][:-5])
+    assert_writes_alike(db, f"UPDATE {{}} SET n = n + 1 WHERE a = {placeholder} AND id = %s", rows)
 
 
 @pytest.mark.parametrize("prepare_threshold", [5, None])
@@ -72,22 +84,26 @@ def test_other_forms(db, insert):
 
 
 @pytest.mark.parametrize(
-    ("insert", "combined"),
+    ("insert", "is_combined"),
     [
-        (
-            'insert into s."T"(a, b) values ($2::numeric(9, 2), $1);',
-            'insert into s."T"(a, b) SELECT p2::numeric(9, 2), p1 FROM "rows"',
-        ),
-        ("INSERT INTO t VALUES ($1, '$2', now(), NULL)", "INSERT INTO t SELECT p1, '$2', now(), NULL FROM \"rows\""),
-        ("INSERT INTO t VALUES ($1) RETURNING t.a, *", 'INSERT INTO t SELECT p1 FROM "rows" RETURNING t.a, *'),
-        ("INSERT INTO t VALUES ($1) RETURNING a + $2", None),
-        ("INSERT INTO t VALUES ($1), ($2)", None),
-        ("INSERT OR IGNORE INTO t VALUES ($1)", None),
+        ('insert into public."T"(a, b) values ($1::numeric(9, 2), $1::text);', True),
+        ('insert into public."T"(b, a) values (now(), $1::numeric(9, 2));', True),
+        ("INSERT INTO t VALUES ($1, '$2') RETURNING t.a, *", True),
+        ("INSERT INTO t VALUES ($1, NULL) RETURNING a + 1", False),
+        ("INSERT INTO t VALUES ($1, NULL), (0, NULL)", False),
     ],
 )
-def test_which_inserts_are_combined(insert, combined):
-    form = batch_form(parse_request(insert))
-    assert (form and form.reading("rows").text) == combined
+def test_which_inserts_are_combined(db, insert, is_combined):
+    """After a savepoint, the row at fault in a group cannot be found, and the error says so."""
+    db.execute("CREATE TABLE t (a int CHECK (a <> 15), b text); BEGIN; SAVEPOINT s")
+    with pytest.raises(psycopg.errors.CheckViolation) as failure:
+        psycopg.RawCursor(db).executemany(insert, [[n] for n in range(30)])
+    assert ("rows of a batch" in str(failure.value)) == is_combined
+
+
+def test_a_numeric_is_rounded_for_each_of_its_columns(db):
+    insert, rows = "INSERT INTO {} VALUES (%(n)s, %(n)s)", [{"n": Decimal("1.2345")}] * 20
+    assert_same_as_row_by_row(db, "a decimal(9, 1), b decimal(9, 3)", insert, rows)
 
 
 @pytest.mark.parametrize("binary", [False, True])

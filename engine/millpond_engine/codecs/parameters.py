@@ -46,6 +46,10 @@ def decode_parameter_columns(
     return pa.table(arrays, names=[f"p{number}" for number in range(1, len(arrays) + 1)])
 
 
+def parameter_type(oid: int, inferred: DuckDBPyType | None) -> DuckDBPyType:
+    return _codec(oid, 0, inferred).type
+
+
 def _codec(oid: int, binary: int, inferred: DuckDBPyType | None) -> Codec:
     if oid in BY_OID and oid not in _UNDECLARED:
         return codec_for_oid(oid)
@@ -69,6 +73,8 @@ def _column(oid: int, binary: int, cells: Array, inferred: DuckDBPyType | None, 
     codec = _codec(oid, binary, inferred)
     if cells.null_count == len(cells):
         return pa.nulls(len(cells))
+    if inferred is None and isinstance(codec.element if isinstance(codec, List) else codec, FixedPoint):
+        raise SqlError(State.FEATURE_NOT_SUPPORTED, "numeric parameters need a scale to be read by column")
     wanted = codec if inferred is None else codec_for(inferred)
     if isinstance(codec, FixedPoint) and isinstance(wanted, FixedPoint):
         codec = wanted

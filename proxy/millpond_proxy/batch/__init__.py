@@ -1,1 +1,1 @@
-"""Many executions of one INSERT as a single statement, where that changes nothing but the time taken."""
+"""Many executions of one write as a few statements, where that changes nothing but the time taken."""

@@ -44,9 +44,9 @@ class Rows(NamedTuple):
     def prepared(self) -> Prepared:
         return self.bindings[0].prepared
 
-    def singly(self) -> Iterator[tuple[Binding, Sequence[bytes | None]]]:
-        values = zip(*(cells.to_pylist() for cells in self.columns), strict=True)
-        return zip((self.bindings[kind] for kind in self.kinds), values, strict=True)
+    def singly(self, group: slice) -> Iterator[tuple[Binding, Sequence[bytes | None]]]:
+        values = zip(*(cells[group].to_pylist() for cells in self.columns), strict=True)
+        return zip((self.bindings[kind] for kind in self.kinds[group]), values, strict=True)
 
     def common_types(
         self, inferred: Sequence[DuckDBPyType | None]

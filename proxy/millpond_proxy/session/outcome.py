@@ -12,6 +12,10 @@ _COUNTED = {"INSERT": "INSERT 0"} | {name: name for name in ("UPDATE", "DELETE",
 _QUERIES = frozenset({"SELECT", "CALL", "EXEC", "PRAGMA", "SHOW"})
 
 
+def counted_tag(command: str, count: int) -> str:
+    return f"{_COUNTED[command]} {count}"
+
+
 @dataclass
 class Outcome(QueryResult):  # type: ignore[misc]
     """Its rows, or its COPY, must be taken before `status` is asked.
@@ -50,7 +54,7 @@ class Outcome(QueryResult):  # type: ignore[misc]
         """The command tag."""
         count = self.rows_read if self.count is None else self.count
         if self.command in _COUNTED:
-            return f"{_COUNTED[self.command]} {count}"
+            return counted_tag(self.command, count)
         if self.command == "CREATE TABLE" and self.count is not None:
             return f"SELECT {count}"
         return f"SELECT {self.rows_read}" if self.stream and self.command in _QUERIES else self.command

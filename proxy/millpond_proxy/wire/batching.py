@@ -1,10 +1,11 @@
-"""Spotting a pipelined batch of one INSERT, and answering each of its messages as if it had run alone."""
+"""Spotting a pipelined batch of one write, and answering each of its messages as if it had run alone."""
 
 from millpond_dialect.errors import SqlError
 from millpond_engine.codecs.rows import Column
-from millpond_proxy.batch.form import Form, batch_form
-from millpond_proxy.batch.inserting import Inserted, Inserter
+from millpond_proxy.batch.form import Form, batch_form, is_keyed
+from millpond_proxy.batch.writing import Writer, Written
 from millpond_proxy.session.client import Client
+from millpond_proxy.session.outcome import counted_tag
 from millpond_proxy.session.portals import Prepared
 from millpond_proxy.wire import replies
 from millpond_proxy.wire.channel import Channel
@@ -12,7 +13,7 @@ from millpond_proxy.wire.frontend import Bind
 from millpond_proxy.wire.lookahead import Kind, Run
 
 _MIN_ROWS = 8
-_INSERTED = replies.command_complete("INSERT 0 1")
+_COMMANDS = ("INSERT", "UPDATE", "DELETE")
 
 
 class Batcher:
@@ -20,7 +21,7 @@ class Batcher:
 
     def __init__(self, channel: Channel, client: Client) -> None:
         self._channel, self._client = channel, client
-        self._inserter = Inserter(client)
+        self._writer = Writer(client)
         self.declined = 0
 
     def take(self, prepared: Prepared, bind: Bind) -> bool:
@@ -29,17 +30,19 @@ class Batcher:
             self.declined -= 1
             return False
         request = prepared.request
-        form = batch_form(request) if request.statement.command == "INSERT" and bind.values else None
+        form = batch_form(request) if request.statement.command in _COMMANDS and bind.values else None
         if form is None or len(bind.values) != len(self._client.parameters(prepared)):
             return False
+        if is_keyed(form) and self._client.session.unit is None:
+            return False  # alone, the first write fixes the snapshot in which the other rows are counted
         run = Run(self._channel, self._client.prepared, prepared, len(bind.values))
         run.gather()
-        if len(run.kind_of_row) >= _MIN_ROWS and self._insert(form, run):
+        if len(run.kind_of_row) >= _MIN_ROWS and self._write(form, run):
             return True
         self.declined = max(len(run.kind_of_row) - 1, 0)
         return False
 
-    def _insert(self, form: Form, run: Run) -> bool:
+    def _write(self, form: Form, run: Run) -> bool:
         client, formats = self._client, run.kinds[0].result_formats
         try:
             rows = run.rows()
@@ -51,33 +54,35 @@ class Batcher:
         with client.running(rows.prepared.request):
             client.transactions.open()
             client.portals.close("")
-            inserted = self._inserter.insert(form, rows, columns, formats)
-            if inserted is None:
+            written = self._writer.write(form, rows, columns, formats)
+            if written is None:
                 return False
-            self._answer(run, inserted, replies.row_description(columns, formats))
-            self._consume(run, inserted, columns)
-            if inserted.error:
-                raise inserted.error
+            self._answer(run, form.single.command, written, replies.row_description(columns, formats))
+            self._consume(run, written, columns)
+            if written.error:
+                raise written.error
         return True
 
-    def _answer(self, run: Run, inserted: Inserted, description: bytes) -> None:
+    def _answer(self, run: Run, command: str, written: Written, description: bytes) -> None:
         openings = [
             replies.PARSE_COMPLETE * kind.is_parsed + replies.BIND_COMPLETE + description * kind.is_described
             for kind in run.kinds
         ]
-        answers = [b""] * 3 * inserted.count
-        answers[0::3] = map(openings.__getitem__, run.kind_of_row[: inserted.count])
-        if inserted.returned:
-            answers[1::3] = replies.split(b"".join(inserted.returned))
-        answers[2::3] = [_INSERTED] * inserted.count
-        if inserted.error:
-            answers.append(openings[run.kind_of_row[inserted.count]])
+        tags = {count: replies.command_complete(counted_tag(command, count)) for count in set(written.counts)}
+        done = len(written.counts)
+        answers = [b""] * 3 * done
+        answers[0::3] = map(openings.__getitem__, run.kind_of_row[:done])
+        if written.returned:
+            answers[1::3] = replies.split(b"".join(written.returned))
+        answers[2::3] = map(tags.__getitem__, written.counts)
+        if written.error:
+            answers.append(openings[run.kind_of_row[done]])
         self._channel.write(b"".join(answers))
 
-    def _consume(self, run: Run, inserted: Inserted, columns: list[Column] | None) -> None:
+    def _consume(self, run: Run, written: Written, columns: list[Column] | None) -> None:
         """The messages after an error are dropped without effect, as all are until Sync."""
         self._channel.taken = run.end
-        for kind in run.kinds[: max(run.kind_of_row[: inserted.count + 1]) + 1]:
+        for kind in run.kinds[: max(run.kind_of_row[: len(written.counts) + 1]) + 1]:
             if kind.is_parsed:
                 self._client.prepared[""] = kind.binding.prepared
             if kind.is_described:

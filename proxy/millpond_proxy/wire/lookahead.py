@@ -7,8 +7,8 @@ import numpy as np
 from buenavista.postgres import ClientCommand
 
 from millpond_dialect.errors import SqlError
-from millpond_proxy.batch.inserting import MAX_ROWS
 from millpond_proxy.batch.rows import Binding, Rows
+from millpond_proxy.batch.writing import MAX_ROWS
 from millpond_proxy.session.portals import Prepared
 from millpond_proxy.wire import frontend
 from millpond_proxy.wire.channel import Channel

@@ -1,0 +1,74 @@
+"""The plan for a batch of INSERT.
+
+INSERT INTO t VALUES ($1, $2::date, 7) ON CONFLICT (id) DO UPDATE SET day = $2::date
+INSERT INTO t SELECT p1, p2::date, 7 FROM batch ON CONFLICT (id) DO UPDATE SET day = excluded.day
+"""
+
+from millpond_dialect.lexing.tokens import tokenize
+from millpond_dialect.quoting import quote_name
+from millpond_proxy.batch.form import Assignment, Insert, column_list
+from millpond_proxy.batch.plan import Plan, Setting, Sql, require
+from millpond_proxy.batch.values import ROW, Value, read_value
+
+
+def plan_insert(form: Insert) -> Plan:
+    return Plan(Sql(_insertion(form), form.returning))
+
+
+def _insertion(form: Insert) -> str:
+    values = ", ".join(value.sql for value in form.values)
+    return f"INSERT INTO {form.target.sql}{column_list(form.columns)} SELECT {values} FROM"
+
+
+def plan_upsert(form: Insert, setting: Setting) -> Plan:
+    conflict = form.conflict
+    assert conflict is not None
+    columns = form.columns or list(setting.shape.stored)
+    require(len(columns) == len(form.values) and form.target.alias != "excluded")
+    given = dict(zip(columns, form.values, strict=True))
+    candidates = [conflict.key] if conflict.key else setting.shape.keys
+    keys = [key for key in candidates if key and given.keys() >= set(key)]
+    require(keys and keys == candidates and (len(keys) == 1 or not conflict.assignments))
+    assignments = [Assignment(each.column, _assigned(each, given, setting)) for each in conflict.assignments]
+    setting.require_unkeyed([each.column for each in assignments if not _keeps(each, keys[0])])
+    condition = conflict.condition and setting.of_the_row(conflict.condition)
+    known = {column: value for column, value in given.items() if not value.is_volatile}
+    return Plan(
+        Sql(_insertion(form), f"ON CONFLICT{column_list(conflict.key)} {_action(assignments, condition)}"),
+        [[setting.key(column, given[column]) for column in key] for key in keys],
+        [setting.fault(column, value) for column, value in known.items()],
+        None if assignments and not condition else _skipped(form, known, keys, condition or "false", setting),
+        finds_skipped=True,
+        indexed=setting.indexed(keys[0]),
+    )
+
+
+def _assigned(assignment: Assignment, given: dict[str, Value], setting: Setting) -> str:
+    """A parameter is allowed if it repeats what the row would have inserted in the same column."""
+    column, value = assignment.column, read_value(assignment.expression)
+    if value is None or value.parameter is None:
+        return setting.of_the_row(assignment.expression)
+    require(column in given and setting.is_same(value, given[column]))
+    return f"excluded.{quote_name(column)}"
+
+
+def _keeps(assignment: Assignment, key: list[str]) -> bool:
+    column, expression = assignment
+    return column in key and [token.folded for token in tokenize(expression)] == ["excluded", ".", column]
+
+
+def _action(assignments: list[Assignment], condition: str | None) -> str:
+    changes = ", ".join(f"{quote_name(column)} = {expression}" for column, expression in assignments)
+    return (f"DO UPDATE SET {changes}" if changes else "DO NOTHING") + (f" WHERE {condition}" if condition else "")
+
+
+def _skipped(form: Insert, known: dict[str, Value], keys: list[list[str]], condition: str, setting: Setting) -> Sql:
+    """The rows that meet a row of the table for which the condition does not hold."""
+    columns = ", ".join(f"{setting.converted(name, value)} AS {quote_name(name)}" for name, value in known.items())
+    alias, searches = quote_name(form.target.alias), []
+    for key in keys:
+        same = " AND ".join(f"{alias}.{name} = excluded.{name}" for name in map(quote_name, key))
+        # In the select list, the condition is not tried, and cannot fail, on rows that the join leaves out.
+        skipped = f"CASE WHEN ({condition}) IS NOT TRUE THEN {ROW} END"
+        searches.append(f"SELECT {skipped} FROM {setting.shape.table.sql} AS {alias} JOIN excluded ON {same}")
+    return Sql(f"WITH excluded AS NOT MATERIALIZED (SELECT {ROW}, {columns} FROM", f") {' UNION ALL '.join(searches)}")

@@ -1,0 +1,139 @@
+"""The SQL that runs a batch, and what must hold of a table and of the values for it to be exact."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import duckdb
+import pyarrow as pa
+from duckdb import DuckDBPyConnection, _seam
+from duckdb.sqltypes import DuckDBPyType
+
+from millpond_dialect.errors import SqlError, State
+from millpond_dialect.lexing.tokens import tokenize
+from millpond_dialect.quoting import quote_name
+from millpond_engine.capture.merging.repeatable import is_repeatable
+from millpond_engine.capture.merging.shape import Shape
+from millpond_engine.codecs.bulk.cells import Array
+from millpond_proxy.batch.rows import Encoding
+from millpond_proxy.batch.values import Value, column_of
+
+INTEGERS = frozenset({"TINYINT", "SMALLINT", "INTEGER", "BIGINT", "UTINYINT", "USMALLINT", "UINTEGER"})
+# The types whose equal values are the same value, to a join, to a partition and to an index alike.
+_KEY_TYPES = INTEGERS | {"VARCHAR", "UUID", "BLOB", "BOOLEAN", "DATE", "TIMESTAMP", "TIMESTAMP WITH TIME ZONE"}
+_NOT_OF_THE_ROW = frozenset({"$", "?", "default", "rowid", "select"})
+
+
+class Sql(NamedTuple):
+    """The text on either side of the name of the batch's table."""
+
+    before: str
+    after: str = ""
+
+    def reading(self, source: str) -> str:
+        return f"{self.before} {quote_name(source)} {self.after}".rstrip()
+
+    def bind(self, connection: DuckDBPyConnection, rows: pa.Table) -> _seam.Signature:
+        """An error here does not abort the transaction, as it would if the statement were run."""
+        source = _seam.register_source(connection, rows)
+        return _seam.bind(connection, self.reading(source.name))
+
+    def fetch(self, connection: DuckDBPyConnection, rows: pa.Table) -> list[Any]:
+        source = _seam.register_source(connection, rows)
+        return list(connection.execute(self.reading(source.name)).fetchnumpy().values())
+
+
+@dataclass(frozen=True)
+class Plan:
+    """`write` takes any rows among which none of the `keys` repeats, provided that none of the `faults` holds.
+
+    `probe` runs first, and gives the number of a row of the batch once for each row that it will write, or if it
+    `finds_skipped`, the numbers of the rows that will write none. Without it, each row writes one.
+    `indexed` is a table in which an index can find the rows.
+    """
+
+    write: Sql
+    keys: list[list[str]] = field(default_factory=list)
+    faults: list[str] = field(default_factory=list)
+    probe: Sql | None = None
+    finds_skipped: bool = False
+    indexed: str | None = None
+
+
+def row_by_row() -> SqlError:
+    return SqlError(State.FEATURE_NOT_SUPPORTED, "these rows must be taken one at a time")
+
+
+def require(condition: object) -> None:
+    if not condition:
+        raise row_by_row()
+
+
+@dataclass(frozen=True)
+class Setting:
+    """The table, and for each parameter how and what was sent, and the type that it has when a row runs alone."""
+
+    connection: DuckDBPyConnection
+    shape: Shape
+    encodings: Sequence[Encoding]
+    cells: Sequence[Array]
+    types: Sequence[DuckDBPyType | None]
+
+    def type_of(self, column: str) -> str:
+        require(column in self.shape.stored)
+        return str(self.shape.types[column])
+
+    def converted(self, column: str, value: Value) -> str:
+        return f"CAST({value.sql} AS {self.type_of(column)})"
+
+    def fault(self, column: str, value: Value) -> str:
+        """Whether the column cannot take the value. Alone, that is an error even if no row is to be written."""
+        given = f"({value.sql})" if value.parameter is None else column_of(value.parameter)
+        self._cast_of(value)
+        return f"{given} IS NOT NULL AND try({self.converted(column, value)}) IS NULL"
+
+    def key(self, column: str, value: Value) -> str:
+        require(self.type_of(column) in _KEY_TYPES and not _seam.collation(self.shape.types[column]))
+        require(not value.is_volatile)
+        return self.converted(column, value)
+
+    def is_like(self, column: str, value: Value) -> bool:
+        """Whether the value compares and adds as it would if it were first converted to the column's type."""
+        own = self.type_of(column)
+        if value.parameter is None:
+            return value.sql.startswith("'") or own == self._constant_type(value, own)
+        given = self._cast_of(value) if value.cast else self.types[value.parameter - 1]
+        return str(given) == own or {str(given), own} <= INTEGERS
+
+    def is_same(self, first: Value, second: Value) -> bool:
+        """Whether they are parameters that agree in every row."""
+        if first.parameter is None or second.parameter is None or first.cast != second.cast:
+            return False
+        one, other = first.parameter - 1, second.parameter - 1
+        return self.encodings[one] == self.encodings[other] and bool(self.cells[one].equals(self.cells[other]))
+
+    def _constant_type(self, value: Value, own: str) -> str | None:
+        if value.sql.isascii() and value.sql.isdigit():
+            return own if own in INTEGERS else None
+        return "BOOLEAN" if value.sql.lower() in ("true", "false") else None
+
+    def _cast_of(self, value: Value) -> DuckDBPyType | None:
+        try:
+            cast = None if value.cast is None else _seam.parse_type(self.connection, value.cast)
+        except duckdb.Error:
+            cast = None
+        require(value.cast is None or (cast is not None and not _seam.collation(cast)))
+        return cast
+
+    def of_the_row(self, expression: str) -> str:
+        """An expression that depends on nothing but the row that is written."""
+        tokens = tokenize(expression)
+        require(is_repeatable(self.connection, tokens) and _NOT_OF_THE_ROW.isdisjoint(each.folded for each in tokens))
+        return expression
+
+    def require_unkeyed(self, columns: Sequence[str]) -> None:
+        """Whether a new value of a unique key clashes depends on the order of the rows."""
+        require(not columns or all(key and set(key).isdisjoint(columns) for key in self.shape.keys))
+
+    def indexed(self, columns: Sequence[str]) -> str | None:
+        return self.shape.table.sql if any([column] in self.shape.keys for column in columns) else None
