@@ -6,14 +6,15 @@ not timed.
 
 import statistics
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from benchmarks.harness import Figure, seconds, speedup
+from benchmarks.harness import Bench, Figure, seconds, speedup
 
 UNTIMED_ROUNDS, TIMED_ROUNDS = 2, 3
+CHECKSUM = "SELECT count(*), sum(hash(v))::TEXT FROM {} AS v"
 
 
 @dataclass(frozen=True)
@@ -71,6 +72,20 @@ class Contest:
         for name in self.queries:
             ours, theirs = (_bag(side.execute(summary.format(name)).fetchall()) for side in (self.db, self.plain))
             assert ours == theirs, f"{name} differs from its recomputation"
+
+
+def race_views(bench: Bench, setup: str, queries: Mapping[str, str], changes: Mapping[str, str]) -> Iterator[Figure]:
+    """Each query's figure after each change. The results must be equal to the last bit."""
+    with bench.server() as server, bench.embedded() as plain, server.connect() as db:
+        contest = Contest(db, plain, queries)
+        contest.change(setup)
+        for name in queries:
+            contest.create(name)
+        for name, change in changes.items():
+            timings = contest.rounds(change)
+            contest.check(CHECKSUM)
+            yield from (timing.figure(f"{name}: {query}") for query, timing in timings.items())
+            yield mean_speedup(name, timings)
 
 
 def mean_speedup(change: str, timings: Mapping[str, Timing], goal: float | None = None) -> Figure:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from benchmarks.contest import Contest, mean_speedup
+from benchmarks.contest import race_views
 from benchmarks.harness import Bench, Figure
 
 ROWS_PER_SCALE = 5_000_000
@@ -24,7 +24,6 @@ QUERIES = {
     ),
     "never_bought": "FROM visitor v WHERE NOT EXISTS (FROM event e WHERE e.visitor = v.visitor AND e.price > 98)",
 }
-CHECKSUM = "SELECT count(*), sum(hash(v))::TEXT FROM {} AS v"
 
 
 def _events(first: str, count: int, visitors: int) -> str:
@@ -52,16 +51,8 @@ def run(bench: Bench) -> Iterator[Figure]:
             f" WHERE id > (SELECT max(id) - {changed} FROM event)"
         ),
     }
-    with bench.server() as server, bench.embedded() as plain, server.connect() as db:
-        contest = Contest(db, plain, QUERIES)
-        contest.change(f"""
-            CREATE TABLE event AS {_events("0", rows, visitors)};
-            CREATE TABLE visitor AS SELECT md5(n::TEXT)::UUID AS visitor, n % 40 AS country FROM range({visitors}) r(n);
-            CREATE TABLE product AS SELECT n::INT AS product, 'shelf ' || n % 30 AS shelf FROM range(5000) r(n)""")
-        for name in QUERIES:
-            contest.create(name)
-        for name, change in changes.items():
-            timings = contest.rounds(change)
-            contest.check(CHECKSUM)
-            yield from (timing.figure(f"{name}: {query}") for query, timing in timings.items())
-            yield mean_speedup(name, timings)
+    setup = f"""
+        CREATE TABLE event AS {_events("0", rows, visitors)};
+        CREATE TABLE visitor AS SELECT md5(n::TEXT)::UUID AS visitor, n % 40 AS country FROM range({visitors}) r(n);
+        CREATE TABLE product AS SELECT n::INT AS product, 'shelf ' || n % 30 AS shelf FROM range(5000) r(n)"""
+    yield from race_views(bench, setup, QUERIES, changes)

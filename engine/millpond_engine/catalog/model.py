@@ -113,7 +113,7 @@ class Position:
 
 @dataclass(frozen=True)
 class Sample:
-    """An incremental run: which sources changed, by what share of their rows, and how long it took."""
+    """An incremental run: which sources changed and how, by what share of their rows, and how long it took."""
 
     sources: tuple[str, ...]
     share: float

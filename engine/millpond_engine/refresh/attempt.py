@@ -82,12 +82,13 @@ class Attempt:
         if reason := self.changes.unknown or self.record.fallback:
             return self._recompute(reason)
         sources.load_added_files(self.unit, self.changes)
-        is_auto = self.view.definition.policy is Policy.AUTO
-        if is_auto and (reason := choice.reason_to_recompute(self.state.costs, self.changes.deltas)):
+        is_auto, costs = self.view.definition.policy is Policy.AUTO, self.state.costs
+        lacks_stages = bool(plan.stages) and self.state.stage_fingerprint is None
+        if is_auto and (reason := choice.reason_to_recompute(costs, self.changes.deltas, lacks_stages=lacks_stages)):
             return self._recompute(reason, with_stages=False)
         if self.state.stage_fingerprint not in (None, plan.fingerprint):
             return self._recompute("its rows and hidden state were built by another plan", is_excused=True)
-        if plan.stages and self.state.stage_fingerprint is None:
+        if lacks_stages:
             return self._recompute("rebuilding hidden state for incremental runs")
         return self._try_incrementally(plan)
 

@@ -1,5 +1,6 @@
 """Choosing between an incremental run and a full one."""
 
+import statistics
 from collections.abc import Mapping
 from dataclasses import replace
 
@@ -11,6 +12,8 @@ from millpond_engine.names import Name
 _SMALL_SOURCE_ROWS = 20_000
 # An incremental run keeps hidden state current and hands dependents exact changes, which is worth this much.
 _PREFERENCE, _PREFERENCE_MILLISECONDS = 1.1, 4
+# Hidden state takes several full runs' time to build again, so incremental runs must promise to repay that.
+_WORTH_REBUILDING = 0.8
 # Without history: changing this share of the sources' rows costs as much as recomputing.
 _BREAK_EVEN_SHARE = 0.15
 # A sample speaks for changes up to this many times smaller than its own.
@@ -21,13 +24,13 @@ _MOST_OVERSTATEMENT = 3
 _FORGETTING = 0.99
 
 
-def reason_to_recompute(costs: Costs, deltas: Mapping[Name, Delta]) -> str | None:
+def reason_to_recompute(costs: Costs, deltas: Mapping[Name, Delta], *, lacks_stages: bool) -> str | None:
     """Why AUTO prefers a full run, if it does."""
     if sum(costs.source_rows.values()) + sum(delta.added for delta in deltas.values()) <= _SMALL_SOURCE_ROWS:
         return None
     share, full = _share(costs, deltas), costs.full_milliseconds
     expected = _expected_milliseconds(costs, _sources(deltas), share)
-    if expected <= full * _PREFERENCE + _PREFERENCE_MILLISECONDS:
+    if expected <= (full * _WORTH_REBUILDING if lacks_stages else full * _PREFERENCE + _PREFERENCE_MILLISECONDS):
         return None
     return f"{share:.1%} of the source rows changed: about {expected:.0f} ms incrementally, {full:.0f} ms in full"
 
@@ -38,7 +41,11 @@ def describe_changes(deltas: Mapping[Name, Delta]) -> str:
 
 def after_incremental(costs: Costs, deltas: Mapping[Name, Delta], milliseconds: float) -> Costs:
     sample = Sample(_sources(deltas), _share(costs, deltas), round(milliseconds, 2))
-    return replace(costs, source_rows=rows_after(costs, deltas), samples=(*costs.samples[1 - _SAMPLES_KEPT :], sample))
+    samples = [*costs.samples, sample]
+    if len(samples) > _SAMPLES_KEPT:  # A rare kind of change, such as a nightly purge, is not forgotten.
+        commonest = statistics.mode(each.sources for each in samples)
+        samples.remove(next(each for each in samples if each.sources == commonest))
+    return replace(costs, source_rows=rows_after(costs, deltas), samples=tuple(samples))
 
 
 def rows_after(costs: Costs, deltas: Mapping[Name, Delta]) -> dict[str, int]:
@@ -65,7 +72,12 @@ def source_label(name: Name) -> str:
 
 
 def _sources(deltas: Mapping[Name, Delta]) -> tuple[str, ...]:
-    return tuple(sorted(map(source_label, deltas)))
+    """Each with its kind of change, since removing a row can cost far more than adding one."""
+    return tuple(sorted(source_label(name) + _kind(delta) for name, delta in deltas.items()))
+
+
+def _kind(delta: Delta) -> str:
+    return " deleted" if delta.removed > (delta.updated or 0) else " updated" if delta.removed else ""
 
 
 def _share(costs: Costs, deltas: Mapping[Name, Delta]) -> float:
