@@ -33,6 +33,8 @@ def remote(pg):
         ("WITH t AS (FROM t), u(a) AS MATERIALIZED (FROM t, v) FROM u, t, w", "t v w"),
         ("WITH RECURSIVE t AS (FROM u UNION FROM t) TABLE t", "u"),
         ("DELETE FROM t USING u, 'f.csv' WHERE a IN (TABLE v) RETURNING a, b", "u - v"),
+        ("FROM sample, key USING SAMPLE 5", "sample key"),
+        ("MERGE INTO t USING sample ON a WHEN MATCHED THEN DELETE", "sample"),
         ("UPDATE t SET a = 1, b = 2 FROM u", "u"),
         ("CREATE TABLE t AS PIVOT u ON a USING sum(b)", "u"),
         ("INSERT INTO t VALUES (1), (2) ON CONFLICT (a) DO UPDATE SET a = 1, b = 2", ""),
@@ -306,3 +308,26 @@ def test_an_insert_of_local_rows_obeys_the_tables_rules(db, pg, remote):
     pg.execute("CREATE TABLE t (id int); CREATE RULE r AS ON INSERT TO t DO INSTEAD INSERT INTO remote VALUES (new.id)")
     db.execute("INSERT INTO pg.public.t SELECT id FROM items WHERE id = 5")
     assert rows(pg, "SELECT id FROM remote ORDER BY 1") == [(1,), (5,), (20,)]
+
+
+@pytest.mark.parametrize("table", ["sample", "key"])
+def test_a_local_table_may_be_called_as_a_clause_is(db, pg, remote, table):
+    pg.execute(f"CREATE TABLE {table} AS SELECT 20 AS id")
+    db.execute(f"CREATE TABLE {table} AS SELECT 1 AS id")
+    assert rows(db, f"SELECT id FROM pg.public.remote JOIN {table} USING (id)") == [(1,)]
+    with fails("0A000"):
+        db.execute(f"DELETE FROM pg.public.remote r USING {table} WHERE r.id = {table}.id")
+
+
+def test_on_conflict_reads_only_the_targets_tables(db, pg, remote):
+    pg.execute("CREATE TABLE items AS SELECT 'theirs' AS label")
+    upsert = "INSERT INTO pg.public.remote FROM items WHERE id = 1 ON CONFLICT (id) DO UPDATE SET label = "
+    with fails("0A000", "cannot read items"):
+        db.execute(upsert + "(SELECT max(label) FROM items)")
+    assert one(db, upsert + "(SELECT label FROM pg.public.items) RETURNING label") == "theirs"
+
+
+def test_two_long_names_that_postgresql_cuts_alike_are_one_table(db):
+    table = f"pg.public.{'t' * 63}"
+    with fails("22023", "different tables"):
+        publish(db, f"MATERIALIZED_TABLE '{table}'", f"MATERIALIZED_STAGE_TABLE '{table}_stage'")

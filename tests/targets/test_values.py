@@ -115,11 +115,22 @@ def test_postgresqls_spellings_reach_the_target_as_typed(db, pg):
     pg.execute("CREATE TABLE t (id int PRIMARY KEY, n numeric); INSERT INTO t VALUES (1, 1e-12)")
     upsert = "INSERT INTO pg.public.t (id) SELECT id FROM items WHERE id = 1 ON CONFLICT (id) DO UPDATE SET n = "
     assert one(db, upsert + "t.n::numeric * 2 RETURNING n") == Decimal("2e-12")
+    assert one(db, upsert + "t.n::numeric RETURNING n OPTION NOCACHE") == Decimal("2e-12")
+    assert one(db, "SELECT n::numeric FROM pg.public.t WHERE id = %s OPTION NOCACHE", 1) == Decimal("2e-12")
     query = "(SELECT n::numeric, current_setting('jit') FROM pg.public.t)"
     assert unloaded(db, query) == b"0.000000000002\toff\n"
 
 
-def test_copy_spells_a_local_query_as_it_is_spelled_alone(db):
+def test_an_insert_of_local_rows_converts_as_postgresql_does(db, pg):
+    pg.execute("CREATE TABLE t (s text, a int[])")
+    db.execute("INSERT INTO pg.public.t SELECT id = 1, %s FROM items WHERE id = 1", [[]])
+    assert rows(pg, "TABLE t") == [("true", [])]
+
+
+def test_drivers_spellings_mean_the_same_inside_other_statements(db):
+    db.execute("PREPARE p AS SELECT $1::text; CREATE MATERIALIZED VIEW v AS SELECT 1.0002 AS x")
+    assert one(db, "EXECUTE p('1.23456'::numeric)") == "1.23456"
+    assert one(db, "CALL SYSADMIN.updateMatView('public', 'v', 'x::numeric > 1.0001')") == 2
     assert unloaded(db, "(SELECT 1.23456::numeric, '\\x00ff'::bytea)") == b"1.23456\t\\\\x00ff\n"
 
 

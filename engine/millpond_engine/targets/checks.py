@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from millpond_dialect.errors import SqlError, State
 from millpond_engine.catalog.model import View
 from millpond_engine.targets.links.attached import require_attached_fit
+from millpond_engine.targets.links.fit import shortened
 from millpond_engine.targets.links.transactions import Links, require_target
 from millpond_engine.targets.publishing import scripts
 from millpond_engine.targets.setup import Place, Setup, setup_of
@@ -65,7 +66,7 @@ def check_tables(session: Session, view: View) -> None:
 def _refuse_feedback(session: Session, view: View, setup: Setup) -> None:
     """A load would overwrite the rows that the view is made from."""
     views = [view, *session.catalog.structure.graph.upstream(view)]
-    read = {place for each in views for place in places_in(session, each.definition.query)}
+    read = {_identity(session, place) for each in views for place in places_in(session, each.definition.query)}
     read |= {Place(*name.key) for each in views for name in (each.name, *each.source_names)}
     if both := read & _loaded(session, setup):
         raise _invalid(f"the view cannot be published to {both.pop()}, which it is made from")
@@ -76,8 +77,10 @@ def _loaded(session: Session, setup: Setup) -> set[Place]:
 
 
 def _identity(session: Session, place: Place) -> Place:
-    """DuckDB ignores letter case, even in quotes."""
-    return place if place.target in session.engine.targets.servers else Place(*place.name.key)
+    """PostgreSQL ignores the end of a long name, and DuckDB letter case, even in quotes."""
+    if place.target in session.engine.targets.servers:
+        return Place(place.target, shortened(place.schema), shortened(place.table))
+    return Place(*place.name.key)
 
 
 def _invalid(why: str) -> SqlError:

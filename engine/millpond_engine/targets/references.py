@@ -21,7 +21,8 @@ _NOT_AN_ALIAS = _ENDS_FROM | frozenset(
     {"on", "using", "join", "inner", "left", "right", "full", "cross", "natural", "asof", "positional", "semi", "anti"}
     | {"pivot", "unpivot", "tablesample", "for", "with", "when"}
 )
-_NOT_A_TABLE = frozenset({"select", "from", "with", "values", "table", "sample", "key", "pivot", "unpivot", "describe"})
+_NOT_A_TABLE = frozenset({"select", "from", "with", "values", "table", "pivot", "unpivot", "describe"})
+_CLAUSES_OF_USING = frozenset({"sample", "key"})
 
 
 @dataclass(frozen=True)
@@ -53,10 +54,14 @@ def references(tokens: list[Token]) -> Iterator[Reference]:
     keys, partners = [*(token.key for token in tokens), "", ""], bracket_partners(tokens)
     levels, after = [_Level()], None
     first_pivot, first_recursive = (keys.index(word) if word in keys else len(keys) for word in ("pivot", "recursive"))
+    is_changing = False
     for index, token in enumerate(tokens):
+        is_changing = token.key in ("delete", "merge") or (is_changing and keys[index - 2] != "using")
         key, level = token.key, levels[-1]
         if after and key in ("lateral", "only"):
             continue
+        if after == "using" and key in _CLAUSES_OF_USING and not is_changing:
+            after = None
         if after and key not in _NOT_A_TABLE and (token.is_name or token.kind is TokenKind.STRING):
             names = dotted(tokens, index)
             following = tokens[index + 2 * len(names) - 1 : index + 2 * len(names)] if names else []
@@ -74,6 +79,16 @@ def references(tokens: list[Token]) -> Iterator[Reference]:
         elif token.is_name and keys[index - 1] in ("with", "recursive", ","):
             _note_cte(level, keys, partners, index, token.folded, is_recursive=index > first_recursive)
         after = key if _leads_to_table(level, keys, index, may_pivot=index > first_pivot) else None
+
+
+def target_names(tokens: list[Token], servers: Container[str]) -> list[tuple[Token, ...]]:
+    """Those that start with a target. A schema here may be called as one is, and `COLUMN a.b.c` starts with that."""
+    starts = (index for index, token in enumerate(tokens) if token.is_name and token.folded in servers)
+    return [name for at in starts if len(name := dotted(tokens, at)) >= (4 if tokens[at - 1].key == "column" else 3)]
+
+
+def without_target(names: list[tuple[Token, ...]]) -> list[Edit]:
+    return [Edit(each[0].start, each[1].start, "") for each in names]
 
 
 def substitute(text: str, replacement: Callable[[Reference], str | None]) -> str:

@@ -49,7 +49,7 @@ def parse_request(text: str, offset: int = 0) -> Request:
         statement = classify(text)
         utility = None if statement.pipeline else parse_utility(statement)
         reads_catalog = not statement.pipeline and needs_catalog(statement)
-        if not (utility or reads_catalog):
+        if not reads_catalog:
             statement = respell(statement)
     except SqlError as error:
         error.position = error.position and error.position + offset

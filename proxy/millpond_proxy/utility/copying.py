@@ -7,11 +7,10 @@ from millpond_dialect.classifying.classify import classify
 from millpond_dialect.classifying.statement import Statement
 from millpond_dialect.lexing.cursor import Cursor
 from millpond_dialect.lexing.tokens import dotted, tokenize
-from millpond_dialect.postgres.spellings import respell
 from millpond_engine.sessions.session import Session
 from millpond_engine.targets.references import Reference
 from millpond_engine.targets.setup import Place
-from millpond_engine.targets.statements.routing import for_target, with_typed_tail
+from millpond_engine.targets.statements.routing import keeping_targets_part
 from millpond_engine.writes.guards import check_statement
 from millpond_proxy.copy import CopyIn, CopyOut, parse_copy
 from millpond_proxy.copy.relay import CopyToTarget
@@ -38,7 +37,7 @@ class CopyOverWire(Utility):
         if place:
             copy = replace(typed, table=(place.target, place.schema, place.table))
         else:
-            copy = _for_here(session, respell(statement), typed)
+            copy = _for_here(session, statement, typed)
         if copy.is_from:
             check_statement(client.session, statement, None)  # before the client has sent its data for nothing
         client.transactions.journal.give_up()
@@ -59,10 +58,7 @@ def _for_here(session: Session, statement: Statement, typed: Copy) -> Copy:
     assert copy is not None
     if not (copy.query and typed.query):
         return copy
-    query = classify(copy.query)
-    return replace(
-        copy, query=(for_target(session, query, typed.query) or with_typed_tail(session, query, typed.query)).text
-    )
+    return replace(copy, query=keeping_targets_part(session, classify(copy.query), typed.query).text)
 
 
 def _copy(cursor: Cursor) -> Utility | None:

@@ -77,13 +77,17 @@ def as_fields(connection: DuckDBPyConnection, columns: Sequence[Column]) -> list
     return [as_field(column.name, connection.sqltype(column.type)) for column in columns]
 
 
+def shortened(name: str) -> str:
+    """What PostgreSQL keeps of it."""
+    return name.encode()[:_LONGEST_NAME_BYTES].decode(errors="ignore")
+
+
 def matched(place: Place, given: Sequence[Field], fields: Sequence[Field]) -> list[Field]:
     """The table's column for each of those given."""
     by_name = {**{fold(field.name): field for field in fields}, **{field.name: field for field in fields}}
     found = []
     for each in given:
-        short = each.name.encode()[:_LONGEST_NAME_BYTES].decode(errors="ignore")
-        field = by_name.get(each.name) or by_name.get(fold(each.name)) or by_name.get(short)
+        field = by_name.get(each.name) or by_name.get(fold(each.name)) or by_name.get(shortened(each.name))
         if field is None:
             raise _misfit(place, f'it has no column "{each.name}"')
         if not takes(field, each):

@@ -19,7 +19,7 @@ from millpond_engine.targets.links.attached import run_in
 from millpond_engine.targets.links.transactions import Links
 from millpond_engine.targets.setup import Place
 from millpond_engine.targets.statements.native import native_call
-from millpond_engine.targets.statements.remote import RemoteStatement
+from millpond_engine.targets.statements.routing import keeping_targets_part
 from millpond_engine.writes.targets import resolve_writes
 
 if TYPE_CHECKING:
@@ -89,8 +89,7 @@ def _run(own: Session, statement: Statement, links: Links) -> None:
         links.to(call.target).native(call.sql)
         return
     is_remote = not statement.words.isdisjoint(own.engine.targets.servers)
-    if not (is_remote and RemoteStatement(own, statement).runs_there):
-        statement = respell(statement)
+    statement = keeping_targets_part(own, respell(statement), statement.text)
     written = [] if is_remote else [each.name.key[0] for each in resolve_writes(own, statement)]
     if written and written[0] in links.open:
         links.open[written[0]].run(statement.text)

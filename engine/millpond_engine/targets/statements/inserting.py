@@ -11,13 +11,15 @@ from millpond_dialect.classifying.dml import QUERY_WORDS
 from millpond_dialect.classifying.statement import Statement
 from millpond_dialect.errors import SqlError, State
 from millpond_dialect.lexing.cursor import Cursor
-from millpond_dialect.lexing.tokens import TokenKind, dotted
+from millpond_dialect.lexing.edits import apply_edits
+from millpond_dialect.lexing.tokens import TokenKind, dotted, tokenize
 from millpond_dialect.quoting import quote_name
 from millpond_engine.results import PendingQuery, Result, Values
 from millpond_engine.targets.links.fit import Field, as_field, takes
 from millpond_engine.targets.links.postgres.copying import send_rows
 from millpond_engine.targets.links.postgres.server import Server
 from millpond_engine.targets.links.postgres.tables import definitions, names, require_table
+from millpond_engine.targets.references import references, target_names, without_target
 from millpond_engine.targets.setup import Place
 from millpond_engine.targets.statements.parameters import renumbered, values_in, with_values
 from millpond_engine.targets.statements.remote import describe_on, run_on
@@ -45,15 +47,16 @@ class Insert:
         given = [as_field(name, type_) for name, type_ in zip(signature.names, signature.types, strict=True)]
         table = require_table(server, self.place)
         fields = self._fields(table.fields, given)
-        if not self.tail and table.copies_as_it_inserts and all(map(takes, fields, given)):
+        if not self.tail and table.copies_as_it_inserts and all(map(_is_sent_as, fields, given)):
             return Result(count=send_rows(server, rows, self.place.sql, fields, session=session))
         pairs = zip(given, fields, strict=True)
         staged = [
-            replace(own if each.type == "text" or takes(own, each) else each, name=own.name) for each, own in pairs
+            replace(own if each.type in ("text", "text[]") or _is_sent_as(own, each) else each, name=own.name)
+            for each, own in pairs
         ]
         server.run(f"DROP TABLE IF EXISTS {_ROWS}; CREATE TEMP TABLE {_ROWS} ({definitions(staged)}) ON COMMIT DROP")
         send_rows(server, rows, _ROWS, staged, session=session)
-        tail = with_values(session, self.tail, values_in(self.tail, values))
+        tail = with_values(session, self._tail_there(), values_in(self.tail, values))
         insert = f"INSERT INTO {self.place.sql} {self.alias} ({names(fields)}) SELECT * FROM {_ROWS} {tail}"
         return run_on(server, session, insert)
 
@@ -61,9 +64,20 @@ class Insert:
         return values_in(self.query, values) if "$" in self.tail else values
 
     def describe_tail(self, server: Server, session: Session) -> _seam.Signature:
-        tail, numbers = renumbered(self.tail)
+        tail, numbers = renumbered(self._tail_there())
         signature = describe_on(server, session, f"INSERT INTO {self.place.sql} {self.alias} DEFAULT VALUES {tail}")
         return signature._replace(parameters=[(numbers[int(n) - 1], type_) for n, type_ in signature.parameters])
+
+    def _tail_there(self) -> str:
+        """Sent there, a local table's name would mean the target's table of that name."""
+        tokens, target = tokenize(self.tail), self.place.target
+        if others := [each for each in references(tokens) if each.names and not each.place([target])]:
+            raise SqlError(
+                State.FEATURE_NOT_SUPPORTED,
+                f"ON CONFLICT and RETURNING run on target '{target}', and cannot read {'.'.join(others[0].parts)}",
+                hint="Put the value into the inserted rows, and read it from excluded.",
+            )
+        return apply_edits(self.tail, without_target(target_names(tokens, [target])))
 
     def _fields(self, fields: list[Field], given: list[Field]) -> list[Field]:
         by_name = {field.name.lower(): field for field in fields} | {field.name: field for field in fields}
@@ -75,6 +89,11 @@ class Insert:
             counts = f"{len(given)} values for {len(chosen)} columns"
             raise SqlError(State.SYNTAX_ERROR, f"INSERT INTO {self.place} has {counts}")
         return chosen
+
+
+def _is_sent_as(field: Field, given: Field) -> bool:
+    """COPY spells a boolean `t`, and the cast to a string `true`."""
+    return takes(field, given) and not ("bool" in given.type_name and "bool" not in field.type_name)
 
 
 def parse_insert(statement: Statement) -> Insert:

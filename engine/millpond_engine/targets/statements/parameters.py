@@ -93,7 +93,9 @@ def _constants(session: Session, values: list[object]) -> list[str]:
     for codec, column in zip(codecs, reader.read_all().columns, strict=True):
         [value] = codec.values(column.combine_chunks())
         spelled = _quoted(None if value is None else codec.text(value).decode())
-        constants.append(spelled if value is None or codec.pg.name == "text" else f"{spelled}::{codec.pg.sql_name}")
+        constants.append(
+            spelled if value is None or codec.pg.name in ("text", "_text") else f"{spelled}::{codec.pg.sql_name}"
+        )
     return constants
 
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from millpond_dialect.classifying.classify import classify
 from millpond_dialect.errors import SqlError, State
 from millpond_dialect.lexing.cursor import Cursor
+from millpond_dialect.postgres.spellings import respell
 from millpond_dialect.quoting import quote_name
 from millpond_engine.catalog import store
 from millpond_engine.catalog.model import View, ViewState
@@ -60,7 +61,7 @@ def _expression(session: Session, predicate: str) -> str:
     if not condition or query.writes:
         raise SqlError(State.SYNTAX_ERROR, f"'{predicate}' is not a predicate")
     check_statement(session, query, None)
-    return condition
+    return respell(query).text.removeprefix("SELECT (").removesuffix(")")
 
 
 def _require_updatable(session: Session, view: View, state: ViewState) -> None:

@@ -13,14 +13,14 @@ from millpond_dialect.classifying.classify import classify
 from millpond_dialect.classifying.statement import Statement, Verb
 from millpond_dialect.errors import SqlError, State
 from millpond_dialect.lexing.edits import Edit, apply_edits
-from millpond_dialect.lexing.tokens import dotted, outermost, tokenize
+from millpond_dialect.lexing.tokens import outermost, tokenize
 from millpond_dialect.postgres.columns import column_definitions
 from millpond_dialect.quoting import fold
 from millpond_engine.results import Result, Values
 from millpond_engine.targets.links.postgres.copying import held_type, receive_result, result_type
 from millpond_engine.targets.links.postgres.server import Server
 from millpond_engine.targets.links.transactions import Links, links_for
-from millpond_engine.targets.references import references, substitute
+from millpond_engine.targets.references import references, substitute, target_names, without_target
 from millpond_engine.targets.setup import Place
 from millpond_engine.targets.sources import copy_tables, places_in, reading, scratch_name, shape_of
 from millpond_engine.targets.statements.parameters import with_values
@@ -61,13 +61,7 @@ class RemoteStatement:
         self.session, self.statement = session, statement
         self.tokens = tokenize(statement.text)
         self._servers = session.engine.targets.servers
-        self.names = [dotted(self.tokens, index) for index in range(len(self.tokens)) if self._starts_name(index)]
-
-    def _starts_name(self, index: int) -> bool:
-        """A schema here may be called as a target is, and `COLUMN a.b.c` starts with a schema."""
-        if not (self.tokens[index].is_name and self.tokens[index].folded in self._servers):
-            return False
-        return len(dotted(self.tokens, index)) >= (4 if self.tokens[index - 1].key == "column" else 3)
+        self.names = target_names(self.tokens, self._servers)
 
     @property
     def target(self) -> str:
@@ -105,7 +99,7 @@ class RemoteStatement:
 
     @cached_property
     def text_there(self) -> str:
-        edits = [Edit(each[0].start, each[1].start, "") for each in self.names]
+        edits = without_target(self.names)
         # Teiid's definition of the status table uses `long`, which PostgreSQL lacks.
         types = (self.tokens[column[1]] for column in column_definitions(self.statement.text, self.tokens))
         edits += [Edit.of(each, each, "bigint") for each in types if each.key == "long"]

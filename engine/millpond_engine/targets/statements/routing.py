@@ -55,11 +55,10 @@ def execute(
 def describe(
     session: Session, statement: Statement, values: Values, bind: Callable[[Statement, Values], _seam.Signature]
 ) -> _seam.Signature:
-    if isinstance(statement.pipeline, NoCache):
-        statement = classify(statement.pipeline.text)
+    statement = _plain(statement)
     if _native(session, statement):
         return _seam.Signature([], [], [], "nothing", True)
-    remote = None if statement.pipeline else _remote(session, statement)
+    remote = _remote(session, statement)
     if remote is None:
         return bind(statement, values)
     if remote.runs_there:
@@ -79,22 +78,30 @@ def describe(
 
 def for_target(session: Session, statement: Statement, typed: str) -> Statement | None:
     """The statement as `typed`, if it runs on a target. PostgreSQL's own spellings must then be left alone."""
-    if statement.pipeline or statement.words.isdisjoint(session.engine.targets.servers):
-        return None
-    remote = _remote(session, classify(typed))
-    return remote.statement if remote and remote.runs_there else None
+    remote = _remote(session, _plain(classify(typed))) if _remote(session, _plain(statement)) else None
+    return classify(typed) if remote and remote.runs_there else None
 
 
 def with_typed_tail(session: Session, statement: Statement, typed: str) -> Statement:
     """The ON CONFLICT and RETURNING of an INSERT from here are the target's to read, so they too stay as `typed`."""
-    remote = None if statement.text == typed or statement.pipeline else _remote(session, statement)
-    if remote is None or not _is_insert(remote) or not (tail := parse_insert(statement).tail):
+    remote = None if statement.text == typed else _remote(session, _plain(statement))
+    if remote is None or not _is_insert(remote) or not (tail := parse_insert(remote.statement).tail):
         return statement
-    return classify(statement.text[: statement.text.rindex(tail)] + parse_insert(classify(typed)).tail)
+    before, _, after = statement.text.rpartition(tail)
+    return classify(before + parse_insert(_plain(classify(typed))).tail + after)
+
+
+def keeping_targets_part(session: Session, statement: Statement, typed: str) -> Statement:
+    """`statement`, which is `typed` in DuckDB's spelling, with whatever a target reads as it was."""
+    return for_target(session, statement, typed) or with_typed_tail(session, statement, typed)
+
+
+def _plain(statement: Statement) -> Statement:
+    return classify(statement.pipeline.text) if isinstance(statement.pipeline, NoCache) else statement
 
 
 def _remote(session: Session, statement: Statement) -> RemoteStatement | None:
-    if statement.words.isdisjoint(session.engine.targets.servers):
+    if statement.pipeline or statement.words.isdisjoint(session.engine.targets.servers):
         return None
     remote = RemoteStatement(session, statement)
     return remote if remote.names else None
