@@ -64,8 +64,7 @@ class Bag:
         numbered = select(["*", f"row_number() OVER () AS {_ID}"], gone)
         chosen = select(
             ["kept.rowid"],
-            f"{self.table} AS kept JOIN {numbered} AS gone ON {all_of(same)}",
-            f"WHERE {all_of(keys.hints('kept.'))}",
+            f"{keys.near(self.table, 'rowid')} AS kept JOIN {numbered} AS gone ON {all_of(same)}",
             f"QUALIFY row_number() OVER (PARTITION BY gone.{_ID}) <= -gone.{WEIGHT}",
         )
         return run.write(f"DELETE FROM {self.table} WHERE rowid IN {chosen}")

@@ -89,18 +89,28 @@ class Keys:
     def comparison(self, column: str, value: str, prefix: str = "") -> str:
         return f"{prefix}{column} {'=' if self.excludes_null(column) else 'IS NOT DISTINCT FROM'} {value}"
 
-    def hints(self, prefix: str = "") -> list[str]:
+    def hints(self) -> list[str]:
         """Conditions on the compared columns alone, which follow from `condition`."""
-        compared, leads = self.sources.items(), self.leads if len(self.sources) > 1 else ()
         return [
-            *(f"{prefix}{column} IN {select([own], self.relation)}" for column, own in compared if own in leads),
-            *(f"{prefix}{column} {self.ranges[own]}" for column, own in compared if own in self.ranges),
+            *(f"{column} IN {select([own], self.relation)}" for column, own in self._leading.items()),
+            *(f"{column} {self.ranges[own]}" for column, own in self.sources.items() if own in self.ranges),
         ]
 
-    def matching(self, items: Sequence[str], source: str) -> str:
-        return select(items, source, f"SEMI JOIN {self.table} ON {self.condition}", f"WHERE {all_of(self.hints())}")
+    @property
+    def _leading(self) -> dict[str, str]:
+        return {column: own for column, own in self.sources.items() if own in self.leads and len(self.sources) > 1}
+
+    def near(self, source: str, *extra: str) -> str:
+        """Rows of `source` that include all that have a key. DuckDB must not put the leads' joins after another."""
+        rows = select(["*", *extra], source, f"WHERE {all_of(self.hints())}")
+        return f"(WITH near AS MATERIALIZED {rows} FROM near)" if self._leading else rows
+
+    def matching(self, items: Sequence[str], source: str, *extra: str) -> str:
+        return select(items, self.near(source, *extra), f"SEMI JOIN {self.table} ON {self.condition}")
 
     def deleting(self, table: str) -> str:
+        if self._leading:
+            return f"DELETE FROM {table} WHERE rowid IN {self.matching(['rowid'], table, 'rowid')}"
         return f"DELETE FROM {table} USING {self.table} WHERE {all_of([self.condition, *self.hints()])}"
 
 

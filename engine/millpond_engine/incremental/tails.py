@@ -55,8 +55,8 @@ class Bounds(Keys):
     def condition(self) -> str:
         return all_of([super().condition, self.test])
 
-    def hints(self, prefix: str = "") -> list[str]:
-        return [*super().hints(prefix), *self.limits]
+    def hints(self) -> list[str]:
+        return [*super().hints(), *self.limits]
 
 
 @dataclass
