@@ -78,6 +78,16 @@ def test_input(duck, name):
         check([damaged(text.encode(), random).decode(errors="ignore"), *texts], [damaged(cell, random), *cells])
 
 
+@pytest.mark.parametrize("type_", ["DECIMAL(4,0)", "DECIMAL(15,2)", "DECIMAL(18,9)", "DECIMAL(18,18)", "DECIMAL(19,1)"])
+def test_decimals_of_every_length(duck, type_):
+    codec, random = codec_for(DuckDBPyType(type_)), Random(5)
+    for _ in range(150):
+        whole, fraction = ("".join(random.choices("00919", k=random.randrange(21))) for _ in range(2))
+        texts = [f"{random.choice(['', '-'])}{whole}.{fraction[: random.choice([0, 2, 20])]}", None]
+        singly = stored(duck, codec, lambda texts=texts: each(codec.parse, texts, pa.string()))
+        assert stored(duck, codec, lambda texts=texts: codec.parse_column(pa.array(texts))) == singly, texts
+
+
 @pytest.mark.parametrize(
     ("name", "cell", "text"), [("regclass", b"\0\0\4\1", "1025"), ("char", b"\0", ""), ("jsonb", b"\1[]", "[]")]
 )

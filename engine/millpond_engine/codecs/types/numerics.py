@@ -151,7 +151,8 @@ class FixedPoint(Numeric):
         precision, scale = (int(str(value)) for _, value in type_.children)
         super().__init__(type_, 1 - 10**precision, 10**precision - 1, scale)
         self.modifier = (precision << 16 | scale) + 4
-        self._arrow_type = pa.decimal128(precision, scale)
+        self._wide_type = pa.decimal128(precision, scale)
+        self._arrow_type = pa.decimal64(precision, scale) if precision <= _DIGITS_IN_64_BITS else self._wide_type
         # With one whole digit fewer than the type has, rounding up cannot overflow.
         whole = f"[0-9]{{1,{precision - scale - 1}}}" if precision - scale > 1 else None
         self.canonical = whole and rf"-?{whole}(\.[0-9]{{1,18}})?"
@@ -169,13 +170,15 @@ class FixedPoint(Numeric):
 
     def parse_usual(self, texts: Array) -> Array | None:
         # Arrow's arithmetic wraps around on long numbers.
-        short = lengths(texts).max(initial=0) + self._scale <= _DUCKDB_DIGITS
-        return cast_digits(texts, self._arrow_type) if short else None
+        digits = lengths(texts).max(initial=0) + self._scale
+        if digits <= _DIGITS_IN_64_BITS:
+            return cast_digits(texts, self._arrow_type)
+        wide = cast_digits(texts, self._wide_type) if digits <= _DUCKDB_DIGITS else None
+        return None if wide is None else wide.cast(self._arrow_type)
 
     def _from_small(self, values: Numbers, like: Array) -> Array:
-        if self._arrow_type.precision <= _DIGITS_IN_64_BITS:
-            return from_numbers(values, pa.decimal64(self._arrow_type.precision, self._scale), like)
-        return from_numbers(np.stack([values, values >> 63], axis=1), self._arrow_type, like)
+        words = np.stack([values, values >> 63], axis=1) if self._arrow_type == self._wide_type else values
+        return from_numbers(words, self._arrow_type, like)
 
 
 class Unsigned64(Numeric):
