@@ -331,3 +331,27 @@ def test_two_long_names_that_postgresql_cuts_alike_are_one_table(db):
     table = f"pg.public.{'t' * 63}"
     with fails("22023", "different tables"):
         publish(db, f"MATERIALIZED_TABLE '{table}'", f"MATERIALIZED_STAGE_TABLE '{table}_stage'")
+
+
+def test_columns_that_differ_only_in_case_are_never_confused(db, pg):
+    pg.execute('CREATE TABLE t AS SELECT 1 AS "A", 2 AS a')
+    assert rows(db, "SELECT a FROM pg.public.t") == [(2,)]
+    for sql in ("SELECT a FROM pg.public.t, items", "INSERT INTO pg.public.t (A) SELECT id FROM items"):
+        with fails("42702"):
+            db.execute(sql)
+    with fails("42702"), db.cursor().copy('COPY pg.public.t ("A") FROM STDIN'):
+        pass
+
+
+def test_an_insert_of_local_rows_overrides_an_identity_only_when_told_to(db, pg):
+    pg.execute("CREATE TABLE t (id int GENERATED ALWAYS AS IDENTITY)")
+    with pytest.raises(psycopg.Error, match="non-DEFAULT"):
+        db.execute("INSERT INTO pg.public.t SELECT max(id) FROM items")
+    db.execute("INSERT INTO pg.public.t OVERRIDING SYSTEM VALUE SELECT max(id) FROM items")
+    assert rows(pg, "TABLE t") == [(9,)]
+
+
+def test_select_into_makes_no_table_on_the_target(db, pg, remote):
+    with pytest.raises(psycopg.Error):
+        db.execute("DELETE FROM pg.public.remote; SELECT * INTO kept FROM pg.public.remote")
+    assert one(pg, "SELECT to_regclass('kept')") is None

@@ -60,7 +60,7 @@ def test_a_value_arrives_whole(db, pg, type_, texts):
 @pytest.mark.parametrize("binary", [False, True])
 def test_a_result_keeps_every_digit(db, pg, binary):
     pg.execute("CREATE TABLE t (n numeric)")
-    load_by_copy(pg, "t", VALUES["numeric"] * 10)
+    load_by_copy(pg, "t", [*VALUES["numeric"], None, "-" + "9" * 37] * 10)
     query = "SELECT n, n / 3, ARRAY[n], least(abs(n), 1)::numeric(9, 2) FROM {}t"
     found, wanted = (each.execute(query.format(at), binary=binary) for each, at in ((db, "pg.public."), (pg, "")))
     assert list(map(tuple, found.description)) == list(map(tuple, wanted.description))
@@ -107,6 +107,7 @@ def test_copy_reads_a_saved_file_into_a_target(db, pg):
     with db.cursor().copy(sql) as copy:
         copy.write('day;n\n01/02/2024;1e-12\n"";""\n;0\n')
     assert unloaded(pg, "(SELECT day, twice FROM t)") == b"2024-02-01\t0.000000000002\n\\N\t\\N\n"
+    assert unloaded(db, "pg.public.t") == unloaded(pg, "t")
     with fails("22P02", "line 4, column n"), db.cursor().copy(sql) as copy:
         copy.write("n,day\n1,\n\nx,\n")
 
@@ -164,3 +165,8 @@ def test_publishing_refuses_a_value_that_would_change(db, database, schema, held
     with fails("22001" if given == "TEXT" else "22000", "would change the value"):
         db.execute(REFRESH)
     assert one(db, f"SELECT count(*) FROM {table}") == 1
+
+
+def test_a_padded_string_compares_in_a_copy_as_it_does_on_the_target(db, pg):
+    pg.execute("CREATE TABLE t AS SELECT 'item 1'::char(9) AS label")
+    assert rows(db, "SELECT id FROM pg.public.t JOIN items USING (label)") == [(1,)]

@@ -65,7 +65,7 @@ def copy_tables(session: Session, tables: dict[Place, Name]) -> None:
     for target in {place.target for place in tables}:
         with reading(session, target) as server:
             for place in (each for each in tables if each.target == target):
-                receive_rows(server, session, f"TABLE {place.sql}", _describe(session, server, place), tables[place])
+                receive_rows(server, session, place.sql, _describe(session, server, place), tables[place])
 
 
 def shape_of(session: Session, place: Place, *, fresh: bool) -> str:

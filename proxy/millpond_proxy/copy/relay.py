@@ -18,9 +18,7 @@ from millpond_engine.codecs.table import codec_for
 from millpond_engine.codecs.types.dates import Patterned
 from millpond_engine.codecs.types.strings import Text
 from millpond_engine.sessions.session import Session
-from millpond_engine.targets.links.postgres.tables import require_table
-from millpond_engine.targets.setup import Place
-from millpond_engine.targets.sources import reading
+from millpond_engine.targets.links.postgres.tables import Table
 from millpond_engine.targets.statements.remote import writing
 from millpond_proxy.copy.columns import name_list
 from millpond_proxy.copy.load import CopyIn
@@ -29,13 +27,16 @@ from millpond_proxy.copy.syntax import Copy
 _LINE = re.compile(r"(?<=, line )\d+")
 
 
+def stored_names(table: Table) -> list[str]:
+    return [field.name for field in table.fields if not field.is_generated]
+
+
 class CopyToTarget(CopyIn):
-    def __init__(self, session: Session, copy: Copy, place: Place) -> None:
+    def __init__(self, session: Session, copy: Copy, table: Table) -> None:
         super().__init__(session, copy)
-        self._place = place
+        self._place = table.place
         if not copy.columns:
-            with reading(session, place.target) as server:
-                self._names = [field.name for field in require_table(server, place).fields if not field.is_generated]
+            self._names = stored_names(table)
             self._format, self.width = copy.options.format(self._names), len(self._names)
 
     def _load(self, payloads: Iterable[bytes]) -> int:

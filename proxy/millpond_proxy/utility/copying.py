@@ -1,6 +1,6 @@
 """COPY FROM STDIN and COPY TO STDOUT."""
 
-from dataclasses import replace
+from dataclasses import astuple, replace
 from typing import TYPE_CHECKING
 
 from millpond_dialect.classifying.classify import classify
@@ -8,12 +8,13 @@ from millpond_dialect.classifying.statement import Statement
 from millpond_dialect.lexing.cursor import Cursor
 from millpond_dialect.lexing.tokens import dotted, tokenize
 from millpond_engine.sessions.session import Session
+from millpond_engine.targets.links.postgres.tables import Table, require_distinct_names, require_table
 from millpond_engine.targets.references import Reference
-from millpond_engine.targets.setup import Place
+from millpond_engine.targets.sources import reading
 from millpond_engine.targets.statements.routing import keeping_targets_part
 from millpond_engine.writes.guards import check_statement
 from millpond_proxy.copy import CopyIn, CopyOut, parse_copy
-from millpond_proxy.copy.relay import CopyToTarget
+from millpond_proxy.copy.relay import CopyToTarget, stored_names
 from millpond_proxy.copy.syntax import Copy
 from millpond_proxy.session.outcome import Outcome
 from millpond_proxy.session.portals import Portal
@@ -33,23 +34,29 @@ class CopyOverWire(Utility):
         statement = client.runner.translate(request).statement
         typed = parse_copy(request.text)
         assert typed is not None
-        place = _place(request.text, session)
-        if place:
-            copy = replace(typed, table=(place.target, place.schema, place.table))
+        if table := _targets_table(request.text, session):
+            columns = typed.columns or (() if typed.is_from else tuple(stored_names(table)))
+            copy = replace(typed, table=astuple(table.place), columns=columns)
         else:
             copy = _for_here(session, statement, typed)
         if copy.is_from:
             check_statement(client.session, statement, None)  # before the client has sent its data for nothing
         client.transactions.journal.give_up()
         direction = CopyIn if copy.is_from else CopyOut
-        opened = CopyToTarget(session, copy, place) if place and copy.is_from else direction(session, copy)
+        opened = CopyToTarget(session, copy, table) if table and copy.is_from else direction(session, copy)
         return Outcome("COPY", copy=opened, binary_copy=copy.binary)
 
 
-def _place(text: str, session: Session) -> Place | None:
+def _targets_table(text: str, session: Session) -> Table | None:
     """The table that is copied, if it is a target's."""
     tokens = tokenize(text)
-    return Reference(dotted(tokens, 1 + (tokens[1].key == "binary"))).place(session.engine.targets.servers)
+    place = Reference(dotted(tokens, 1 + (tokens[1].key == "binary"))).place(session.engine.targets.servers)
+    if place is None:
+        return None
+    with reading(session, place.target) as server:
+        table = require_table(server, place)
+    require_distinct_names(str(place), table.fields)
+    return table
 
 
 def _for_here(session: Session, statement: Statement, typed: Copy) -> Copy:

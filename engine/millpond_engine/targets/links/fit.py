@@ -40,6 +40,7 @@ class Field:
     modifier: int = -1
     is_required: bool = False
     is_generated: bool = False
+    is_always_identity: bool = False
 
     @property
     def pg(self) -> PgType | None:

@@ -13,12 +13,12 @@ from millpond_dialect.errors import SqlError, State
 from millpond_dialect.lexing.cursor import Cursor
 from millpond_dialect.lexing.edits import apply_edits
 from millpond_dialect.lexing.tokens import TokenKind, dotted, tokenize
-from millpond_dialect.quoting import quote_name
+from millpond_dialect.quoting import fold, quote_name
 from millpond_engine.results import PendingQuery, Result, Values
 from millpond_engine.targets.links.fit import Field, as_field, takes
 from millpond_engine.targets.links.postgres.copying import send_rows
 from millpond_engine.targets.links.postgres.server import Server
-from millpond_engine.targets.links.postgres.tables import definitions, names, require_table
+from millpond_engine.targets.links.postgres.tables import definitions, names, require_distinct_names, require_table
 from millpond_engine.targets.references import references, target_names, without_target
 from millpond_engine.targets.setup import Place
 from millpond_engine.targets.statements.parameters import renumbered, values_in, with_values
@@ -32,12 +32,13 @@ _ROWS = "pg_temp.millpond_inserted"
 
 @dataclass(frozen=True)
 class Insert:
-    """`alias` and `tail`, which is ON CONFLICT and RETURNING, are for the target to read."""
+    """`alias`, `overriding` and `tail`, which is ON CONFLICT and RETURNING, are for the target to read."""
 
     place: Place
     alias: str
     columns: tuple[str, ...]
     is_by_name: bool
+    overriding: str
     query: str
     tail: str
 
@@ -46,8 +47,10 @@ class Insert:
         signature = _seam.bind(session.connection, rows.sql, values=rows.values)
         given = [as_field(name, type_) for name, type_ in zip(signature.names, signature.types, strict=True)]
         table = require_table(server, self.place)
+        require_distinct_names(str(self.place), table.fields)
         fields = self._fields(table.fields, given)
-        if not self.tail and table.copies_as_it_inserts and all(map(_is_sent_as, fields, given)):
+        is_plain = not (self.tail or self.overriding or any(field.is_always_identity for field in fields))
+        if is_plain and table.copies_as_it_inserts and all(map(_is_sent_as, fields, given)):
             return Result(count=send_rows(server, rows, self.place.sql, fields, session=session))
         pairs = zip(given, fields, strict=True)
         staged = [
@@ -57,7 +60,7 @@ class Insert:
         server.run(f"DROP TABLE IF EXISTS {_ROWS}; CREATE TEMP TABLE {_ROWS} ({definitions(staged)}) ON COMMIT DROP")
         send_rows(server, rows, _ROWS, staged, session=session)
         tail = with_values(session, self._tail_there(), values_in(self.tail, values))
-        insert = f"INSERT INTO {self.place.sql} {self.alias} ({names(fields)}) SELECT * FROM {_ROWS} {tail}"
+        insert = f"INSERT INTO {self.place.sql} {self.alias} ({names(fields)}) {self.overriding} TABLE {_ROWS} {tail}"
         return run_on(server, session, insert)
 
     def query_values(self, values: Values) -> Values:
@@ -80,11 +83,11 @@ class Insert:
         return apply_edits(self.tail, without_target(target_names(tokens, [target])))
 
     def _fields(self, fields: list[Field], given: list[Field]) -> list[Field]:
-        by_name = {field.name.lower(): field for field in fields} | {field.name: field for field in fields}
+        by_name = {fold(field.name): field for field in fields}
         wanted = [each.name for each in given] if self.is_by_name else self.columns
-        if missing := [name for name in wanted if name not in by_name and name.lower() not in by_name]:
+        if missing := [name for name in wanted if fold(name) not in by_name]:
             raise SqlError(State.UNDEFINED_COLUMN, f"Table {self.place} has no column {quote_name(missing[0])}")
-        chosen = [by_name.get(name) or by_name[name.lower()] for name in wanted] or fields[: len(given)]
+        chosen = [by_name[fold(name)] for name in wanted] or fields[: len(given)]
         if len(chosen) != len(given):
             counts = f"{len(given)} values for {len(chosen)} columns"
             raise SqlError(State.SYNTAX_ERROR, f"INSERT INTO {self.place} has {counts}")
@@ -106,6 +109,8 @@ def parse_insert(statement: Statement) -> Insert:
     is_by_name = not cursor.accept("by", "position") and cursor.accept("by", "name")
     has_list = cursor.at("(") and (first := cursor.peek(1)) is not None and first.key not in QUERY_WORDS
     columns = tuple(cursor.bracketed(cursor.name)) if has_list else ()
+    kinds = (kind for kind in ("system", "user") if cursor.accept("overriding", kind, "value"))
+    overriding = next((f"OVERRIDING {kind} VALUE" for kind in kinds), "")
     start = cursor.index
     cursor.until("on", "returning")
     while not cursor.at("on", "conflict") and cursor.accept("on"):
@@ -113,4 +118,4 @@ def parse_insert(statement: Statement) -> Insert:
     query = cursor.since(start)
     tail = cursor.until()
     cursor.expect_end()
-    return Insert(place, alias, columns, is_by_name, f"{ctes} FROM ({query})" if ctes else query, tail)
+    return Insert(place, alias, columns, is_by_name, overriding, f"{ctes} FROM ({query})" if ctes else query, tail)

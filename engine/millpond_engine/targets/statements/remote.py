@@ -83,6 +83,8 @@ class RemoteStatement:
             return not self._acts_on_others
         if command not in _WITH_QUERIES or self.tokens[0].key in _ONLY_IN_DUCKDB:
             return False
+        if command == "SELECT" and not writes and any(token.key == "into" for token in outermost(self.tokens)):
+            return False
         reads_others = not all(each.place(self._servers) for each in references(self.tokens))
         return len(self.remote_writes) == len(writes) and not reads_others
 

@@ -23,14 +23,14 @@ from millpond_engine.names import RESERVED_PREFIX, Name
 from millpond_engine.results import PendingQuery
 from millpond_engine.targets.links.fit import CLOCKS, STRINGS, Field, refused_if, unless_changed
 from millpond_engine.targets.links.postgres.server import Server
-from millpond_engine.targets.links.postgres.tables import names
-from millpond_engine.targets.links.postgres.unchanged import NumericText, reader_of
+from millpond_engine.targets.links.postgres.tables import names, require_distinct_names
+from millpond_engine.targets.links.postgres.unchanged import MOST_DIGITS, NumericText, reader_of
 
 if TYPE_CHECKING:
     from millpond_engine.sessions.session import Session
 
 _NUMERICS = ("numeric", "_numeric")
-_MOST_DIGITS, _USUAL_SCALE = 38, 10
+_USUAL_SCALE = 10
 _DIGITS = """
 SELECT coalesce(length(trunc(max(abs(n.value)))::text), 0), coalesce(max(min_scale(n.value)), 0)
 FROM {table} t, unnest(ARRAY[t.{column}]) AS n (value)
@@ -72,10 +72,11 @@ def held_type(field: Field) -> str:
 def source_fields(server: Server, table: str) -> list[Field]:
     """A numeric of no fixed scale gets the usual one, unless its values need another."""
     fields = server.describe(f"TABLE {table}").fields
+    require_distinct_names(table, fields)
     for index, field in enumerate(fields):
         if _has_no_scale(field):
             [(whole, decimals)] = server.run(_DIGITS.format(table=table, column=quote_name(field.name)))
-            fields[index] = field.with_digits(_MOST_DIGITS, _scale(whole, max(decimals, _USUAL_SCALE)))
+            fields[index] = field.with_digits(MOST_DIGITS, _scale(whole, max(decimals, _USUAL_SCALE)))
     return fields
 
 
@@ -84,8 +85,9 @@ def no_rows(fields: Sequence[Field], types: Sequence[str] = ()) -> str:
     return f"SELECT {', '.join(f'NULL::{type_} AS {quote_name(field.name)}' for field, type_ in pairs)} LIMIT 0"
 
 
-def receive_rows(server: Server, session: Session, query: str, fields: list[Field], table: Name) -> None:
-    """Into a new temporary table."""
+def receive_rows(server: Server, session: Session, source: str, fields: list[Field], table: Name) -> None:
+    """A whole table, into a new temporary one."""
+    query = f"SELECT {', '.join(map(_unpadded, fields))} FROM {source}"
     _receive(server, session, query, fields, list(map(held_type, fields)), table)
 
 
@@ -129,6 +131,12 @@ def _receive(
     return codecs
 
 
+def _unpadded(field: Field) -> str:
+    """PostgreSQL ignores the padding of a char(n) when it compares, and DuckDB would not."""
+    column = quote_name(field.name)
+    return f"{column}::{_like(field, 'text')}" if field.type_name in ("bpchar", "_bpchar") else column
+
+
 def _writer(field: Field, reader: Codec) -> Codec:
     if field.type_name not in _NUMERICS:
         return reader
@@ -157,8 +165,8 @@ def _is_read_in_binary(codec: Codec, field: Field) -> bool:
 
 
 def _decimal(field: Field) -> str | None:
-    precision, scale = field.digits or (_MOST_DIGITS + 1, 0)
-    return f"DECIMAL({precision}, {scale})" if scale <= precision <= _MOST_DIGITS else None
+    precision, scale = field.digits or (MOST_DIGITS + 1, 0)
+    return f"DECIMAL({precision}, {scale})" if scale <= precision <= MOST_DIGITS else None
 
 
 def _has_no_scale(field: Field) -> bool:
@@ -171,4 +179,4 @@ def _like(field: Field, type_: str) -> str:
 
 
 def _scale(whole: int, decimals: int) -> int:
-    return max(0, min(decimals, _MOST_DIGITS - whole))
+    return max(0, min(decimals, MOST_DIGITS - whole))

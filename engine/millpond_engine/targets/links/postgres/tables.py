@@ -1,9 +1,10 @@
 """What a server's catalog says of a table."""
 
+from collections import Counter
 from dataclasses import dataclass
 
 from millpond_dialect.errors import SqlError, State
-from millpond_dialect.quoting import quote_name, quote_text
+from millpond_dialect.quoting import fold, quote_name, quote_text
 from millpond_engine.targets.links.fit import Field
 from millpond_engine.targets.links.postgres.server import Server
 from millpond_engine.targets.setup import Place
@@ -23,7 +24,7 @@ FROM pg_class c WHERE c.oid = to_regclass({name})
 _FIELDS = """
 SELECT attname, format_type(atttypid, atttypmod), coalesce(nullif(typbasetype, 0), atttypid),
     CASE typbasetype WHEN 0 THEN atttypmod ELSE typtypmod END, attnotnull AND NOT atthasdef AND attidentity = '',
-    attgenerated <> ''
+    attgenerated <> '', attidentity = 'a'
 FROM pg_attribute JOIN pg_type t ON t.oid = atttypid
 WHERE attrelid = {oid} AND attnum > 0 AND NOT attisdropped ORDER BY attnum
 """
@@ -67,6 +68,17 @@ def require_table(server: Server, place: Place) -> Table:
     if table := look_up(server, place):
         return table
     raise SqlError(State.UNDEFINED_TABLE, f"Table {place} does not exist")
+
+
+def require_distinct_names(table: str, fields: list[Field]) -> None:
+    """Where columns are named here, `a` and `"A"` are one name."""
+    [(name, count)] = Counter(fold(field.name) for field in fields).most_common(1) or [("", 0)]
+    if count > 1:
+        raise SqlError(
+            State.AMBIGUOUS_COLUMN,
+            f'Table {table} has several columns called "{name}", but for letter case',
+            hint="Give them other names in a view on the target, and use that.",
+        )
 
 
 def create_schema(server: Server, place: Place) -> None:

@@ -4,17 +4,22 @@ from decimal import Decimal
 from functools import cache
 from typing import Any
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from duckdb import decimal_type
 from duckdb.sqltypes import VARCHAR, DuckDBPyType
 
 from millpond_dialect.errors import SqlError, State
 from millpond_engine.codecs.base import Codec, shown
-from millpond_engine.codecs.bulk.cells import Array
+from millpond_engine.codecs.bulk.cells import Array, flags, lengths
 from millpond_engine.codecs.table import codec_for
 from millpond_engine.codecs.types.arrays import List
 from millpond_engine.codecs.types.numeric_columns import HEADER
 from millpond_engine.codecs.types.numerics import FixedPoint, Numeric
 from millpond_engine.codecs.types.strings import Text
 
+MOST_DIGITS = 38
 _NOT_FINITE = {b"NaN": 0xC000, b"Infinity": 0xD000, b"-Infinity": 0xF000}
 
 
@@ -38,7 +43,18 @@ class NumericText(Text):
         return _scaled(len(decimals)).binary(int(Decimal(whole + decimals)))
 
     def binary_column(self, array: Array) -> Array:
-        return self.binary_singly(array)
+        """The values of each scale are encoded together, as a DECIMAL's."""
+        texts = array.view(pa.string())
+        sizes, points = lengths(texts), pc.find_substring(texts, ".").fill_null(-1).to_numpy()
+        fits = flags(pc.match_substring_regex(texts, r"\d$")) & (sizes <= MOST_DIGITS)
+        scales = np.where(fits, np.where(points < 0, 0, sizes - points - 1), -1)
+        parts = [self._of_scale(texts.filter(scales == scale), int(scale)) for scale in np.unique(scales)]
+        return pa.concat_arrays(parts).take(np.argsort(np.argsort(scales, kind="stable")))
+
+    def _of_scale(self, texts: Array, scale: int) -> Array:
+        if scale < 0:
+            return self.binary_singly(texts)
+        return codec_for(decimal_type(MOST_DIGITS, scale)).binary_column(texts.cast(pa.decimal128(MOST_DIGITS, scale)))
 
 
 class _Scaled(Numeric):
