@@ -5,7 +5,10 @@ from random import Random
 
 import pytest
 
+from millpond_engine.engine import Engine
 from millpond_engine.incremental.operators import windowed
+from millpond_engine.settings import EngineSettings
+from tests.incremental.harness import Pond
 
 SEEDS = range(*map(int, os.environ.get("MILLPOND_SEEDS", "0:8").split(":")))
 ORDERS = {
@@ -92,6 +95,10 @@ def test_every_refresh_equals_recomputation(pond, seed):
         "lag(x, -1) OVER (PARTITION BY k ORDER BY t)",
         "lag(x, k) OVER (PARTITION BY k ORDER BY t)",
         "lag(x IGNORE NULLS) OVER (PARTITION BY k ORDER BY t)",
+        'lag(x, "default" := 0) OVER (PARTITION BY k ORDER BY t)',
+        "sum(x) OVER (PARTITION BY k ORDER BY t RANGE (SELECT 3) PRECEDING)",
+        "count(*) OVER (PARTITION BY k ORDER BY t * 50 + 1767225600000000000 RANGE 1e9 PRECEDING)",
+        "count(*) OVER (PARTITION BY k ORDER BY make_timestamp_ns(t) RANGE INTERVAL 1 SECOND PRECEDING)",
         "ntile(2) OVER (PARTITION BY k ORDER BY t)",
         "sum(DISTINCT x) OVER (PARTITION BY k ORDER BY t)",
         "sum(x) OVER (PARTITION BY k ORDER BY t ROWS BETWEEN UNBOUNDED PRECEDING AND 2 PRECEDING)",
@@ -110,12 +117,15 @@ def test_windows_that_may_look_further_are_right_too(pond, call):
     pond.assert_same("FROM v", query)
 
 
-def test_the_default_order_is_respected(pond):
+def test_the_default_order_is_respected(tmp_path):
     query = "SELECT t, lag(t) OVER (PARTITION BY k ORDER BY t) AS previous FROM reading"
-    pond.run("SET default_order = 'DESC'; CREATE TABLE reading AS SELECT 1 AS k, t FROM range(4) AS r(t)")
-    pond.create("v", query)
-    pond.run("INSERT INTO reading VALUES (1, 9); REFRESH MATERIALIZED VIEW v")
-    pond.assert_same("FROM v", query)
+    with Engine(EngineSettings(database=":memory:", data_folder=tmp_path, duckdb={"default_order": "DESC"})) as engine:
+        pond = Pond(engine.connect())
+        pond.run("CREATE TABLE reading AS SELECT 1 AS k, t FROM range(4) AS r(t)")
+        pond.create("v", query)
+        pond.run("INSERT INTO reading VALUES (1, 9)")
+        assert pond.refresh("v")[0] == "incremental"
+        pond.assert_same("FROM v", query)
 
 
 def test_rows_that_tie_stay_in_one_order(pond):

@@ -64,6 +64,7 @@ def build_stages(connection: DuckDBPyConnection, plan: Plan) -> str:
     """Fills every stage afresh, and returns a query over them for the view's rows before expectations."""
     for each in plan.operators:
         if isinstance(each, Staged) and each.stage:
+            each.forget()
             connection.execute(f"CREATE OR REPLACE TABLE {each.table} AS {each.contents()}").fetchall()
     return plan.sink.query()
 

@@ -62,7 +62,7 @@ def split_bucket(connection: DuckDBPyConnection, expression: Node) -> tuple[Buck
     if expression["class"] == "CAST" and fold(tree.path_of(expression["type_expr"])[-1]) == "date":
         return DAY, expression["child"]
     function = fold(".".join(tree.path_of(expression))) if expression["class"] == "FUNCTION" else ""
-    arguments = tree.arguments_of(expression) if function else []
+    arguments = tree.arguments_of(expression) if function and not tree.has_named_arguments(expression) else []
     if function in ("date_trunc", "datetrunc") and len(arguments) == 2:
         bucket = _truncation(connection, tree.text_of(arguments[0]))
         return (bucket, arguments[1]) if bucket else None
@@ -77,7 +77,7 @@ def split_time_bucket(connection: DuckDBPyConnection, expression: Node) -> tuple
     if expression["class"] != "FUNCTION" or fold(".".join(tree.path_of(expression))) != "time_bucket":
         return None
     width, time, *origin = tree.arguments_of(expression)
-    if origin or tree.contains(width, "COLUMN_REF", "SUBQUERY"):
+    if origin or tree.has_named_arguments(expression) or tree.contains(width, "COLUMN_REF", "SUBQUERY"):
         return None
     interval = f"CAST({parser.render_expression(width)} AS INTERVAL)"
     # Months are counted in UTC, whatever the session's zone.

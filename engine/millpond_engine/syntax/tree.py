@@ -126,6 +126,11 @@ def arguments_of(call: Node) -> list[Node]:
     return [argument["expression"] for argument in call["arguments"]]
 
 
+def has_named_arguments(call: Node) -> bool:
+    """Then an argument's place does not tell which it is."""
+    return any(argument["name"] for argument in call["arguments"])
+
+
 def name_of(node: Node) -> str:
     """The name of a column that is given without its table; empty for any other node."""
     path: list[str] = node.get("column_names", ())

@@ -39,6 +39,8 @@ def describe_calls(context: Context, nodes: Sequence[Node], *, grouped: bool) ->
 def has_rule(node: Node) -> bool:
     """Whether it is one of the aggregates that accumulate, leaving aside DISTINCT and its types."""
     function, count = function_of(node), len(node["arguments"])
+    if tree.has_named_arguments(node):
+        return False
     is_ordered = function in ("first", "last")
     has_second = function in ("arg_min", "arg_max", "corr", "regr_r2")
     return function in _CHECKS and count <= 1 + has_second and bool(node["order_bys"]["orders"]) == is_ordered

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from millpond_engine.incremental.binding.builder import Builder
 from millpond_engine.incremental.binding.calls import SUM_TYPE, function_of
+from millpond_engine.incremental.sql import Expression, expression
 from millpond_engine.incremental.tails import Reach, Seed
 from millpond_engine.names import Column
 from millpond_engine.syntax import make, parser, tree
@@ -56,7 +57,7 @@ def _is_ordered(column: Column) -> bool:
 def _own_reach(builder: Builder, reach: Reach, column: Column, node: Node) -> Reach | None:
     """`reach`, widened for one more call."""
     function, start, end = function_of(node), node["start"], node["end"]
-    if node["arg_orders"]:
+    if node["arg_orders"] or tree.has_named_arguments(node):
         return None
     if function in ("lag", "lead"):
         offsets = tree.arguments_of(node)[1:2]
@@ -69,9 +70,18 @@ def _own_reach(builder: Builder, reach: Reach, column: Column, node: Node) -> Re
     if start == "UNBOUNDED_PRECEDING":
         seed = _seed(builder, column, node)
         return replace(reach, seeds={**reach.seeds, column.name: seed}) if seed else None
-    if start == "EXPR_PRECEDING_RANGE" and end == "CURRENT_ROW_RANGE" and not builder.context.reads(node["start_expr"]):
-        return replace(reach, spans=[*reach.spans, builder.expression(node["start_expr"]).sql])
+    if start == "EXPR_PRECEDING_RANGE" and end == "CURRENT_ROW_RANGE":
+        span = builder.expression(node["start_expr"])
+        return replace(reach, spans=[*reach.spans, span.sql]) if _is_exact_span(builder, reach.order, span) else None
     return _widened(reach, _edge(node, "start", "EXPR_PRECEDING_ROWS"), _edge(node, "end", "EXPR_FOLLOWING_ROWS"))
+
+
+def _is_exact_span(builder: Builder, order: Column, span: Expression) -> bool:
+    """DuckDB casts the sort key to the type of the difference, in which values that differed may tie."""
+    if span.columns:
+        return False
+    [bound] = builder.context.results([expression(f"{order.name} - {span.sql}", order)])
+    return bound.type == order.type or (bound.type not in ("FLOAT", "DOUBLE") and order.type != "TIMESTAMP_NS")
 
 
 def _seed(builder: Builder, column: Column, node: Node) -> Seed | None:

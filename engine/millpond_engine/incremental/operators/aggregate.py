@@ -77,6 +77,9 @@ class Aggregate(Staged):
             return self._merge_or_recompute(run, keys, staleness)
         return self.replace_rows(run, keys, self._merged(grouped))
 
+    def forget(self) -> None:
+        self.size = None
+
     def _size(self, run: Run) -> int:
         if self.size is None:
             self.size = int(run.row(select(["count(*)"], self.table))[0]) if self.keys else 1

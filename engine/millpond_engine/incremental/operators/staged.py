@@ -33,6 +33,9 @@ class Staged(Operator):
         """Brings the stage up to date."""
         raise NotImplementedError
 
+    def forget(self) -> None:
+        """Drops what earlier runs learnt of the stage's size."""
+
     def starts_over(self) -> str | None:
         """The construct that makes every change to its inputs recompute all of it, if there is one."""
         return None

@@ -9,21 +9,19 @@ from millpond_engine.incremental.operators.plain import Window
 from millpond_engine.incremental.operators.recompute import Recompute
 from millpond_engine.incremental.run import Changes, Run
 from millpond_engine.incremental.sql import Expression, cast, group_by, names, select
-from millpond_engine.incremental.tails import Bounds, Reach, Tails
+from millpond_engine.incremental.tails import Bounds, Memory, Reach, Tails
 
-_RUNS_BETWEEN_TRIALS = 16
+_RUNS_BETWEEN_TRIALS, _BULK_ROWS = 16, 100_000
+# DuckDB sets room aside for all that each partition could have.
+_MOST_SORT_VALUES = 1_000_000
 
 
 @dataclass(eq=False)
 class Windowed(Recompute):
-    """Its input is a window, perhaps filtered.
-
-    `depth`, per partition, and `floor` are what earlier runs' `Tails` found. They only guide the choice of SQL.
-    """
+    """Its input is a window, perhaps filtered."""
 
     reach: Reach | None
-    depth: float | None = field(default=None, kw_only=True)
-    floor: str | None = field(default=None, kw_only=True)
+    memory: Memory = field(default_factory=Memory, kw_only=True)
     runs: int = field(default=0, kw_only=True)
 
     def uses(self) -> frozenset[str]:
@@ -37,7 +35,7 @@ class Windowed(Recompute):
 
     def update(self, run: Run) -> Changes | None:
         window = _window(self.inputs[0])
-        # The window's values are wrong for the rows of the context, and a filter might fail on them.
+        # The window's values are wrong for the rows that are only read, and a filter might fail on them.
         if self.reach is None or run.cautious or not window.computed:
             return super().update(run)
         changes = run.quiet(window.inputs[0])
@@ -48,27 +46,39 @@ class Windowed(Recompute):
         if table is None:
             return None
         partitions, keys = run.last_count, Keys.found_in(run, table, self.keys)
-        self.runs += 1
-        if self.depth is not None and self.depth * partitions < SMALL_TABLE and self.runs % _RUNS_BETWEEN_TRIALS:
-            return self.recompute(run, keys)
-        return self._replace_tails(run, window, keys, self.reach, partitions)
+        if self._is_worth_finding_tails(self.reach, partitions):
+            return self._replace_tails(run, window, keys, self.reach)
+        result = self.recompute(run, keys)
+        if run.last_count > _BULK_ROWS:
+            self.forget()
+        return result
 
-    def _replace_tails(self, run: Run, window: Window, keys: Keys, reach: Reach, partitions: int) -> Changes | None:
+    def forget(self) -> None:
+        self.memory = Memory()
+
+    def _is_worth_finding_tails(self, reach: Reach, partitions: int) -> bool:
+        """Not if they would spare few rows, though partitions grow, so now and then they are measured again."""
+        self.runs += 1
+        if partitions * (reach.back + reach.ahead) > _MOST_SORT_VALUES:
+            return False
+        if self.memory.depth is None or self.memory.depth * partitions >= SMALL_TABLE:
+            return True
+        self.memory.floor = None
+        return self.runs % _RUNS_BETWEEN_TRIALS == 0
+
+    def _replace_tails(self, run: Run, window: Window, keys: Keys, reach: Reach) -> Changes | None:
         seeds = {name: seed for name, seed in reach.seeds.items() if name in window.computed}
-        tails = Tails(run, window.inputs[0], keys, replace(reach, seeds=seeds), self.floor)
+        tails = Tails(run, window.inputs[0], keys, replace(reach, seeds=seeds), self.memory)
         written, read = tails.find()
-        if tails.depth is not None:
-            self.depth = tails.depth / partitions
-        self.floor = tails.floor if tails.depth is None or tails.depth >= SMALL_TABLE else None
         values = {name: seed.combined.format(name, f"seed_{name}") for name, seed in seeds.items()}
         rows = _seeded(window, tails.within(read), written, values)
         fresh = _over(self.inputs[0], Generated((), window.columns, Expression(rows, frozenset())))
         return self.replace_rows(run, written, self._stored(fresh))
 
 
-def _seeded(window: Window, context: str, written: Bounds, values: dict[str, str]) -> str:
+def _seeded(window: Window, read: str, written: Bounds, values: dict[str, str]) -> str:
     items = (f"{cast(values[c.name], c)} AS {c.name}" if c.name in values else c.name for c in window.columns)
-    return select(items, f"{window.over(context)} JOIN {written.table} ON {written.condition}")
+    return select(items, f"{window.over(read)} JOIN {written.table} ON {written.condition}")
 
 
 def _window(operator: Operator) -> Window:
