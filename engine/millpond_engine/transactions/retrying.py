@@ -32,7 +32,7 @@ def attempt(session: Session, work: Callable[[Unit], T], *, bare: bool = False, 
     while True:
         unit = session.unit = Unit(session)
         try:
-            return _try(session, unit, work, bare=bare)
+            return _try(session, unit, work, bare=bare, repeatable=repeatable)
         except Restart as restart:
             session.rollback_unit()
             if next(restarts) > _MOST_RESTARTS:
@@ -65,10 +65,15 @@ def replaying(session: Session, statement: Callable[[], T]) -> T:
             session.require_not_cancelled()
 
 
-def _try(session: Session, unit: Unit, work: Callable[[Unit], T], *, bare: bool) -> T:
+def _try(session: Session, unit: Unit, work: Callable[[Unit], T], *, bare: bool, repeatable: bool) -> T:
     if session.transaction or not bare:
         unit.begin()
-    result = work(unit)
+    try:
+        result = work(unit)
+    except (duckdb.CatalogException, duckdb.BinderException):
+        if repeatable and unit.has_outdated_logs():
+            raise Restart from None
+        raise
     unit.send_notices()
     if session.transaction:
         session.transaction.unit, unit.is_replayable = unit, False

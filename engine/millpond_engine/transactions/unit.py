@@ -169,6 +169,11 @@ class Unit:
     def has_changed(self, table: Name, tick: int) -> bool:
         return self.footprint.includes(table) or self.commits.written_since(table, tick)
 
+    def has_outdated_logs(self) -> bool:
+        """Its snapshot is later than its catalog, and so may lack a log, or a column of one, that the catalog lists."""
+        with self.engine.publishing:
+            return self.engine.catalog.structure.logs is not self.base.structure.logs
+
     def commit(self) -> None:
         self.start_commit()
         for action in self.before_commit:
