@@ -5,7 +5,7 @@ import shutil
 import duckdb
 import pytest
 
-from tests.pipeline.checks import refresh, rows
+from tests.pipeline.checks import fails, refresh, rows
 from tests.pipeline.conftest import GRAIN, TOTALS
 from tests.support.server import run_millpond
 
@@ -35,6 +35,31 @@ def test_a_backup_restores_with_its_pipelines(server, start_server, tmp_path, ho
         refresh(db, "totals")
         db.execute("DELETE FROM sacks WHERE id = 3")
         assert refresh(db, "totals") == "incremental"
+
+
+def test_an_export_is_imported_with_its_pipelines(server, start_server, tmp_path):
+    server.psql("CREATE TABLE main.aside AS SELECT 1 AS n; EXPORT DATABASE 'data/export';")
+    shutil.copytree(server.data, tmp_path / "restored" / "data")
+    with start_server(folder=tmp_path / "restored").connect() as db:
+        db.execute("CREATE TABLE in_the_way (n INT)")
+        with fails("42P06", "not empty"):
+            db.execute("IMPORT DATABASE 'data/export'")
+        db.execute("DROP TABLE in_the_way")
+        db.execute("IMPORT DATABASE 'data/export'")
+        assert rows(db, "SELECT n, current_schema() FROM main.aside") == [(1, "public")]
+        refresh(db, "totals")
+        db.execute("DELETE FROM sacks WHERE id = 3")
+        assert refresh(db, "totals") == "incremental"
+
+
+def test_an_export_from_plain_duckdb_may_create_other_schemas_first(start_server):
+    server = start_server()
+    with duckdb.connect() as plain:
+        plain.execute("CREATE SCHEMA a; CREATE SCHEMA public; CREATE TABLE public.t AS SELECT 1 AS n")
+        plain.execute(f"EXPORT DATABASE '{server.data / 'export'}'")
+    with server.connect() as db:
+        db.execute("IMPORT DATABASE 'data/export'")
+        assert rows(db, "FROM t") == [(1,)]
 
 
 def test_unwatch_frees_a_file_for_plain_duckdb(server):

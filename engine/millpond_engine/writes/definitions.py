@@ -26,6 +26,7 @@ from millpond_engine.transactions.commits import ANY_NAME
 from millpond_engine.transactions.lull import Hold
 from millpond_engine.transactions.unit import Unit
 from millpond_engine.writes.guards import check_targets
+from millpond_engine.writes.importing import run_import
 from millpond_engine.writes.plain import run_plainly
 from millpond_engine.writes.targets import ROW_VERBS, Written, resolve_writes
 
@@ -67,7 +68,8 @@ def run_database_statement(session: Session, statement: Statement, values: Value
     session.engine.lull.wait_out(session, Hold.TRANSACTIONS)
     targets = resolve_writes(session, statement)
     check_targets(session, statement, targets)
-    result = run_plainly(session.connection, statement, values)
+    is_import = statement.command.startswith("IMPORT")
+    result = run_import(session, statement, values) if is_import else run_plainly(session.connection, statement, values)
     if statement.command != "PREPARE":
         key = targets[0].name.key[0]
         is_loaded = targets[0].verb in (Verb.INSERT, Verb.REPLACE)
