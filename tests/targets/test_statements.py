@@ -355,3 +355,21 @@ def test_select_into_makes_no_table_on_the_target(db, pg, remote):
     with pytest.raises(psycopg.Error):
         db.execute("DELETE FROM pg.public.remote; SELECT * INTO kept FROM pg.public.remote")
     assert one(pg, "SELECT to_regclass('kept')") is None
+
+
+def test_nocache_finds_a_views_sources_on_the_views_own_path(db):
+    db.execute("""
+        CREATE MATERIALIZED VIEW low AS FROM items; CREATE MATERIALIZED VIEW high AS SELECT count(*) FROM low;
+        CREATE SCHEMA other; CREATE MATERIALIZED VIEW other.low AS SELECT 1 AS id;
+        DELETE FROM items WHERE id = 0; SET search_path = other
+    """)
+    assert rows(db, "FROM public.high OPTION NOCACHE") == [(9,)]
+
+
+def test_a_view_reads_its_remote_source_in_its_own_time_zone(db, pg):
+    pg.execute(
+        "CREATE VIEW days AS SELECT date_part('day', at) FROM (VALUES ('2024-01-01 23:00Z'::timestamptz)) t (at)"
+    )
+    db.execute("SET TimeZone = 'UTC'; CREATE MATERIALIZED VIEW v AS FROM pg.public.days")
+    db.execute("SET TimeZone = 'Asia/Tokyo'; REFRESH MATERIALIZED VIEW v")
+    assert rows(db, "FROM v") == [(1,)]

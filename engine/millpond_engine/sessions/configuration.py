@@ -84,8 +84,13 @@ class Configuration:
         return self._context
 
     @property
+    def in_force(self) -> Context:
+        """A view's while it is borrowed, and else the client's."""
+        return self._borrowed or self.context
+
+    @property
     def search_path(self) -> SearchPath:
-        path = self.context.search_path
+        path = self.in_force.search_path
         return SearchPath(path[0][0], path)
 
     @contextmanager

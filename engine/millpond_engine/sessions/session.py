@@ -188,7 +188,7 @@ class Session:
     def resolve(self, parts: Parts) -> Name | None:
         """The table or view that a name means here, if there is one."""
         connection, configuration = self.connection, self.configuration
-        version = self.schema_version, configuration.context.search_path
+        version = self.schema_version, configuration.in_force.search_path
         return self._resolved.get(version, parts, lambda: resolve(connection, parts, path=configuration.search_path))
 
     def begin(self, isolation: Isolation = Isolation.READ_COMMITTED, read_only: bool = False) -> None:

@@ -44,7 +44,7 @@ class Server:
         self.session, self.target = session, target
         self.is_worth_keeping = False
         milliseconds = max(1, round(session.engine.settings.pipeline.conflict_wait_seconds * 1000))
-        self._zone = session.configuration.context.time_zone
+        self._zone = session.configuration.in_force.time_zone
         begin = _BEGIN.format(mode=mode, milliseconds=milliseconds, zone=quote_text(self._zone))
         if kept := session.engine.targets.kept.pop(target, None):
             # The server may have restarted since.
@@ -63,7 +63,7 @@ class Server:
 
     def follow_time_zone(self) -> None:
         """A client may set its zone in the middle of a transaction."""
-        if (zone := self.session.configuration.context.time_zone) != self._zone:
+        if (zone := self.session.configuration.in_force.time_zone) != self._zone:
             self.run(f"SET LOCAL TimeZone = {quote_text(zone)}")
             self._zone = zone
 
