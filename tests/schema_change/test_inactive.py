@@ -187,3 +187,19 @@ def test_a_source_in_another_database(db, shared_server):
         refresh(db, "v")
         assert inactive(db) == {}
     assert list(inactive(db)) == ["v"]
+
+
+def test_a_macro_never_stands_in_for_a_function_that_a_run_calls(start_server):
+    server = start_server()
+    with server.connect() as db:
+        db.execute("CREATE TABLE t (a int); CREATE SCHEMA apart; CREATE MACRO apart.abs(x) AS 7")
+        db.execute("CREATE MACRO upper(x) AS x + 1; CREATE MATERIALIZED VIEW v AS SELECT upper(a) FROM t")
+        db.execute("INSERT INTO t VALUES (1); CREATE MACRO abs(x) AS x * 100")
+        with fails("0A000", "public.abs"):
+            db.execute("REFRESH MATERIALIZED VIEW v")
+    with server.restart().connect() as db:
+        db.execute("SET search_path = apart")
+        with fails("0A000", "public.abs"):
+            db.execute("REFRESH MATERIALIZED VIEW public.v")
+        db.execute("DROP MACRO public.abs; REFRESH MATERIALIZED VIEW public.v")
+        assert rows(db, "FROM public.v") == [(2,)]

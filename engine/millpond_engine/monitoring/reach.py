@@ -31,11 +31,15 @@ WHERE NOT internal AND macro_definition NOTNULL
 
 
 class Reach:
-    """The functions are made on a connection only when a statement needs them. A stale entry costs only that."""
+    """The functions are made on a connection only when a statement needs them. A stale entry costs only that.
+
+    `routines` holds the name of every plain view and macro that there is, and of some that have gone.
+    """
 
     def __init__(self) -> None:
         self._functions = {name: frozenset([name]) for name in (*MONITORS, *SLICE_MACROS)}
         self._names = frozenset(self._functions)
+        self.routines: set[str] = set()
 
     def of(self, statement: Statement) -> frozenset[str]:
         if statement.words.isdisjoint(self._names) and statement.calls.isdisjoint(_TEXT_RUNNERS):
@@ -44,6 +48,7 @@ class Reach:
 
     def note(self, connection: DuckDBPyConnection, statement: Statement) -> None:
         """After a statement that defined or renamed a view or a macro."""
+        self.routines.update(fold(part) for write in statement.writes for part in write.name[-1:])
         if self.of(statement):
             self.learn(connection)
 
@@ -53,6 +58,7 @@ class Reach:
             for name, sql in connection.execute(_ROUTINES).fetchall()
             if not name.startswith("__") and name not in (*MONITORS, *SLICE_MACROS)
         ]
+        self.routines.update(name for name, *_ in routines)
         is_growing = True
         while is_growing:
             is_growing = False

@@ -20,6 +20,15 @@ PURE_TABLE_FUNCTIONS = frozenset(
     {"range", "generate_series", "unnest", "repeat", "repeat_row", "json_each", "json_tree"}
 )
 
+CALLED_BY_RUNS = frozenset(
+    {"any_value", "approx_count_distinct", "arg_max", "avg", "bool_and", "bool_or", "combine_aggr", "count"}
+    | {"count_star", "finalize", "lag", "list", "max", "min", "row_number", "string_agg", "sum", "to_aggregate_state"}
+    | {"abs", "greatest", "isfinite", "isnan", "least", "nullif", "sign", "signbit", "trunc", "encode", "error", "hash"}
+    | {"list_filter", "list_transform", "range", "repeat", "struct_pack", "to_json", "unnest", "variant_typeof"}
+    | {"date_trunc", "epoch", "epoch_us", "make_timestamp", "time_bucket", "timezone", "to_microseconds"}
+)
+"""What the server's own SQL calls while it refreshes a view. A user's macro of such a name would be called instead."""
+
 _SYSTEM_STATE = re.compile(r"\b(duckdb_|pragma_|pg_catalog\.|information_schema\.|current_)")
 _CALL = re.compile(r'(\w+)"?\(')
 

@@ -11,8 +11,9 @@ from millpond_dialect.quoting import quote_name
 from millpond_engine.analysis import relation_kind
 from millpond_engine.catalog.model import View
 from millpond_engine.monitoring.macros import provide_for_runs
-from millpond_engine.names import Column, Name
+from millpond_engine.names import TEMP_DATABASE, Column, Name
 from millpond_engine.refresh.binding.bound import Bound, expectation_words
+from millpond_engine.syntax.functions import CALLED_BY_RUNS
 from millpond_engine.syntax.slices import quote_slice_boundaries
 from millpond_engine.targets.sources import RemoteSources
 
@@ -20,7 +21,10 @@ if TYPE_CHECKING:
     from millpond_engine.sessions.session import Session
 
 
-_COUNTING_FUNCTIONS = frozenset({"count", "sum", "min", "max", "abs", "sign", "repeat", "encode", "bool_or"})
+_MACROS_CALLED = """
+SELECT database_name, schema_name FROM system.main.duckdb_functions()
+WHERE NOT internal AND system.main.lower(function_name) = $1 AND (function_type = 'macro' OR database_name = 'temp')
+"""
 
 
 @contextmanager
@@ -65,15 +69,18 @@ def runnable_query(session: Session, view: View, bound: Bound, *, with_rows: boo
 
 
 def refuse_hidden_functions(session: Session, view: View, bound: Bound) -> None:
-    """A temporary macro that is named like a built-in function would stand in for it in every statement of a run."""
-    for name in session.hidden_functions & (bound.names | _COUNTING_FUNCTIONS):
-        found = "FROM system.main.duckdb_functions() WHERE database_name = 'temp' AND lower(function_name) = $1"
-        if session.connection.execute(found, [name]).fetchall():
-            raise SqlError(
-                State.FEATURE_NOT_SUPPORTED,
-                f"Temporary macro '{name}' hides a function that materialized view '{view.name.name}' needs",
-                hint="Drop the macro, or use another session.",
-            )
+    """A macro that is named like a built-in function would stand in for it in every statement of a run."""
+    connection, stored = session.connection, session.engine.reach.routines & CALLED_BY_RUNS
+    for name in stored | (session.hidden_functions & (bound.names | CALLED_BY_RUNS)):
+        found = connection.execute(_MACROS_CALLED, [name]).fetchall()
+        macros = {Name(database, schema, name) for database, schema in found}
+        for macro in macros.intersection(session.configuration.search_path.candidates(connection, [name])):
+            if name in CALLED_BY_RUNS or macro.key[0] == TEMP_DATABASE:
+                raise SqlError(
+                    State.FEATURE_NOT_SUPPORTED,
+                    f"Macro '{macro}' hides a function that materialized view '{view.name.name}' needs",
+                    hint="Give the macro another name, or keep it off the view's search path.",
+                )
 
 
 def listed(columns: tuple[Column, ...]) -> str:
