@@ -373,3 +373,10 @@ def test_a_view_reads_its_remote_source_in_its_own_time_zone(db, pg):
     db.execute("SET TimeZone = 'UTC'; CREATE MATERIALIZED VIEW v AS FROM pg.public.days")
     db.execute("SET TimeZone = 'Asia/Tokyo'; REFRESH MATERIALIZED VIEW v")
     assert rows(db, "FROM v") == [(1,)]
+
+
+@pytest.mark.parametrize("query", ["FROM listed()", "FROM query_table('v')", "FROM 'v' WHERE id > %s"])
+def test_nocache_never_reads_a_views_stored_rows(db, query):
+    db.execute("CREATE MATERIALIZED VIEW v AS FROM items; CREATE MACRO listed() AS TABLE FROM v")
+    with fails("0A000", "NOCACHE"):
+        db.execute(f"{query} OPTION NOCACHE", [1] * query.count("%s"))

@@ -6,8 +6,10 @@ from typing import TYPE_CHECKING
 
 from millpond_dialect.classifying.classify import classify
 from millpond_dialect.classifying.statement import Statement
+from millpond_dialect.errors import SqlError, State
 from millpond_dialect.pipeline.nodes import NoCache
 from millpond_engine.analysis import analyze, relation_kind
+from millpond_engine.analysis.plans import Plan
 from millpond_engine.catalog.model import View
 from millpond_engine.names import TEMP_DATABASE, Name
 from millpond_engine.refresh.binding import bind, in_context, rows_sql, runnable_query
@@ -32,7 +34,15 @@ class _Live:
         self._tables: dict[View, Name] = {}
 
     def rewrite(self, text: str) -> str:
-        return substitute(text, self._relation)
+        live = substitute(text, self._relation)
+        scanned = Plan(self._session.connection, live).tables
+        if cached := [view.name.name for view in self._views if view.name in scanned]:
+            raise SqlError(
+                State.FEATURE_NOT_SUPPORTED,
+                f"OPTION NOCACHE cannot reach materialized view '{min(cached)}' through a macro or a string",
+                hint="Name it in FROM, or in a plain view.",
+            )
+        return live
 
     def _relation(self, reference: Reference) -> str | None:
         session = self._session
