@@ -78,7 +78,9 @@ def random_batch(random, statement):
 def outcome(wire, setup, rows, separator):
     """A Flush after each row keeps it out of any batch."""
     assert not [reply for reply in wire.ask(query(setup)) if reply.startswith("E")]
-    replies = wire.ask(separator.join(rows), SYNC) + wire.ask(query("FROM t ORDER BY drawn"))
+    replies = wire.ask(separator.join(rows), SYNC) + wire.ask(
+        query("SELECT COLUMNS(lambda c: c <> 'g') FROM t ORDER BY drawn")
+    )
     if "MATERIALIZED" in setup:
         wire.ask(query("REFRESH MATERIALIZED VIEW totals"))
         kept, recomputed = (wire.ask(query(MEASURES.format(each))) for each in ("FROM totals", TOTALS))
@@ -105,6 +107,40 @@ def test_random_batches(database, table):
     with Wire.logged_in(database) as wire:
         for statement in [*CHANGES, *upserts]:
             check_random_batch(wire, random, table, statement)
+
+
+MIXED = """
+    CREATE SEQUENCE q;
+    CREATE TABLE t (
+        drawn INT PRIMARY KEY, n INT, d DECIMAL(6, 2), s TEXT, c TEXT COLLATE NOCASE, span INTERVAL,
+        source TEXT, g AS (source::INT)
+    );
+    INSERT INTO t SELECT range, 1, -1, '1', 'a', '2 days', '1' FROM range(10);
+    UPDATE t SET source = 'x' WHERE drawn = 0
+"""
+UPSERT = "INSERT INTO t (drawn, {}) VALUES ($1, $2) ON CONFLICT (drawn) DO UPDATE SET "
+
+
+@pytest.mark.parametrize(
+    ("statement", "value", "oid"),
+    [
+        (UPSERT.format("n") + "n = t.n + excluded.n", "2.5", 701),
+        (UPSERT.format("d") + "d = t.d - excluded.d * 10", "1.004", 701),
+        (UPSERT.format("span") + "s = excluded.span", "36 hours", 0),
+        (UPSERT.format("c") + "n = 5 WHERE excluded.c = 'a'", "A", 0),
+        (UPSERT.format("c") + "n = (excluded.c = 'a')::INT", "A", 0),
+        (UPSERT.format("n") + "n = excluded.n WHERE #2 = 7", "7", 0),
+        ("UPDATE t SET span = $2, s = $2 WHERE drawn = $1", "36 hours", 0),
+        ("INSERT INTO t (n, drawn, span, s) VALUES (0, $1, $2, $2)", "36 hours", 1186),
+        ("UPDATE t SET n = $2 WHERE drawn = $1 AND g IS NOT NULL", "7", 0),
+    ],
+)
+def test_values_mean_what_they_do_alone(database, statement, value, oid):
+    keys = range(1, 13) if "UPDATE" in statement else range(20, 32)
+    rows = [parse(statement, types=[23, oid]), *(bind(key, value) + execute() for key in keys)]
+    with Wire.logged_in(database) as wire:
+        together, alone = (outcome(wire, MIXED, rows, separator) for separator in (b"", FLUSH))
+    assert together == alone and not [reply for reply in alone if reply.startswith("E")]
 
 
 @pytest.mark.parametrize(

@@ -50,6 +50,12 @@ def parameter_type(oid: int, inferred: DuckDBPyType | None) -> DuckDBPyType:
     return _codec(oid, 0, inferred).type
 
 
+def suits_any_place(column: Array, oid: int, inferred: DuckDBPyType | None, connection: DuckDBPyConnection) -> bool:
+    """Whether a decoded column has the parameter's own type, and not one that only does for the `inferred` type."""
+    codec = _codec(oid, 0, inferred)
+    return column.null_count == len(column) or codec.type == VARCHAR or _is_exactly_typed(column, codec, connection)
+
+
 def _codec(oid: int, binary: int, inferred: DuckDBPyType | None) -> Codec:
     if oid in BY_OID and oid not in _UNDECLARED:
         return codec_for_oid(oid)

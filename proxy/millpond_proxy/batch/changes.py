@@ -22,8 +22,11 @@ def plan_change(form: Change, setting: Setting) -> Plan:
     equalities = [(column, setting.key(column, value)) for column, value in form.equalities]
     key = {column: sql for column, sql in equalities if column not in assigned}
     require(key)
+    # A generated column can fail on a row that is none of the batch's business.
+    require(all(column in setting.shape.stored for column, _ in form.tests))
     alias, target = quote_name(form.target.alias), form.target.sql
-    where = " AND ".join([*(f"{alias}.{quote_name(column)} = {sql}" for column, sql in equalities), *form.tests])
+    matches = [f"{alias}.{quote_name(column)} = {sql}" for column, sql in equalities]
+    where = " AND ".join([*matches, *(sql for _, sql in form.tests)])
     changes = [(each.column, *_assigned(form, each, setting)) for each in form.assignments]
     sets = ", ".join(f"{quote_name(column)} = {sql}" for column, sql, _ in changes)
     values = [*form.equalities, *((column, value) for column, _, value in changes if value)]

@@ -56,13 +56,13 @@ class Insert(NamedTuple):
 
 
 class Change(NamedTuple):
-    """An UPDATE, or a DELETE, which has no assignments. WHERE has the `equalities`, and `tests` without parameters."""
+    """An UPDATE, or a DELETE, which has no assignments. WHERE has the `equalities`, and `tests` for NULL."""
 
     single: Statement
     target: Target
     assignments: list[Assignment]
     equalities: list[tuple[str, Value]]
-    tests: list[str]
+    tests: list[tuple[str, str]]
     returning: str = ""
 
 
@@ -150,7 +150,7 @@ def _conditions(cursor: Cursor, change: Change) -> None:
 def _condition(cursor: Cursor, change: Change) -> None:
     first, column = cursor.index, read_column(cursor, change.target)
     if cursor.accept("is", "null") or cursor.accept("is", "not", "null"):
-        change.tests.append(cursor.since(first))
+        change.tests.append((column, cursor.since(first)))
     else:
         cursor.expect("=")
         change.equalities.append((column, _value(cursor, "and")))

@@ -21,7 +21,7 @@ from millpond_proxy.batch.values import Value, column_of
 INTEGERS = frozenset({"TINYINT", "SMALLINT", "INTEGER", "BIGINT", "UTINYINT", "USMALLINT", "UINTEGER"})
 # The types whose equal values are the same value, to a join, to a partition and to an index alike.
 _KEY_TYPES = INTEGERS | {"VARCHAR", "UUID", "BLOB", "BOOLEAN", "DATE", "TIMESTAMP", "TIMESTAMP WITH TIME ZONE"}
-_NOT_OF_THE_ROW = frozenset({"$", "?", "default", "rowid", "select"})
+_NOT_OF_THE_ROW = frozenset({"$", "?", "#", "default", "rowid", "select"})
 
 
 class Sql(NamedTuple):
@@ -83,6 +83,9 @@ class Setting:
         require(column in self.shape.stored)
         return str(self.shape.types[column])
 
+    def is_collated(self, column: str) -> bool:
+        return column in self.shape.types and bool(_seam.collation(self.shape.types[column]))
+
     def converted(self, column: str, value: Value) -> str:
         return f"CAST({value.sql} AS {self.type_of(column)})"
 
@@ -93,7 +96,7 @@ class Setting:
         return f"{given} IS NOT NULL AND try({self.converted(column, value)}) IS NULL"
 
     def key(self, column: str, value: Value) -> str:
-        require(self.type_of(column) in _KEY_TYPES and not _seam.collation(self.shape.types[column]))
+        require(self.type_of(column) in _KEY_TYPES and not self.is_collated(column))
         require(not value.is_volatile)
         return self.converted(column, value)
 

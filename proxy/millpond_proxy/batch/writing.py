@@ -11,7 +11,7 @@ import pyarrow as pa
 from duckdb import _seam
 
 from millpond_dialect.errors import SqlError, State
-from millpond_engine.codecs.parameters import decode_parameter_columns, parameter_type
+from millpond_engine.codecs.parameters import decode_parameter_columns, parameter_type, suits_any_place
 from millpond_engine.codecs.rows import Chunk, Column, RowStream
 from millpond_engine.errors import translate
 from millpond_engine.memo import Memo
@@ -102,10 +102,10 @@ class Writer:
         require(not self._client.runner.may_reach_target(form.single))
         require(not self._finds(_SEES_STATEMENTS, name[-1], RESERVED_PREFIX))
         inferred = [each.inferred for each in self._client.parameters(rows.prepared)]
-        # Read by column, a numeric is rounded for one of the places in which it is used.
-        require(not any("DECIMAL" in str(inferred[number - 1]) for number in repeated_parameters(form)))
         oids, binary, cells = rows.common_types(inferred)
         table = decode_parameter_columns(oids, binary, cells, inferred, session.connection)
+        for index in (number - 1 for number in repeated_parameters(form)):
+            require(suits_any_place(table[index], oids[index], inferred[index], session.connection))
         table = table.rename_columns([column_of(number) for number in range(1, len(cells) + 1)])
         if isinstance(form, Insert) and form.conflict is None:
             return plan_insert(form), table
