@@ -170,3 +170,11 @@ def test_publishing_refuses_a_value_that_would_change(db, database, schema, held
 def test_a_padded_string_compares_in_a_copy_as_it_does_on_the_target(db, pg):
     pg.execute("CREATE TABLE t AS SELECT 'item 1'::char(9) AS label")
     assert rows(db, "SELECT id FROM pg.public.t JOIN items USING (label)") == [(1,)]
+
+
+@pytest.mark.parametrize("texts", [("1e-20", "1e25"), ("NaN", "0.12345678901234567890"), (LONG, "1")])
+def test_an_array_parameter_beside_local_rows_keeps_every_digit(db, pg, texts):
+    pg.execute("CREATE TABLE t (a numeric[])")
+    values = list(map(Decimal, texts))
+    db.execute("INSERT INTO pg.public.t SELECT %s FROM items LIMIT 1", [values])
+    assert one(pg, "SELECT a = %s FROM t", values)

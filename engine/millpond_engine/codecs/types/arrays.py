@@ -38,6 +38,7 @@ from millpond_engine.codecs.bulk.cells import (
 from millpond_engine.codecs.bulk.framing import field, join, length_prefixed
 from millpond_engine.codecs.pgtypes import BY_OID
 from millpond_engine.codecs.types.array_literals import malformed, read_array, split_literals, write_array, write_arrays
+from millpond_engine.codecs.types.numerics import FixedPoint, share_a_type
 from millpond_engine.codecs.types.strings import Nested
 
 _HEADER = struct.Struct(">iiI")
@@ -215,7 +216,14 @@ def _mapped(function: Callable[[str], Any], item: Any) -> Any:
 
 
 def _bound(items: list[Any], element: Codec, connection: DuckDBPyConnection) -> Any:
-    return _mapped(lambda text: element.bind(text, connection), items)
+    bound = _mapped(lambda text: element.bind(text, connection), items)
+    return items if isinstance(element, FixedPoint) and not share_a_type(_leaves(bound)) else bound
+
+
+def _leaves(item: Any) -> list[Any]:
+    if isinstance(item, list):
+        return [leaf for inner in item for leaf in _leaves(inner)]
+    return [] if item is None else [item]
 
 
 def _blob_text(data: bytes) -> str:

@@ -181,6 +181,14 @@ class FixedPoint(Numeric):
         return from_numbers(words, self._arrow_type, like)
 
 
+def share_a_type(bound: list[Any]) -> bool:
+    """Whether one list can hold these values of `FixedPoint.bind`. DuckDB would round them to fit."""
+    parts = [format(each, "f").lstrip("-0").partition(".") for each in bound if isinstance(each, Decimal)]
+    if len(parts) < len(bound) or not parts:
+        return all(isinstance(each, Value) for each in bound)
+    return max(len(whole) for whole, _, _ in parts) + max(len(decimals) for _, _, decimals in parts) <= _DUCKDB_DIGITS
+
+
 class Unsigned64(Numeric):
     storage = None
 
