@@ -88,6 +88,12 @@ def test_decimals_of_every_length(duck, type_):
         assert stored(duck, codec, lambda texts=texts: codec.parse_column(pa.array(texts))) == singly, texts
 
 
+def test_a_numeric_whose_scale_is_beyond_the_format():
+    with pytest.raises(SqlError) as failure:
+        codec_for(DuckDBPyType("DECIMAL(9,2)")).unpack_column(pa.array([bytes.fromhex("0001 0000 0000 4000 0007")]))
+    assert failure.value.state == "22P03"
+
+
 @pytest.mark.parametrize(
     ("name", "cell", "text"), [("regclass", b"\0\0\4\1", "1025"), ("char", b"\0", ""), ("jsonb", b"\1[]", "[]")]
 )

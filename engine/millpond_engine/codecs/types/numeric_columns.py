@@ -32,6 +32,7 @@ from millpond_engine.codecs.bulk.spans import Spans
 BASE = 10_000
 HEADER = struct.Struct(">HhHH")
 NEGATIVE = 0x4000
+LARGEST_SCALE = 0x3FFF
 #: A small value leaves room in 64 bits for one more decimal digit.
 SMALL_LIMIT, SMALL_SCALE = 10**17, 16
 
@@ -154,7 +155,8 @@ def received(spans: Spans) -> Received | None:
         headers *= sizes >= 0
         sizes = np.where(sizes < 0, HEADER.size, sizes)
     scale, sign, weight, count = headers.view(np.int16).reshape(-1, 4).T.astype(np.int32, "C")
-    if min(count.min(), scale.min()) < 0 or (sign & ~NEGATIVE).any() or (sizes != HEADER.size + 2 * count).any():
+    is_bad = (sign & ~NEGATIVE).any() or (scale & ~LARGEST_SCALE).any() or count.min() < 0
+    if is_bad or (sizes != HEADER.size + 2 * count).any():
         return None
     return Received(spans, heads, count, weight, sign != 0, scale)
 

@@ -116,7 +116,7 @@ class Numeric(Codec):
         digits = struct.unpack(f">{count}H", data[HEADER.size :])
         if sign in _SPECIAL:
             return _SPECIAL[sign]
-        if sign not in (0, NEGATIVE) or any(digit >= BASE for digit in digits):
+        if sign not in (0, NEGATIVE) or scale > columns.LARGEST_SCALE or any(digit >= BASE for digit in digits):
             raise ValueError
         number = Decimal(
             f"{'-' if sign else ''}0{''.join(f'{digit:04}' for digit in digits)}e{4 * (weight + 1 - count)}"
