@@ -174,6 +174,14 @@ def test_a_long_batch_in_a_large_table(db):
         assert db.execute("UPDATE t SET n = 0 WHERE n > 0").rowcount == len({key for key in keys if key >= 0})
 
 
+@pytest.mark.parametrize("kind", ["MACRO", "TEMP MACRO"])
+def test_a_macro_that_hides_a_function_sees_earlier_rows(db, kind):
+    db.execute("CREATE TABLE t AS SELECT range AS id, 0 AS n FROM range(12)")
+    db.execute(f"CREATE {kind} cbrt(x) AS (SELECT max(n) + 1 FROM t)")
+    db.cursor().executemany("UPDATE t SET n = cbrt(n) WHERE id = %s", [[key] for key in range(12)])
+    assert db.execute("SELECT max(n) FROM t").fetchall() == [(12,)]
+
+
 def test_a_default_collation_makes_keys_repeat(start_server):
     with start_server(config="[duckdb]\ndefault_collation = 'nocase'").connect() as db:
         db.execute("CREATE TABLE t (name TEXT, n INT); INSERT INTO t VALUES ('a', 0)")

@@ -12,7 +12,7 @@ from duckdb.sqltypes import DuckDBPyType
 from millpond_dialect.errors import SqlError, State
 from millpond_dialect.lexing.tokens import tokenize
 from millpond_dialect.quoting import quote_name
-from millpond_engine.capture.merging.repeatable import is_repeatable
+from millpond_engine.capture.merging.repeatable import builtins, is_repeatable
 from millpond_engine.capture.merging.shape import Shape
 from millpond_engine.codecs.bulk.cells import Array
 from millpond_proxy.batch.rows import Encoding
@@ -71,13 +71,17 @@ def require(condition: object) -> None:
 
 @dataclass(frozen=True)
 class Setting:
-    """The table, and for each parameter how and what was sent, and the type that it has when a row runs alone."""
+    """The table, and for each parameter how and what was sent, and the type that it has when a row runs alone.
+
+    `routines` has the names of macros and views.
+    """
 
     connection: DuckDBPyConnection
     shape: Shape
     encodings: Sequence[Encoding]
     cells: Sequence[Array]
     types: Sequence[DuckDBPyType | None]
+    routines: set[str]
 
     def type_of(self, column: str) -> str:
         require(column in self.shape.stored)
@@ -131,7 +135,9 @@ class Setting:
     def of_the_row(self, expression: str) -> str:
         """An expression that depends on nothing but the row that is written."""
         tokens = tokenize(expression)
-        require(is_repeatable(self.connection, tokens) and _NOT_OF_THE_ROW.isdisjoint(each.folded for each in tokens))
+        words = {token.folded for token in tokens}
+        hides_builtin = any(word in builtins(self.connection) for word in words & self.routines)
+        require(is_repeatable(self.connection, tokens) and words.isdisjoint(_NOT_OF_THE_ROW) and not hides_builtin)
         return expression
 
     def require_unkeyed(self, columns: Sequence[str]) -> None:

@@ -114,7 +114,8 @@ class Writer:
             raise row_by_row()
         shape = session.engine.hazards.shapes.of(session, target)
         encodings, types = list(zip(oids, binary, strict=True)), list(map(parameter_type, oids, inferred))
-        setting = Setting(session.connection, shape, encodings, cells, types)
+        routines = session.hidden_functions | session.engine.reach.routines
+        setting = Setting(session.connection, shape, encodings, cells, types, routines)
         plan = plan_change(form, setting) if isinstance(form, Change) else plan_upsert(form, setting)
         return plan, table.append_column(ROW, [np.arange(len(table))])
 
