@@ -18,8 +18,10 @@ from tests.support.protocol import (
     packet,
     parse,
     query,
+    run,
     startup,
 )
+from tests.support.waiting import wait_until
 from tests.wire.queries import ENDLESS, ENDLESS_ROWS
 
 
@@ -191,6 +193,19 @@ def test_cancel_stops_the_statement_and_keeps_the_session(database):
         wire.cancel()
         assert wire.ask()[-2:] == ["E ERROR 57014", "Z I"]
         assert wire.ask(query("SELECT 1"))[1] == "D 1"
+
+
+def test_a_cancel_during_a_pause_in_a_pipeline_stops_nothing(database):
+    def goes_on():
+        wire.ask(query("BEGIN"))
+        wire.ask(run("SELECT repeat('x', 100000)"), until=b"D")  # too long to wait for a Flush
+        wire.cancel()
+        replies = wire.ask(run("SELECT 2"), SYNC)
+        wire.ask(query("ROLLBACK"))
+        return "D 2" in replies
+
+    with Wire.logged_in(database) as wire:
+        wait_until(goes_on)
 
 
 def test_cancel_needs_the_key(database):

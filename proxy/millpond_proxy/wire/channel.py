@@ -187,10 +187,17 @@ class Channel:
         with suppress(OSError):
             socket.socket.shutdown(self._socket, how)
 
+    def has_input(self) -> bool:
+        is_decrypted = isinstance(self._socket, ssl.SSLSocket) and self._socket.pending() > 0
+        return self.taken < len(self.received) or is_decrypted or self._shows(select.POLLIN)
+
     def peer_has_closed(self) -> bool:
+        return self._shows(_PEER_CLOSED)
+
+    def _shows(self, event: int) -> bool:
         poller = select.poll()
         with suppress(ValueError):  # closed meanwhile
-            poller.register(self._socket, _PEER_CLOSED)
+            poller.register(self._socket, event)
         return bool(poller.poll(0))
 
     def drain(self) -> None:

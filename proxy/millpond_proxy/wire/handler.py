@@ -97,6 +97,8 @@ class Handler(BuenaVistaHandler):  # type: ignore[misc]
             skipping = not succeeded and code not in _ENDS_WITH_READY
             if code in _ENDS_WITH_READY:
                 self.send_ready_for_query()
+            elif not channel.has_input():
+                self.client.interruption.rest()  # a cancel that comes now is not for what the client sends later
 
     def _attempt(self, handler: Callable[[bytes], None], body: bytes) -> bool:
         try:
