@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.pipeline.checks import bag, fails, hidden, log_size, one, refresh, rows, view_info
+from tests.pipeline.checks import assert_equals_its_query, bag, fails, hidden, log_size, one, refresh, rows, view_info
 from tests.pipeline.conftest import GRAIN
 from tests.support.waiting import wait_until
 
@@ -101,6 +101,18 @@ def test_a_log_holds_only_the_columns_in_use(totals):
     assert logged() == ["note"]
     totals.execute("ALTER MATERIALIZED VIEW notes REFRESH POLICY FULL")
     assert logged() == []
+
+
+def test_pruning_rows_older_than_a_first_build_costs_it_nothing(totals, other):
+    totals.execute("DELETE FROM sacks WHERE id = 1")
+    with totals.transaction():
+        totals.execute("CREATE TABLE aside AS FROM sacks")
+        refresh(other, "totals")
+        wait_until(lambda: log_size(other, "sacks") == 0)
+        totals.execute("CREATE MATERIALIZED VIEW weight AS SELECT sum(kg) FROM sacks")
+    totals.execute("DELETE FROM sacks WHERE id = 2")
+    assert refresh(totals, "weight") == "incremental"
+    assert_equals_its_query(totals, "weight")
 
 
 def test_a_log_is_pruned_once_every_reader_has_applied_it(totals):

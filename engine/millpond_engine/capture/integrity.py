@@ -30,7 +30,7 @@ def restore_capture(unit: Unit, database: Database, fate: str) -> None:
     edited = {view_id for (view_id,) in unit.query(f"FROM {store.state_table(database.name, 'edited_views')}")}
     if edited:
         unit.write(f"DELETE FROM {store.state_table(database.name, 'edited_views')}")
-    for view in [view for view in unit.structure.views.values() if view.key[0] == key]:
+    for view in unit.structure.views_in(database):
         is_guarded = intact[view.name].issuperset(EDIT_TRIGGERS)
         if not is_guarded or view.id in edited or not _has_its_shape(unit, view):
             _distrust(unit, view, is_unguarded=database.holds_triggers and view.name in tables and not is_guarded)

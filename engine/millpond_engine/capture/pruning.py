@@ -23,9 +23,10 @@ def prune(unit: Unit, table: Name) -> None:
     if not _delete_applied(unit, log, target):
         return
     allowance = unit.engine.settings.pipeline.min_change_log_rows
-    if _count(unit, log.storage) <= allowance:
+    if (rows := _count(unit, log.storage)) > allowance:
+        allowance += _LOG_ROWS_PER_TABLE_ROW * _count(unit, table)
+    if rows <= allowance:
         return
-    allowance += _LOG_ROWS_PER_TABLE_ROW * _count(unit, table)
     for view, position in _waiting(unit, log).items():
         if _count(unit, log.storage, is_pending(position)) > allowance:
             state = store.claim(unit, view)

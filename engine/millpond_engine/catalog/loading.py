@@ -83,13 +83,13 @@ def _load(unit: Unit, database: Database) -> None:
     history.resume(unit, database)
     if not database.is_read_only:
         restore_capture(unit, database, "was changed while the server was down")
-        _follow_defaults(unit, database.name)
+        _follow_defaults(unit, database)
 
 
-def _follow_defaults(unit: Unit, database: str) -> None:
+def _follow_defaults(unit: Unit, database: Database) -> None:
     defaults = unit.engine.defaults
-    for view in list(unit.structure.views.values()):
-        if view.name.database == database and unit.catalog.states[view.key].defaults != defaults:
+    for view in unit.structure.views_in(database):
+        if unit.catalog.states[view.key].defaults != defaults:
             state = store.claim(unit, view)
             reason = state.rebuild_reason or "the server's DuckDB settings were changed"
             store.save_state(unit, view, replace(state, defaults=defaults, rebuild_reason=reason))

@@ -82,6 +82,9 @@ class Structure:
     def database_of(self, name: Name) -> Database:
         return self.databases.get(fold(name.database)) or Database(name.database, holds_triggers=False)
 
+    def views_in(self, database: Database) -> list[View]:
+        return [view for view in self.in_creation_order if view.name.database == database.name]
+
     def log_readers(self, table: Name) -> list[View]:
         """Those of a table's readers that are in its own database, and so can read its log."""
         return [view for view in self.readers.get(table, ()) if view.key[0] == table.key[0]]

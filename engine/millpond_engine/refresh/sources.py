@@ -97,6 +97,8 @@ def ensure_capture(unit: Unit, view: View, state: ViewState) -> bool:
     if not missing and state.rebuild_reason is None:
         return True
     is_unpruned = unit.engine.pins.pin(needs, session, unit.tick)
+    # Pruning can only have taken rows that were written since the snapshot.
+    is_unpruned = is_unpruned or not any(unit.commits.written_since(table, unit.tick) for table in needs)
     if unit.is_replayable and (missing or not is_unpruned):
         raise Restart(lambda: _install_first(session, needs))
     provide_logs(unit, needs)

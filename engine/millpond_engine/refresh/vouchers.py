@@ -77,14 +77,14 @@ class Vouchers:
         for fingerprint, view_ids in unit.query(f"FROM {store.state_table(database.name, 'voucher')}"):
             if fingerprint == _fingerprint(unit, database):
                 ids = set(view_ids)
-                views = {view for view in _views_in(unit, database) if view.id in ids}
+                views = {view for view in unit.structure.views_in(database) if view.id in ids}
                 self._views.update(views)
                 states, unchanged = unit.catalog.states, views - with_changed_tables(unit.session, views)
                 unit.edit(Edits(states={each.key: replace(states[each.key], seen=unit.tick) for each in unchanged}))
 
     def _write(self, unit: Unit, database: Database) -> None:
         table, fingerprint = store.state_table(database.name, "voucher"), _fingerprint(unit, database)
-        ids = [view.id for view in _views_in(unit, database) if self._binds(unit.session, view)]
+        ids = [view.id for view in unit.structure.views_in(database) if self._binds(unit.session, view)]
         if unit.query(f"FROM {table}") != [(fingerprint, ids)]:
             unit.write(f"DELETE FROM {table}")
             unit.write(f"INSERT INTO {table} VALUES ($1, $2)", fingerprint, ids)
@@ -94,10 +94,6 @@ class Vouchers:
         if isinstance(known, Bound):
             return not (known.shape_follows_data or own_problem(session, view, session.catalog.states[view.key]))
         return known is None and self.covers(session, view)
-
-
-def _views_in(unit: Unit, database: Database) -> list[View]:
-    return [view for view in unit.structure.in_creation_order if view.name.database == database.name]
 
 
 def _fingerprint(unit: Unit, database: Database) -> str:

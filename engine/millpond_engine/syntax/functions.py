@@ -25,6 +25,7 @@ CALLED_BY_RUNS = frozenset(
     | {"count_star", "finalize", "lag", "list", "max", "min", "row_number", "string_agg", "sum", "to_aggregate_state"}
     | {"abs", "greatest", "isfinite", "isnan", "least", "nullif", "sign", "signbit", "trunc", "encode", "error", "hash"}
     | {"list_filter", "list_transform", "range", "repeat", "struct_pack", "to_json", "unnest", "variant_typeof"}
+    | {"arg_min", "count_if", "first", "if", "list_extract", "list_value", "replace"}
     | {"date_trunc", "epoch", "epoch_us", "make_timestamp", "time_bucket", "timezone", "to_microseconds"}
 )
 """What the server's own SQL calls while it refreshes a view. A user's macro of such a name would be called instead."""
