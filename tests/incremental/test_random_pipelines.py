@@ -17,7 +17,7 @@ def test_every_refresh_equals_recomputation(pond, seed, monkeypatch):
     for threshold in ("_TINY", "SMALL_TABLE")[: seed % 3]:  # or the SQL for larger stages would never be chosen
         monkeypatch.setattr(aggregate, threshold, -1)
     if seed % 2:
-        monkeypatch.setattr(keys, "_are_close", lambda least, most, values: isinstance(least, str))
+        monkeypatch.setattr(keys, "_are_close", lambda ends, values: isinstance(ends[0], str))
         monkeypatch.setattr(sink, "SMALL_TABLE", 0)
         monkeypatch.setattr(windowed, "SMALL_TABLE", 0)
         monkeypatch.setattr(sorted_bags, "_SAMPLED_ONE_IN", 2)

@@ -54,14 +54,16 @@ class Keys:
     def _examined(self, run: Run, columns: Sequence[Column], nullable: frozenset[str]) -> Self:
         found = run.ask(_questions(columns), self.relation)
         counts = {name: found[_values(name)] for name in _candidates(columns) if name not in nullable}
+        extremes = {name: found[_extremes(name)] for name in _ordered(columns) if name not in nullable}
+        close = {name: ends for name, ends in extremes.items() if _are_close(ends, counts.get(name, 0))}
+        scattered = {name: count for name, count in counts.items() if name not in close}
+        # DuckDB looks for a column's single value by itself, but not beneath the leads' joins.
+        leads = _leads(scattered, found["count(*)"]) if any(count > 1 for count in scattered.values()) else []
         ranges = {
             name: f"BETWEEN {run.parameter(least)} AND {run.parameter(most)}"
-            for name in _ordered(columns)
-            for least, most in [found[_extremes(name)]]
-            if name not in nullable and least != most and _are_close(least, most, counts.get(name, 0))
+            for name, (least, most) in close.items()
+            if leads or least != most
         }
-        scattered = {name: count for name, count in counts.items() if count > 1 and name not in ranges}
-        leads = _leads(scattered, found["count(*)"]) if scattered else ()
         return replace(self, nullable=nullable, leads=leads, ranges=ranges)
 
     def moved(self, pairs: Iterable[tuple[str, str]]) -> Self:
@@ -114,8 +116,11 @@ class Keys:
         return f"DELETE FROM {table} USING {self.table} WHERE {all_of([self.condition, *self.hints()])}"
 
 
-def _are_close(least: Any, most: Any, values: int) -> bool:
-    return bool(least[:1] == most[:1] if isinstance(least, str) else most - least < 4 * values)
+def _are_close(ends: Sequence[Any], values: int) -> bool:
+    least, most = ends
+    if isinstance(least, str):
+        return bool(least[:1] == most[:1])
+    return least is not None and bool(most - least < 4 * values)
 
 
 def _leads(counts: Mapping[str, int], rows: int) -> list[str]:
