@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from duckdb import _seam
 
 from millpond_dialect.classifying.statement import Kind, Statement, Verb
+from millpond_engine.capture.large_updates import is_too_large
 from millpond_engine.capture.logs import mark_reset, without_triggers
 from millpond_engine.capture.merging import describe_exactly, run_exactly
 from millpond_engine.names import TEMP_DATABASE, Name
@@ -90,6 +91,8 @@ def _note_rows(unit: Unit, targets: Sequence[Written]) -> None:
 def _write_rows(unit: Unit, statement: Statement, values: Values, targets: Sequence[Written]) -> Result:
     refused = {each.name for each in targets if each.name in unit.structure.log_at and _is_refused(unit, each, targets)}
     refused |= _refused_in_triggers(unit, statement, targets)
+    updated = {each.name for each in targets if each.verb is Verb.UPDATE and each.name in unit.structure.log_at}
+    refused |= {table for table in updated - refused if is_too_large(unit, statement, values, table)}
     if not refused:
         if not unit.is_begun:
             unit.start_commit()

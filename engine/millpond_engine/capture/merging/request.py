@@ -36,7 +36,7 @@ class Request:
 
     @classmethod
     def of(cls, connection: DuckDBPyConnection, statement: Statement, values: Values, shape: Shape) -> "Request":
-        text = _number_parameters(statement.text) if values else statement.text
+        text = number_parameters(statement.text) if values else statement.text
         lexed = outline(text)
         cursor = Cursor(text, lexed.tokens)
         verb = _find_verb(cursor, shape.table)
@@ -114,11 +114,7 @@ class Request:
         return edits
 
     def values_for(self, sql: str) -> dict[str, Any] | None:
-        """DuckDB refuses a value that the text does not ask for."""
-        if not self.values:
-            return None
-        asked = _parameters(sql)
-        return {str(number): value for number, value in enumerate(self.values, 1) if str(number) in asked}
+        return values_asked(self.values, sql)
 
     def bind(self, sql: str) -> _seam.Signature:
         return _seam.bind(self.connection, sql, values=self.values_for(sql))
@@ -135,12 +131,20 @@ class Request:
         return Result(rows, len(rows))
 
 
+def values_asked(values: Values, sql: str) -> dict[str, Any] | None:
+    """DuckDB refuses a value that the text does not ask for."""
+    if not values:
+        return None
+    asked = _parameters(sql)
+    return {str(number): value for number, value in enumerate(values, 1) if str(number) in asked}
+
+
 @cached_by_size
 def _parameters(sql: str) -> frozenset[str]:
     return frozenset(token.key for sign, token in pairwise(tokenize(sql)) if sign.key == "$")
 
 
-def _number_parameters(text: str) -> str:
+def number_parameters(text: str) -> str:
     marks = [token for token in tokenize(text) if token.key == "?"] if "?" in text else []
     return apply_edits(text, (Edit.of(mark, mark, f" ${number} ") for number, mark in enumerate(marks, 1)))
 
