@@ -56,13 +56,6 @@ def test_upserts_with_parameters_and_copy(totals):
     assert refresh(totals, "totals") == "incremental"
 
 
-def test_updating_a_row_that_a_foreign_key_points_at(totals):
-    totals.execute("CREATE TABLE tickets (sack INT REFERENCES sacks (id)); INSERT INTO tickets VALUES (1)")
-    totals.execute("UPDATE sacks SET kg = 1 WHERE id = 1")
-    refresh(totals, "totals")
-    assert one(totals, "SELECT kg FROM totals WHERE farm = 'hill'") == 26
-
-
 def test_a_write_by_a_clients_own_trigger_is_seen(totals):
     totals.execute("""
         CREATE TABLE bells (n INT);

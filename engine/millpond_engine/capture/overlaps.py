@@ -40,7 +40,7 @@ class Overlaps:
     def note(self, unit: Unit, table: Name, verbs: Collection[Verb]) -> None:
         """Before a statement that writes a watched table in these ways."""
         uses = {(table, verb) for verb in _OPPOSITE if verb in verbs or Verb.MERGE in verbs}
-        if not uses or self.is_indexed(unit, table):
+        if not uses or self._is_indexed(unit, table):
             return
         unit.begin()
         opposite = {(table, _OPPOSITE[verb]) for _, verb in uses}
@@ -81,7 +81,7 @@ class Overlaps:
             self._ended.set(self._open.pop(unit).uses, unit.commits.tick())
             self._changed.notify_all()
 
-    def is_indexed(self, unit: Unit, table: Name) -> bool:
+    def _is_indexed(self, unit: Unit, table: Name) -> bool:
         """With an index, a watched table's UPDATE deletes and inserts, and so conflicts as it should."""
         version = unit.commits.last_redefinition
         is_current = version < unit.tick and not unit.footprint.redefined

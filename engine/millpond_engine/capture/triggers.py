@@ -30,7 +30,7 @@ def log_triggers(log: Log) -> str:
     return "".join(
         f"CREATE TRIGGER {name} AFTER {event} ON {log.table.sql}"
         f" REFERENCING {' '.join(_REFERENCES[each] for each in transitions)}"
-        f" FOR EACH STATEMENT {_log_rows(log, transitions)};"
+        f" FOR EACH STATEMENT {log_rows(log, transitions)};"
         for name, (event, transitions) in zip(LOG_TRIGGERS, _TRANSITIONS.items(), strict=True)
     )
 
@@ -48,7 +48,8 @@ def drop_triggers(table: Name, names: tuple[str, ...]) -> str:
     return "".join(f"DROP TRIGGER IF EXISTS {quote_name(name)} ON {table.sql};" for name in names)
 
 
-def _log_rows(log: Log, transitions: dict[str, int]) -> str:
+def log_rows(log: Log, transitions: dict[str, int]) -> str:
+    """`transitions` are tables or subqueries, each with the weight of its rows."""
     if log.columns is None:
         changed = next(iter(transitions))
         return f"INSERT INTO {log.storage.sql} ({TAG}, {WEIGHT}) SELECT {next_tag(log)}, 0 FROM {changed} LIMIT 1"

@@ -22,7 +22,8 @@ if TYPE_CHECKING:
     from millpond_engine.sessions.session import Session
 
 _DATABASES = """
-SELECT database_name, readonly, type = 'duckdb' AND coalesce(tags['storage_version'], 'v2') >= 'v2', path
+SELECT database_name, readonly, type = 'duckdb' AND coalesce(tags['storage_version'], 'v2') >= 'v2', path,
+    type = 'duckdb'
 FROM system.main.duckdb_databases() WHERE NOT internal
 """
 

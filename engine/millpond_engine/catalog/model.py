@@ -25,6 +25,7 @@ class Database:
     is_read_only: bool = False
     holds_triggers: bool = True
     path: str | None = None
+    is_duckdbs: bool = True
     has_metadata: bool = False
     has_public_schema: bool = False
 

@@ -9,21 +9,24 @@ from typing import TYPE_CHECKING
 from duckdb import _seam
 
 from millpond_dialect.classifying.statement import Kind, Statement, Verb
-from millpond_engine.capture.large_updates import is_too_large
 from millpond_engine.capture.logs import mark_reset, without_triggers
 from millpond_engine.capture.merging import describe_exactly, run_exactly
+from millpond_engine.capture.updating.size import is_too_large
+from millpond_engine.capture.updating.staging import run_logged
 from millpond_engine.names import TEMP_DATABASE, Name
 from millpond_engine.results import Result, Values
 from millpond_engine.transactions.unit import Unit
 from millpond_engine.writes.definitions import run_database_statement, run_definition
 from millpond_engine.writes.guards import check_targets
 from millpond_engine.writes.plain import run_plainly
+from millpond_engine.writes.returning import passing_on_all_rows
 from millpond_engine.writes.targets import ROW_VERBS, Written, resolve_writes
 
 if TYPE_CHECKING:
     from millpond_engine.sessions.session import Session
 
 _MERGING = (Verb.UPSERT, Verb.MERGE)
+_ONLY_DEFINING = ("PREPARE", "CREATE TRIGGER")
 
 
 def run_write(
@@ -39,11 +42,16 @@ def run_write(
         _note_prepared(unit, statement, effective, targets)
         rows = [each for each in targets if each.verb in ROW_VERBS and effective.command != "CREATE TRIGGER"]
         _note_rows(unit, rows)
+
+        def write(step: Statement) -> Result:
+            run = [] if step.command == "PREPARE" else rows
+            return passing_on_all_rows(unit, effective, run, lambda: _write_rows(unit, step, values, rows))
+
         if len(rows) == len(targets):
-            result = _write_rows(unit, statement, values, rows)
+            result = write(statement)
         else:
             unit.begin()
-            result = run_definition(unit, statement, targets, lambda each: _write_rows(unit, each, values, rows))
+            result = run_definition(unit, statement, targets, write)
         unit.writes += 1
         return result
 
@@ -91,24 +99,20 @@ def _note_rows(unit: Unit, targets: Sequence[Written]) -> None:
 def _write_rows(unit: Unit, statement: Statement, values: Values, targets: Sequence[Written]) -> Result:
     refused = {each.name for each in targets if each.name in unit.structure.log_at and _is_refused(unit, each, targets)}
     refused |= _refused_in_triggers(unit, statement, targets)
-    updated = {each.name for each in targets if each.verb is Verb.UPDATE and each.name in unit.structure.log_at}
-    refused |= {table for table in updated - refused if is_too_large(unit, statement, values, table)}
+    if statement.command not in _ONLY_DEFINING:
+        refused |= _updated_at_length(unit, statement, values, targets)
     if not refused:
         if not unit.is_begun:
             unit.start_commit()
         return run_plainly(unit.connection, statement, values)
     unit.begin()
-    if (
-        refused == {each.name for each in targets}
-        and len(targets) == 1
-        and statement.command in ("INSERT", "MERGE")
-        and targets[0].verb in _MERGING
-    ):
+    is_direct = len(targets) == 1 and refused == {targets[0].name}
+    if is_direct and statement.command in ("INSERT", "MERGE") and targets[0].verb in _MERGING:
         unit.writes += 1
         shape = unit.engine.hazards.shapes.of(unit.session, targets[0].name)
         if result := run_exactly(unit.connection, statement, values, shape):
             return result
-    return _write_unseen(unit, statement, values, refused)
+    return _write_unseen(unit, statement, values, refused, is_direct=is_direct)
 
 
 def _is_refused(unit: Unit, target: Written, targets: Sequence[Written]) -> bool:
@@ -118,23 +122,39 @@ def _is_refused(unit: Unit, target: Written, targets: Sequence[Written]) -> bool
 
 
 def _refused_in_triggers(unit: Unit, statement: Statement, targets: Sequence[Written]) -> set[Name]:
-    """The watched tables that a client's own triggers would upsert or merge into."""
+    owners = resolve_writes(unit.session, statement)[:1] if statement.command == "CREATE TRIGGER" else targets
+    return _written_by_triggers(unit, owners, _MERGING)
+
+
+def _updated_at_length(unit: Unit, statement: Statement, values: Values, targets: Sequence[Written]) -> set[Name]:
+    updated = {each.name for each in targets if each.verb is Verb.UPDATE and each.name in unit.structure.log_at}
+    return {table for table in updated if is_too_large(unit, table, statement, values)} | {
+        table for table in _written_by_triggers(unit, targets, [Verb.UPDATE]) if is_too_large(unit, table, None)
+    }
+
+
+def _written_by_triggers(unit: Unit, owners: Sequence[Written], verbs: Sequence[Verb]) -> set[Name]:
+    """The watched tables that a client's own triggers would write in these ways."""
     hazards = unit.engine.hazards
     if not hazards.databases_with_triggers:
         return set()
-    owners = resolve_writes(unit.session, statement)[:1] if statement.command == "CREATE TRIGGER" else targets
-    names = {(each.name.key[0], name) for each in owners for name in hazards.written_by_triggers(each.name, _MERGING)}
+    names = {(each.name.key[0], name) for each in owners for name in hazards.written_by_triggers(each.name, verbs)}
     return {table for table in unit.structure.log_at if (table.key[0], table.key[2]) in names} if names else set()
 
 
-def _write_unseen(unit: Unit, statement: Statement, values: Values, tables: set[Name]) -> Result:
-    """The general route: run with the triggers off, and have the readers assume that anything changed."""
+def _write_unseen(unit: Unit, statement: Statement, values: Values, tables: set[Name], *, is_direct: bool) -> Result:
+    """The general route: run with the triggers off. Unless that is logged, readers assume that anything changed.
+
+    `is_direct` says that the statement writes one table, which is the one in `tables`.
+    """
     unit.exclude_writers(tables)
     with ExitStack() as stack:
         for table in tables:
             stack.enter_context(without_triggers(unit, table))
+        if is_direct and (result := run_logged(unit, next(iter(tables)), statement, values)):
+            return result
         result = run_plainly(unit.connection, statement, values)
-    if statement.command not in ("PREPARE", "CREATE TRIGGER"):
+    if statement.command not in _ONLY_DEFINING:
         for table in tables:
             mark_reset(unit, unit.structure.log_at[table])
     return result

@@ -68,6 +68,10 @@ def _update_and_insert(request: Request) -> tuple[str, str] | None:
     if not (insert and on.accept("on") and update.accept("update", "set")):
         return None
     source, matches = request.slice(merge.source), request.slice(merge.join[1:])
+    # Several rows that are inserted again could reach the end of a row group.
+    several = f"SELECT count(*) > 1 FROM {request.aliased}, {source} WHERE {matches}"
+    if not shape.is_updated_in_place and request.count(several):
+        return None
     changes = request.slice(actions[Case.MATCHED][2:])
     return (
         f"UPDATE {request.aliased} SET {changes} FROM {source} WHERE {matches}",

@@ -7,15 +7,15 @@ from typing import Any
 
 from duckdb import DuckDBPyConnection, _seam
 
-from millpond_dialect.caching import cached_by_size
 from millpond_dialect.classifying.dml import row_writes, target_name
 from millpond_dialect.classifying.statement import Statement, Verb
 from millpond_dialect.lexing.cursor import Cursor
 from millpond_dialect.lexing.edits import Edit, apply_edits
 from millpond_dialect.lexing.outline import Outline, outline
-from millpond_dialect.lexing.tokens import Token, tokenize
+from millpond_dialect.lexing.tokens import Token
 from millpond_dialect.quoting import fold, quote_name
 from millpond_engine.capture.merging.shape import Shape
+from millpond_engine.capture.restating import number_parameters, values_asked
 from millpond_engine.names import Name
 from millpond_engine.results import Result, Values
 
@@ -129,24 +129,6 @@ class Request:
             return Result(count=self.count(sql))
         rows = self.connection.sql(sql, params=self.values_for(sql))
         return Result(rows, len(rows))
-
-
-def values_asked(values: Values, sql: str) -> dict[str, Any] | None:
-    """DuckDB refuses a value that the text does not ask for."""
-    if not values:
-        return None
-    asked = _parameters(sql)
-    return {str(number): value for number, value in enumerate(values, 1) if str(number) in asked}
-
-
-@cached_by_size
-def _parameters(sql: str) -> frozenset[str]:
-    return frozenset(token.key for sign, token in pairwise(tokenize(sql)) if sign.key == "$")
-
-
-def number_parameters(text: str) -> str:
-    marks = [token for token in tokenize(text) if token.key == "?"] if "?" in text else []
-    return apply_edits(text, (Edit.of(mark, mark, f" ${number} ") for number, mark in enumerate(marks, 1)))
 
 
 def _find_verb(cursor: Cursor, table: Name) -> int:

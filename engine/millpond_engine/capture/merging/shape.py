@@ -1,5 +1,6 @@
 """What must be known of a table to make a twin of it."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -16,6 +17,7 @@ from millpond_engine.capture.merging.repeatable import builtins
 from millpond_engine.names import RESERVED_PREFIX, Name
 
 _CONSTRAINTS = ("primary", "unique", "check", "foreign", "constraint")
+_NOT_UPDATED_IN_PLACE = re.compile(r"\[|\b(MAP|UNION|VARIANT|GEOMETRY)\b")
 
 
 @dataclass(frozen=True)
@@ -42,14 +44,24 @@ class Shape:
     indexes: list[str]
     references: list[Reference]
     has_own_triggers: bool
+    is_indexed: bool
 
     @property
     def only_key(self) -> list[str] | None:
         return self.keys[0] if len(self.keys) == 1 else None
 
+    @property
+    def is_updated_in_place(self) -> bool:
+        """Even by an UPDATE that has a trigger or RETURNING. Otherwise its rows are deleted and inserted."""
+        return not (self.is_indexed or any(_NOT_UPDATED_IN_PLACE.search(str(each)) for each in self.types.values()))
+
 
 def read_shape(connection: DuckDBPyConnection, table: Name) -> Shape:
-    elements, indexes = _elements(connection, table), _unique_indexes(connection, table)
+    rows = _rows(connection, "sql, index_count", "tables", table, _of_table(table))
+    if not rows:
+        raise SqlError(State.UNDEFINED_TABLE, f"Table with name {table.name} does not exist")
+    [(ddl, index_count)] = rows
+    elements, indexes = _elements(connection, table, ddl), _unique_indexes(connection, table)
     signature = _seam.bind(connection, f"FROM {table.sql}")
     triggers = _rows(connection, "trigger_name", "triggers", table, _of_table(table))
     return Shape(
@@ -62,6 +74,7 @@ def read_shape(connection: DuckDBPyConnection, table: Name) -> Shape:
         indexes,
         _references(connection, table),
         not all(name.startswith(RESERVED_PREFIX) for (name,) in triggers),
+        index_count > 0,
     )
 
 
@@ -98,12 +111,9 @@ def _unique_indexes(connection: DuckDBPyConnection, table: Name) -> list[str]:
     ]
 
 
-def _elements(connection: DuckDBPyConnection, table: Name) -> list[str]:
+def _elements(connection: DuckDBPyConnection, table: Name, ddl: str) -> list[str]:
     """The definitions of its columns and constraints."""
-    rows = _rows(connection, "sql", "tables", table, _of_table(table))
-    if not rows:
-        raise SqlError(State.UNDEFINED_TABLE, f"Table with name {table.name} does not exist")
-    body = _bracketed(rows[0][0])
+    body = _bracketed(ddl)
     cursor = Cursor(apply_edits(body, _qualified_names(connection, table, body)))
     return cursor.bracketed(lambda: cursor.until(","))
 

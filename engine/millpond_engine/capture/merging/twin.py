@@ -12,6 +12,7 @@ from millpond_dialect.errors import SqlError
 from millpond_dialect.quoting import quote_name
 from millpond_engine.capture.merging.reach import SOURCE, Reach, merge_reach, upsert_reach
 from millpond_engine.capture.merging.request import Request
+from millpond_engine.capture.updating.new_rows import SAFE_ROWS
 from millpond_engine.names import RESERVED_PREFIX
 from millpond_engine.parsing import run_again
 from millpond_engine.results import Result
@@ -63,6 +64,8 @@ class Twin:
         if reached and self._is_referenced():
             return None
         result = request.run(request.aimed_at(_TWIN, *reach.edits))
+        if request.is_returning and not self._shape.is_updated_in_place and reached + (result.count or 0) > SAFE_ROWS:
+            return None
         if result.count:
             self._copy_back(reached)
         return result

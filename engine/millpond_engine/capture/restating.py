@@ -1,0 +1,51 @@
+"""What it takes to run a client's statement in other words: its parameters, and its errors."""
+
+import json
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import pairwise
+from typing import Any
+
+import duckdb
+
+from millpond_dialect.caching import cached_by_size
+from millpond_dialect.lexing.edits import Edit, apply_edits
+from millpond_dialect.lexing.tokens import tokenize
+from millpond_engine.names import Name
+from millpond_engine.results import Values
+
+_POSITION = re.compile(r',"position":"\d+"|"position":"\d+",|\n\nLINE \d+:.*', re.DOTALL)
+
+
+def number_parameters(text: str) -> str:
+    marks = [token for token in tokenize(text) if token.key == "?"] if "?" in text else []
+    return apply_edits(text, (Edit.of(mark, mark, f" ${number} ") for number, mark in enumerate(marks, 1)))
+
+
+def values_asked(values: Values, sql: str) -> dict[str, Any] | None:
+    """DuckDB refuses a value that the text does not ask for."""
+    if not values:
+        return None
+    asked = _parameters(sql)
+    given = values.items() if isinstance(values, dict) else enumerate(values, 1)
+    return {str(number): value for number, value in given if str(number) in asked}
+
+
+@cached_by_size
+def _parameters(sql: str) -> frozenset[str]:
+    return frozenset(token.key for sign, token in pairwise(tokenize(sql)) if sign.key == "$")
+
+
+@contextmanager
+def in_clients_terms(table: Name, *stand_ins: str) -> Iterator[None]:
+    """An error names the client's table, and loses a position that is not in the client's text."""
+    try:
+        yield
+    except duckdb.Error as error:
+        message = _POSITION.sub("", str(error))
+        name = json.dumps(table.name)[1:-1] if '"exception_message"' in message else table.name
+        for stand_in in stand_ins:
+            message = message.replace(stand_in, name)
+        error.args = (message,)
+        raise

@@ -1,0 +1,1 @@
+"""Updates that DuckDB refuses, or gets wrong, on a table with triggers."""

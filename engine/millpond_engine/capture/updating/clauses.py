@@ -1,0 +1,69 @@
+"""An UPDATE taken apart into the text of its clauses."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from millpond_dialect.classifying.dml import target_name
+from millpond_dialect.classifying.statement import Statement
+from millpond_dialect.errors import SqlError
+from millpond_dialect.lexing.cursor import Cursor
+from millpond_dialect.quoting import quote_name
+from millpond_engine.capture.restating import number_parameters
+from millpond_engine.names import Name
+
+
+class Assignment(NamedTuple):
+    """`column` may be a list in brackets."""
+
+    column: str
+    expression: str
+
+
+@dataclass(frozen=True)
+class Update:
+    """`target` has any alias. `matches` follows it in a query that finds the rows. `returning` has its keyword."""
+
+    ctes: str
+    target: str
+    alias: str
+    assignments: list[Assignment]
+    matches: str
+    returning: str
+
+    @classmethod
+    def of(cls, statement: Statement, table: Name) -> "Update | None":
+        """None unless the statement is an UPDATE of this table, and writes nothing else."""
+        if statement.command != "UPDATE" or len(statement.writes) > 1:
+            return None
+        try:
+            return cls._read(Cursor(number_parameters(statement.text)), table)
+        except SqlError:
+            return None
+
+    @classmethod
+    def _read(cls, cursor: Cursor, table: Name) -> "Update":
+        ctes = cursor.until("update")
+        cursor.expect("update")
+        target_name(cursor)
+        alias = quote_name(cursor.name()) if cursor.accept("as") or not cursor.at("set") else None
+        cursor.expect("set")
+        assignments = [_assignment(cursor)]
+        while cursor.accept(",") and cursor.key not in ("from", "where", "returning", ""):
+            assignments.append(_assignment(cursor))
+        matches = (", " if cursor.accept("from") else " ") + cursor.until("returning")
+        target = f"{table.sql} AS {alias}" if alias else table.sql
+        return cls(ctes, target, alias or quote_name(table.name), assignments, matches, cursor.until())
+
+    def select(self, columns: str) -> str:
+        """A row for each match. It needs the `ctes`."""
+        return f"SELECT {columns} FROM {self.target}{self.matches}"
+
+
+def _assignment(cursor: Cursor) -> Assignment:
+    column = cursor.until("=")
+    cursor.expect("=")
+    first = cursor.index
+    cursor.until(",", "from", "where", "returning")
+    while cursor.tokens[cursor.index - 1].key == "distinct" and cursor.accept("from"):
+        cursor.until(",", "from", "where", "returning")
+    return Assignment(column, cursor.since(first))

@@ -1,0 +1,45 @@
+"""Telling whether an UPDATE of a watched table could reach the end of a row group, and so must do without triggers."""
+
+import duckdb
+from duckdb import _seam
+
+from millpond_dialect.classifying.statement import Statement
+from millpond_engine.capture.restating import in_clients_terms, values_asked
+from millpond_engine.capture.updating.clauses import Update
+from millpond_engine.capture.updating.new_rows import FIRST_ROWID, SAFE_ROWS, next_rowid
+from millpond_engine.names import WEIGHT, Name
+from millpond_engine.results import Values
+from millpond_engine.transactions.unit import Unit
+
+
+def is_too_large(unit: Unit, table: Name, statement: Statement | None, values: Values = None) -> bool:
+    """With no statement, or one whose matches cannot be counted, every row is taken to match."""
+    if unit.engine.hazards.shapes.of(unit.session, table).is_updated_in_place:
+        return False
+    update = statement and Update.of(statement, table)
+    matches = _count_matches(unit, table, update, values) if update else None
+    if matches is None:
+        [(matches,)] = unit.query(f"SELECT system.main.count(*) FROM {table.sql}")
+    return matches > 1 and matches + (_rows_added(unit, table) if unit.writes else 0) > SAFE_ROWS
+
+
+def _rows_added(unit: Unit, table: Name) -> int:
+    """By this transaction. Only the log shows the last of them if they have been deleted again."""
+    log = unit.structure.log_at[table].storage
+    [(logged,)] = unit.query(
+        f"SELECT system.main.count(*) FROM {log.sql} WHERE rowid >= {FIRST_ROWID} AND {WEIGHT} > 0"
+    )
+    return max(int(logged), next_rowid(unit.connection, table) - FIRST_ROWID)
+
+
+def _count_matches(unit: Unit, table: Name, update: Update, values: Values) -> int | None:
+    """None if they cannot be counted without an effect."""
+    query = f"{update.ctes} SELECT system.main.count(*) FROM ({update.select('1')} LIMIT {SAFE_ROWS + 1})"
+    asked = values_asked(values, query)
+    try:
+        if _seam.bind(unit.connection, query, values=asked).writes:
+            return None
+    except duckdb.Error:  # The statement itself will say what is wrong with it.
+        return None
+    with in_clients_terms(table):
+        return int(unit.connection.execute(query, asked).fetchall()[0][0])
