@@ -90,11 +90,23 @@ def test_returning_has_every_row(db, prepare, columns):
     assert sorted(cursor) == [(id_, 3) for id_ in range(7, ROWS)]
 
 
-def test_returning_has_every_row_after_a_transactions_earlier_writes(db):
-    fill(db, KEYED)
+@pytest.mark.parametrize("prepare", [fill, watch])
+@pytest.mark.parametrize(
+    ("condition", "ids"),
+    [
+        ("id BETWEEN 0 AND 2", [0, 1, 2]),
+        ("t.id = 1 AND n = 0", [1]),
+        ("id = 1 AND n = 0 OR id = 2", [1, 2]),
+        ("id = 0 + id AND id < 3 AND n = 0", [0, 1, 2]),
+        ("id = 1 IS NOT NULL AND id < 3 AND n = 0", [0, 1, 2]),
+        ("id < 3 AND n = 0 AND CASE WHEN n = 0 AND id = 1 AND true THEN true ELSE true END", [0, 1, 2]),
+    ],
+)
+def test_returning_has_every_row_after_a_transactions_earlier_writes(db, prepare, condition, ids):
+    prepare(db, KEYED)
     with db.transaction():
         db.execute("INSERT INTO t (id) SELECT -range FROM range(1, 122880)")
-        assert sorted(first_column(db, "UPDATE t SET n = 1 WHERE id BETWEEN 0 AND 2 RETURNING id")) == [0, 1, 2]
+        assert sorted(first_column(db, f"UPDATE t SET n = 1 WHERE {condition} RETURNING id")) == ids
 
 
 @pytest.mark.parametrize("prepare", [fill, watch])

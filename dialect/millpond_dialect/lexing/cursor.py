@@ -108,10 +108,10 @@ class Cursor:
             self.fail("a whole number")
         return int(self.take().text)
 
-    def separated(self, item: Callable[[], T]) -> list[T]:
-        """One or more items with commas between them."""
+    def separated(self, item: Callable[[], T], by: str = ",") -> list[T]:
+        """One or more items."""
         items = [item()]
-        while self.accept(","):
+        while self.accept(by):
             items.append(item())
         return items
 

@@ -10,7 +10,7 @@ from millpond_engine.capture.merging.shape import read_shape
 from millpond_engine.capture.updating.clauses import Update
 from millpond_engine.capture.updating.new_rows import FIRST_ROWID, ROW_GROUP, next_rowid, with_rowid
 from millpond_engine.catalog.tables import entries_on
-from millpond_engine.names import RESERVED_PREFIX, Name
+from millpond_engine.names import RESERVED_PREFIX, TEMP_DATABASE, Name
 from millpond_engine.results import Result
 from millpond_engine.transactions.unit import Unit
 from millpond_engine.writes.targets import Written
@@ -41,7 +41,14 @@ def _may_pass_on(unit: Unit, statement: Statement, table: Name) -> bool:
         ("returning" in statement.words or table.key[0] in unit.engine.hazards.databases_with_triggers)
         and unit.structure.database_of(table).is_duckdbs
         and _seam.table_kind(unit.connection, (table.database, table.schema, table.name)) == "table"
+        and not _is_one_row(unit, statement, table)
     )
+
+
+def _is_one_row(unit: Unit, statement: Statement, table: Name) -> bool:
+    """Shapes are shared among sessions, and temporary tables are not."""
+    update = table.key[0] != TEMP_DATABASE and Update.of(statement, table)
+    return bool(update and update.is_by_key(unit.engine.hazards.shapes.of(unit.session, table)))
 
 
 def _added_across_row_groups(unit: Unit, table: Name, first: int) -> int:

@@ -1,5 +1,6 @@
 """An UPDATE taken apart into the text of its clauses."""
 
+import re
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -7,9 +8,13 @@ from millpond_dialect.classifying.dml import target_name
 from millpond_dialect.classifying.statement import Statement
 from millpond_dialect.errors import SqlError
 from millpond_dialect.lexing.cursor import Cursor
-from millpond_dialect.quoting import quote_name
+from millpond_dialect.lexing.tokens import TokenKind
+from millpond_dialect.quoting import fold, quote_name
+from millpond_engine.capture.merging.shape import Shape
 from millpond_engine.capture.restating import number_parameters
 from millpond_engine.names import Name
+
+_EQUALS_ONE_VALUE = re.compile(r"U?((TINY|SMALL|BIG|HUGE)INT|INTEGER)|UUID")
 
 
 class Assignment(NamedTuple):
@@ -57,6 +62,33 @@ class Update:
     def select(self, columns: str) -> str:
         """A row for each match. It needs the `ctes`."""
         return f"SELECT {columns} FROM {self.target}{self.matches}"
+
+    def is_by_key(self, shape: Shape) -> bool:
+        """Whether `WHERE id = 5 AND ...` shows that it changes one row at most, as applications' updates do."""
+        cursor = Cursor(self.matches)
+        if not cursor.accept("where") or any(token.key in ("or", "between", "case") for token in cursor.tokens):
+            return False
+        fixed = {
+            column
+            for condition in cursor.separated(lambda: cursor.until("and"), by="and")
+            if (column := _fixed_column(Cursor(condition), self.alias))
+            and _EQUALS_ONE_VALUE.fullmatch(str(shape.types.get(column)))
+        }
+        return any(key and fixed.issuperset(key) for key in shape.keys)
+
+
+def _fixed_column(cursor: Cursor, alias: str) -> str | None:
+    """That of `[alias.]column = constant[::type]`."""
+    *qualifiers, column = map(fold, target_name(cursor) or ("",))
+    is_column = column and cursor.tokens[0].is_name and [quote_name(each) for each in qualifiers] in ([], [fold(alias)])
+    if not (is_column and cursor.accept("=")):
+        return None
+    cursor.accept("$")
+    if cursor.done or cursor.take().kind not in (TokenKind.NUMBER, TokenKind.STRING):
+        return None
+    if cursor.accept("::"):
+        target_name(cursor)
+    return column if cursor.done else None
 
 
 def _assignment(cursor: Cursor) -> Assignment:

@@ -14,9 +14,12 @@ from millpond_engine.transactions.unit import Unit
 
 def is_too_large(unit: Unit, table: Name, statement: Statement | None, values: Values = None) -> bool:
     """With no statement, or one whose matches cannot be counted, every row is taken to match."""
-    if unit.engine.hazards.shapes.of(unit.session, table).is_updated_in_place:
+    shape = unit.engine.hazards.shapes.of(unit.session, table)
+    if shape.is_updated_in_place:
         return False
     update = statement and Update.of(statement, table)
+    if update and update.is_by_key(shape):
+        return False
     matches = _count_matches(unit, table, update, values) if update else None
     if matches is None:
         [(matches,)] = unit.query(f"SELECT system.main.count(*) FROM {table.sql}")
