@@ -1,4 +1,4 @@
-"""Upserts and MERGE on a table that a view reads, against the same statements on one that none does."""
+"""Upserts, MERGE and UPDATE on a table that a view reads, against the same statements on one that none does."""
 
 import itertools
 from collections.abc import Iterator
@@ -52,6 +52,24 @@ def run(bench: Bench) -> Iterator[Figure]:
         db.execute("REFRESH MATERIALIZED VIEW totals")
         expected = "SELECT customer, sum(amount) FROM unwatched GROUP BY ALL ORDER BY ALL"
         assert db.execute("FROM totals ORDER BY ALL").fetchall() == db.execute(expected).fetchall()
+        yield from _updates(db, count)
+
+
+def _updates(db, count: int) -> Iterator[Figure]:
+    """All but the first run with the triggers off."""
+    keys = itertools.count()
+
+    def update(table: str, condition: str) -> None:
+        db.execute(f"UPDATE {table} SET amount = amount + 1 WHERE {condition.format(next(keys) % count)}")
+
+    def figure(name: str, condition: str, rounds: int) -> Figure:
+        writes = (partial(update, table, condition) for table in ("watched", "unwatched"))
+        return slowdown(name, *race(*writes, rounds=rounds))
+
+    yield figure("UPDATE of one row", "id = {}", 50)
+    yield figure("UPDATE of 20% of the table", f"id < {count // 5}", 3)
+    db.execute("CREATE TABLE child (parent BIGINT REFERENCES watched (id))")
+    yield figure("UPDATE of one row, in a table that a foreign key points at", "id = {}", 50)
 
 
 def _values(keys: list[int]) -> str:
