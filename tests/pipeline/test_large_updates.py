@@ -74,6 +74,10 @@ def test_every_update_works_and_reaches_the_view(db, columns, script, total, met
 
 def test_updates_with_parameters_are_counted(db):
     watch(db, KEYED)
+    db.execute("UPDATE t SET n = %s WHERE id < %s", [2, 10])
+    db.cursor().executemany("UPDATE t SET n = %s WHERE id = %s", [(3, id_) for id_ in range(100, 200)])
+    assert refresh(db, "v") == "incremental"
+    assert one(db, "FROM v") == 320
     with db.transaction():
         db.execute("UPDATE t SET n = %s WHERE id >= %s", [1, 21000])
         db.cursor().executemany("UPDATE t SET n = %s WHERE id = %s", [(4, id_) for id_ in range(15000)])

@@ -11,7 +11,6 @@ from functools import partial
 
 from millpond_dialect.classifying.statement import Verb
 from millpond_engine.capture.logs import mark_reset
-from millpond_engine.catalog.tables import entries_on
 from millpond_engine.names import Name
 from millpond_engine.transactions.ticks import Ticks
 from millpond_engine.transactions.unit import Restart, Unit
@@ -34,13 +33,13 @@ class Overlaps:
     def __init__(self) -> None:
         self._open: dict[Unit, _Writer] = {}
         self._ended: Ticks[Use] = Ticks()
-        self._indexed: dict[Name, tuple[int, bool]] = {}
         self._changed = threading.Condition()
 
     def note(self, unit: Unit, table: Name, verbs: Collection[Verb]) -> None:
         """Before a statement that writes a watched table in these ways."""
         uses = {(table, verb) for verb in _OPPOSITE if verb in verbs or Verb.MERGE in verbs}
-        if not uses or self._is_indexed(unit, table):
+        # With an index, a watched table's UPDATE deletes and inserts, and so conflicts as it should.
+        if not uses or unit.engine.hazards.shapes.of(unit.session, table).is_indexed:
             return
         unit.begin()
         opposite = {(table, _OPPOSITE[verb]) for _, verb in uses}
@@ -62,7 +61,6 @@ class Overlaps:
     def forget(self, before: int) -> None:
         with self._changed:
             self._ended.forget(before)
-        self._indexed = {}
 
     def _enter(self, unit: Unit) -> _Writer:
         unit.before_commit.append(partial(self._leave_resets, unit))
@@ -80,15 +78,3 @@ class Overlaps:
         with self._changed:
             self._ended.set(self._open.pop(unit).uses, unit.commits.tick())
             self._changed.notify_all()
-
-    def _is_indexed(self, unit: Unit, table: Name) -> bool:
-        """With an index, a watched table's UPDATE deletes and inserts, and so conflicts as it should."""
-        version = unit.commits.last_redefinition
-        is_current = version < unit.tick and not unit.footprint.redefined
-        known = self._indexed.get(table)
-        if is_current and known and known[0] == version:
-            return known[1]
-        is_indexed = any(count for (count,) in entries_on(unit.connection, table, "duckdb_tables", "index_count"))
-        if is_current:
-            self._indexed[table] = version, is_indexed
-        return is_indexed

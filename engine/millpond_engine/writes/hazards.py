@@ -98,6 +98,7 @@ class Hazards:
 
     def forget(self, unit: Unit, before: int) -> None:
         """Start again from DuckDB's catalog, if every open unit sees the same one. None is older than `before`."""
+        self.shapes.forget(unit.commits.last_redefinition)
         if len(self._names) <= self._size_when_read + MOST_NAMES or unit.commits.has_ddl_since(before):
             return
         names = _Names()

@@ -100,7 +100,7 @@ def _write_rows(unit: Unit, statement: Statement, values: Values, targets: Seque
     refused = {each.name for each in targets if each.name in unit.structure.log_at and _is_refused(unit, each, targets)}
     refused |= _refused_in_triggers(unit, statement, targets)
     if statement.command not in _ONLY_DEFINING:
-        refused |= _updated_at_length(unit, statement, values, targets)
+        refused |= _updated_at_length(unit, statement, values, targets, refused)
     if not refused:
         if not unit.is_begun:
             unit.start_commit()
@@ -126,10 +126,14 @@ def _refused_in_triggers(unit: Unit, statement: Statement, targets: Sequence[Wri
     return _written_by_triggers(unit, owners, _MERGING)
 
 
-def _updated_at_length(unit: Unit, statement: Statement, values: Values, targets: Sequence[Written]) -> set[Name]:
+def _updated_at_length(
+    unit: Unit, statement: Statement, values: Values, targets: Sequence[Written], refused: set[Name]
+) -> set[Name]:
+    """Those that are `refused` do without their triggers anyway, so their rows are not counted."""
     updated = {each.name for each in targets if each.verb is Verb.UPDATE and each.name in unit.structure.log_at}
-    return {table for table in updated if is_too_large(unit, table, statement, values)} | {
-        table for table in _written_by_triggers(unit, targets, [Verb.UPDATE]) if is_too_large(unit, table, None)
+    triggered = _written_by_triggers(unit, targets, [Verb.UPDATE])
+    return {table for table in updated - refused if is_too_large(unit, table, statement, values)} | {
+        table for table in triggered - refused if is_too_large(unit, table, None)
     }
 
 

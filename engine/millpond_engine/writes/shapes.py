@@ -27,3 +27,7 @@ class Shapes:
         if table not in shapes:
             shapes[table] = read_shape(session.connection, table)
         return shapes[table]
+
+    def forget(self, last_redefinition: int) -> None:
+        if self._known[0] != last_redefinition:
+            self._known = last_redefinition, {}

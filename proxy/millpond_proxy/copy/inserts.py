@@ -8,11 +8,11 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 import pyarrow as pa
 
+from millpond_engine.capture.updating.new_rows import ROW_GROUP
 from millpond_engine.codecs.bulk.workers import WORKERS
 from millpond_engine.codecs.copy.reading import Loaded
 
-_ROW_GROUP = 122_880
-_INSERT_ROWS = WORKERS * _ROW_GROUP
+_INSERT_ROWS = WORKERS * ROW_GROUP
 # Long rows fill this before they fill the row groups.
 _MOST_BYTES = 96 << 20
 
@@ -33,10 +33,10 @@ def _ready_rows(waiting: list[Loaded], following: Loaded) -> int:
     if following.table.schema != waiting[0].table.schema:
         return rows
     # A row group is held back: after a last INSERT of fewer rows, COMMIT would compress the one before again.
-    if rows >= _INSERT_ROWS + _ROW_GROUP:
-        return rows - rows % _ROW_GROUP - _ROW_GROUP
+    if rows >= _INSERT_ROWS + ROW_GROUP:
+        return rows - rows % ROW_GROUP - ROW_GROUP
     if sum(part.size for part in waiting) >= _MOST_BYTES:
-        return rows - rows % _ROW_GROUP or rows
+        return rows - rows % ROW_GROUP or rows
     return 0
 
 
