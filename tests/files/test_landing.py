@@ -2,8 +2,9 @@
 
 import os
 import threading
+from types import SimpleNamespace
 
-from millpond_engine.sources.feeds.files import loader
+from millpond_engine.sources.feeds.files import folders, loader
 from tests.files.helpers import COLUMNS, Inbox, file_states, loaded
 from tests.support.checks import fails, first_column, notices, one, refresh, rows
 from tests.support.rig import Rig
@@ -14,7 +15,7 @@ TOTALS = "CREATE MATERIALIZED VIEW totals REFRESH POLICY INCREMENTAL AS SELECT s
 
 
 def test_a_file_is_loaded_once_replaces_its_own_rows_and_leaves_them_when_archived(db, inbox):
-    inbox.create()
+    inbox.create(options="ON_CHANGE 'replace'")
     db.execute(TOTALS)
     assert first_column(db, "DESCRIBE orders") == ["shop", "amount", "_file"]
     assert inbox.land({"a.csv": HEADER + "x,1\nx,1\n", "b.csv": HEADER + "y,2\n"}) == {"a.csv": 2, "b.csv": 1}
@@ -40,7 +41,7 @@ def test_a_file_is_loaded_once_replaces_its_own_rows_and_leaves_them_when_archiv
 
 def test_a_delivery_under_the_name_of_an_archived_file_adds_its_rows(db, inbox):
     inbox.put({"o.csv": HEADER + "mon,1\n"})
-    inbox.create()
+    inbox.create(options="ON_CHANGE 'replace'")
     db.execute(TOTALS)
     (inbox / "o.csv").unlink()
     assert inbox.land({}) == {"o.csv": 1}
@@ -73,6 +74,56 @@ def test_a_source_that_appends_keeps_the_rows_of_a_file_that_changes(db, inbox):
     assert inbox.land({"o.csv": HEADER + "x,3\n"}) == {"o.csv": 1, "o.csv#1": 1, "p.csv": 1}
 
 
+def test_a_change_that_may_be_a_new_delivery_is_refused_until_the_source_says(db, inbox):
+    inbox.put({"o.csv": HEADER + "a,1\n"})
+    inbox.create()
+    db.execute(TOTALS)
+    assert inbox.land({"o.csv": HEADER + "a,1\nb,2\nc,3\n"}) == {"o.csv": 3}
+    assert inbox.land({"o.csv": HEADER + "a,1\nb,2\nc,30\n"}) == {"o.csv": 3}
+    assert "lacks 2 of its 3 loaded rows" in inbox.land({"o.csv": HEADER + "a,1\nd,4\n"})["o.csv"]
+    db.execute("REFRESH SOURCE orders FULL")
+    assert loaded(db) == [("a", 1), ("b", 2), ("c", 30)]
+    db.execute("ALTER SOURCE orders SET (ON_CHANGE 'append')")
+    assert file_states(db) == {"o.csv": 2, "o.csv#1": 3}
+    assert inbox.land({"o.csv": HEADER + "a,1\nd,4\ne,5\n"}) == {"o.csv": 3, "o.csv#1": 3}
+    assert refresh(db, "totals") == "incremental"
+
+
+def test_altering_keeps_the_rows_of_archived_files_and_dropping_them_takes_cascade(db, inbox):
+    inbox.put({"a.csv": HEADER + "x,1\n", "b.txt": "shop,amount,note\ny,-,new\n"})
+    inbox.create()
+    (inbox / "a.csv").unlink()
+    with fails("2BP01", "a.csv"):
+        db.execute("DROP SOURCE orders")
+    db.execute(TOTALS)
+    files = f"FROM FILES '{inbox}/*' FORMAT CSV WITH (NULL '-', QUIET_SECONDS 0)"
+    for change, state in {
+        f"(shop text, amount bigint) {files}": "0A000",
+        f"(shop text, amount int, note text NOT NULL) {files}": "0A000",
+        files: "0A000",
+        f"{COLUMNS} FROM FILES '{inbox}/../../*.csv'": "42501",
+        "SET (MISSING_KEYS 'null')": "0A000",
+        "SET (FORCE_NULL (nothing))": "42703",
+    }.items():
+        with fails(state):
+            db.execute(f"ALTER SOURCE orders {change}")
+    db.execute(f"ALTER SOURCE orders (shop text, amount int, note varchar(3)) {files}")
+    assert loaded(db, "shop, amount, note") == [("x", 1, None), ("y", None, "new")]
+    assert refresh(db, "totals") == "incremental"
+    db.execute("DROP SOURCE orders CASCADE")
+
+
+def test_half_a_row_waits_where_open_files_cannot_be_seen(tmp_path, monkeypatch):
+    monkeypatch.setattr(folders, "sys", SimpleNamespace(platform="darwin"))
+    with Rig(tmp_path) as rig:
+        (file := tmp_path / "data/a.csv").write_text(HEADER + "x,12")
+        rig.sql(f"CREATE SOURCE orders {COLUMNS} FROM FILES '{tmp_path}/data/*.csv' WITH (QUIET_SECONDS 0)")
+        assert rig.sql("FROM orders") == []
+        file.write_text(HEADER + "x,1250\n")
+        rig.sql("REFRESH SOURCE orders")
+        assert rig.sql("SELECT amount FROM orders") == [(1250,)]
+
+
 def test_declared_lengths_and_jsonb_hold(db, inbox):
     inbox.create("(shop varchar(3), doc jsonb)")
     states = inbox.land({"a.csv": 'shop,doc\nabc,"{""b"":1,""a"":1e1,""b"":2}"\n', "b.csv": "shop,doc\nabcd,1\n"})
@@ -84,7 +135,7 @@ def test_declared_lengths_and_jsonb_hold(db, inbox):
 
 def test_a_renamed_file_is_the_same_file(db, inbox):
     inbox.put({"now.csv": HEADER + "x,1\n"})
-    inbox.create()
+    inbox.create(options="ON_CHANGE 'replace'")
     db.execute(TOTALS)
     (inbox / "now.csv").rename(inbox / "old.csv")
     assert inbox.land({"now.csv": HEADER + "y,2\n"}) == {"now.csv": 1, "old.csv": 1}
@@ -142,7 +193,7 @@ def test_a_file_that_changes_while_it_is_read_is_never_mixed(db, inbox):
     """The writer is not open for long, so only the stamp can tell."""
     line, done = "x,{}\n", threading.Event()
     inbox.put({"a.csv": HEADER + line.format(0) * 20_000})
-    inbox.create()
+    inbox.create(options="ON_CHANGE 'replace'")
 
     def rewrite():
         for version in range(1, 10):
@@ -221,7 +272,7 @@ def test_polls_take_turns_at_checking_many_files_for_changes(tmp_path, monkeypat
             file.write_text(HEADER + "x,1\n")
         rig.sql(f"CREATE SOURCE orders {COLUMNS} FROM FILES '{tmp_path}/data/*.csv' WITH (QUIET_SECONDS 0)")
         for file in files:
-            file.write_text(HEADER + "x,20\n")
+            file.write_text(HEADER + "x,1\nx,19\n")
         wait_until(lambda: rig.sql("SELECT sum(amount) FROM orders") == [(200,)])
 
 
@@ -229,7 +280,7 @@ def test_polling_loads_each_file_exactly_once_through_kills(start_server):
     server = start_server(config="[pipeline]\nfile_poll_seconds = 0.02")
     with server.connect() as db:
         inbox = Inbox(db, server.data / "in")
-        inbox.create()
+        inbox.create(options="ON_CHANGE 'replace'")
         db.execute(TOTALS.replace("REFRESH", "TRIGGER ON UPDATE REFRESH"))
     done, versions = threading.Event(), {}
 

@@ -8,8 +8,8 @@ import pyarrow as pa
 import pytest
 from pyarrow import parquet
 
-from tests.files.helpers import loaded
-from tests.support.checks import fails, refresh, rows
+from tests.files.helpers import file_states, loaded
+from tests.support.checks import fails, notices, refresh, rows
 
 COLUMNS = "(shop text, order_id int, amount numeric(8, 2), day date)"
 CLEAN = "shop,order_id,amount,day\nnorth,1,2.50,2024-03-25\nsouth,2,4.25,2024-03-26\n"
@@ -76,6 +76,31 @@ def test_the_options_of_copy(db, inbox):
 def test_a_column_of_zeros_makes_no_row_a_total(db, inbox):
     inbox.create()
     assert inbox.land({"oil.csv": "shop,amount\nShell,0\nTotal,0\n"}) == {"oil.csv": 2}
+
+
+def test_a_row_that_adds_up_by_chance_is_not_left_out(db, inbox):
+    inbox.create("(shop text, id int, amount int)")
+    heard, start = notices(db), "shop,id,amount\nShell,1,40\n"
+    files = {"id.csv": start + "BP,2,10\nTotal,3,25\n", "tie.csv": start + "Total,1,40\n"}
+    states = inbox.land(files | {"sum.csv": start + "BP,2,10\nTotal,,50\n"})
+    assert states["sum.csv"] == 2 and "line 4 of file" in heard[-1]
+    assert all("could also be data" in states[name] for name in files)
+    db.execute("ALTER SOURCE orders SET (TOTAL_ROW 'load')")
+    assert file_states(db) == {"id.csv": 3, "tie.csv": 2, "sum.csv": 2}
+    db.execute("ALTER SOURCE orders SET (TOTAL_ROW 'skip')")
+    db.execute("REFRESH SOURCE orders FULL")
+    assert file_states(db) == {"id.csv": 2, "tie.csv": 1, "sum.csv": 2}
+
+
+def test_a_misspelt_json_key_is_refused(db, inbox):
+    inbox.create("(shop text, amount int, items STRUCT(n int, tag text)[])", "*.json")
+    line = '{"shop": "x", "amount": 1, "items": [{"n": 2, "tag": "a"}], "note": 0}\n'
+    wrong = {"one.json": line + line.replace("amount", "amuont"), "all.json": line.replace("amount", "price")}
+    states = inbox.land(wrong | {"inner.json": line.replace("tag", "tga"), "sparse.json": line + '{"note": 1}'})
+    assert states["sparse.json"] == 2 and 'lacks "items[].tag" where it has "items[].tga"' in states["inner.json"]
+    assert all('lacks "amount" where' in states[name] for name in wrong)
+    db.execute("ALTER SOURCE orders SET (MISSING_KEYS 'null')")
+    assert file_states(db) == {"one.json": 2, "all.json": 1, "inner.json": 1, "sparse.json": 2}
 
 
 def test_a_large_file_with_a_total(db, inbox):

@@ -33,6 +33,7 @@ _PIPELINE_COMMANDS: dict[type[nodes.PipelineStatement], str] = {
     nodes.CallProcedure: "CALL",
     source_nodes.CreateSource: "CREATE SOURCE",
     source_nodes.CreateFileSource: "CREATE SOURCE",
+    source_nodes.AlterFileSource: "ALTER SOURCE",
     source_nodes.AddSourceTables: "ALTER SOURCE",
     source_nodes.DropSourceTables: "ALTER SOURCE",
     source_nodes.PauseSource: "ALTER SOURCE",

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from millpond_dialect.names import Parts
 from millpond_dialect.pipeline.nodes import DeclaredColumn, PipelineStatement
 
+FileOption = tuple[str, str | tuple[str, ...]]
+
 
 @dataclass(frozen=True)
 class TableChoice:
@@ -34,7 +36,7 @@ class FilesDefinition:
     pattern: str
     columns: tuple[DeclaredColumn, ...] = ()
     format: str | None = None
-    options: tuple[tuple[str, str | tuple[str, ...]], ...] = ()
+    options: tuple[FileOption, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -54,6 +56,14 @@ class CreateSource(SourceStatement):
 class CreateFileSource(SourceStatement):
     definition: FilesDefinition
     if_not_exists: bool = False
+
+
+@dataclass(frozen=True)
+class AlterFileSource(SourceStatement):
+    """It gives the source a whole new `definition`, or else these `options` beside its others."""
+
+    definition: FilesDefinition | None = None
+    options: tuple[FileOption, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """How people and spreadsheets write headings, totals and missing values. RE2 and Python read the patterns alike."""
 
 import re
+from collections.abc import Sequence
 from functools import lru_cache
 
 TOTAL_LABEL = (
@@ -23,3 +24,14 @@ FORMATTED_NUMBER = r"\s*[(\-−]?[$€£¥]? ?[-−]?\d+([,.'\xa0]\d{3})*([.,]\d
 def heading_key(name: str) -> str:
     """Normalize a heading, so that `Order ID` and `order_id` are the same."""
     return re.sub(r"[\W_]+", "", name.casefold()) or name
+
+
+def is_row_of_totals(sums: Sequence[bool], *, has_blanks: bool, has_text: bool, rows_above: int) -> bool | None:
+    """Return whether a last row with a total's label is not data, or None if it could be either.
+
+    `sums` says for each of its numbers whether it adds up its column. One may do so by chance, as an id of 3 after 1
+    and 2 does. `has_text` says that it has a value besides the label and the numbers.
+    """
+    if not any(sums):
+        return None if has_blanks else False
+    return True if all(sums) and (has_blanks or (rows_above > 1 and not has_text)) else None

@@ -282,7 +282,11 @@ def test_a_source_over_files(folder, db, shared_server, database):
     assert [name for _, name, *_ in folder.changes("apply")] == ["dev", "dev.landed", "dev.v"]
     assert (folder.run("plan"), one(db, "FROM dev.v")) == ("No changes: 3 unchanged.\n", 3)
     folder.edit("2.sql", "*.csv", "*.tsv")
-    assert "ERROR 0A000" in folder.refusal()
+    assert "*.tsv" in folder.run("apply") and "*.tsv" in rows(db, "SHOW CREATE SOURCE dev.landed")[0][1]
+    folder.write({"2.sql": setting})
+    assert "files that have gone" in folder.refusal("--prune")
+    folder.write({"2.sql": f"{source}; {setting}"})
+    folder.run("apply")
     folder.write({"2.sql": setting})
     assert "would break 'v'" in folder.refusal("--prune")
     folder.write({"1.sql": ""})

@@ -38,9 +38,15 @@ class SourceParser(ColumnParser):
             return nodes.AddSourceTables(name, self.wrapped_list(self._table_choice))
         if self.accept("DROP TABLES"):
             return nodes.DropSourceTables(name, self.wrapped_list(self._upstream_parts))
+        if self.accept("SET"):
+            return nodes.AlterFileSource(name, options=self._file_options())
+        if self.at("(") or self.at("FROM"):
+            columns = self.wrapped_list(self._typed_column) if self.at("(") else ()
+            self.expect("FROM")
+            return nodes.AlterFileSource(name, self._files(columns))
         is_paused = self.lookup({"PAUSE": True, "RESUME": False})
         if is_paused is None:
-            self.fail("one of ADD TABLES, DROP TABLES, PAUSE, RESUME")
+            self.fail("one of ADD TABLES, DROP TABLES, SET, FROM FILES, PAUSE, RESUME")
         return nodes.PauseSource(name, is_paused)
 
     def refresh_source(self) -> nodes.RefreshSource:
@@ -58,11 +64,14 @@ class SourceParser(ColumnParser):
         pattern, format_ = self.string(), None
         if self.accept("FORMAT"):
             format_ = self.one_of({"CSV": "csv", "JSON": "json", "PARQUET": "parquet"})
+        return nodes.FilesDefinition(pattern, columns, format_, self._file_options() if self.accept("WITH") else ())
+
+    def _file_options(self) -> tuple[nodes.FileOption, ...]:
         with self.located():
-            options = self.wrapped_list(lambda: self.read(Cursor.option)) if self.accept("WITH") else ()
+            options = self.wrapped_list(lambda: self.read(Cursor.option))
             if len(dict(options)) < len(options):
                 raise SqlError(State.SYNTAX_ERROR, "conflicting or redundant options")
-        return nodes.FilesDefinition(pattern, columns, format_, options)
+        return options
 
     def _typed_column(self) -> DeclaredColumn:
         column = self.declared_column()

@@ -14,6 +14,7 @@ from millpond_dialect.quoting import quote_name
 from millpond_engine.commands.plan import sources
 from millpond_engine.commands.plan.declarations import Declaration, Kind, Slot
 from millpond_engine.commands.plan.existing import Existing, Objects
+from millpond_engine.commands.sources.files import refuse_losing_rows
 from millpond_engine.commands.views.define import changes_rows
 from millpond_engine.duck.configuration import path_text
 from millpond_engine.model.names import Name
@@ -73,7 +74,7 @@ def compare(transactor: Transactor, unit: Unit, goal: Goal) -> Plan:
             if (existing := objects.find(kind, name)) is None:
                 plan.changes.append(Change(Action.ADD, kind, name, declaration))
             elif kind is Kind.SOURCE:
-                _compare_source(unit, goal, declaration, existing, plan)
+                _compare_source(transactor, goal, declaration, existing, plan)
             elif existing.stored:
                 record = records.get((kind, name))
                 known = (
@@ -81,6 +82,8 @@ def compare(transactor: Transactor, unit: Unit, goal: Goal) -> Plan:
                 )
                 plan.changes += filter(None, [_changed(unit, goal, declaration, existing, known)])
     for existing in _left_over(objects, goal, records):
+        if goal.prunes and (source := unit.structure.file_source_at.get(existing.name)):
+            refuse_losing_rows(unit, source)
         (plan.changes if goal.prunes else plan.kept).append(Change(Action.REMOVE, existing.kind, existing.name))
     return plan
 
@@ -152,10 +155,12 @@ def _definition(declaration: Declaration, view: View) -> Definition:
     return without_respelling(statement.pipeline.definition, view.definition)
 
 
-def _compare_source(unit: Unit, goal: Goal, declaration: Declaration, existing: Existing, plan: Plan) -> None:
-    wanted = sources.SourceChange.of(unit.structure, declaration)
+def _compare_source(
+    transactor: Transactor, goal: Goal, declaration: Declaration, existing: Existing, plan: Plan
+) -> None:
+    wanted = sources.SourceChange.of(transactor, declaration)
     change = Change(Action.CHANGE, Kind.SOURCE, declaration.name, declaration, affects_rows=False)
-    if wanted.added or (wanted.removed and goal.prunes):
+    if wanted.added or wanted.alteration or (wanted.removed and goal.prunes):
         plan.changes.append(replace(change, difference=_difference(existing.stored, wanted.text)))
     (plan.changes if goal.prunes else plan.kept).extend(Change(Action.REMOVE, Kind.TABLE, x) for x in wanted.removed)
 

@@ -107,6 +107,8 @@ class Deployer:
         schemas = {each.name for each in plan.changes if each.kind is Kind.SCHEMA}
         with self._publications.awaited(transactor, strictly=False), steps.adding(added, schemas):
             application.apply()
+        for declaration in added:
+            steps.alter(declaration)
         for change in plan.changes:
             if change.action is Action.REMOVE and change.kind in (Kind.SOURCE, Kind.TABLE):
                 steps.remove(change.name)

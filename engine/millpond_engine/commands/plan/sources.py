@@ -16,9 +16,10 @@ from millpond_dialect.pipeline.render import render_create_source
 from millpond_dialect.quoting import fold, quote_name
 from millpond_engine.commands.plan.declarations import Declaration
 from millpond_engine.commands.plan.existing import source_named
+from millpond_engine.commands.sources.files import check_change
 from millpond_engine.commands.writes.writer import Writer
 from millpond_engine.duck.resolution import existing_schemas
-from millpond_engine.model.catalog import Structure
+from millpond_engine.model.file_sources import FileSource
 from millpond_engine.model.names import Name
 from millpond_engine.model.sources import Source
 from millpond_engine.store.transactor import Transactor
@@ -30,20 +31,27 @@ Run = Callable[[Transactor, PipelineStatement], object]
 
 @dataclass(frozen=True)
 class SourceChange:
-    """The tables that an existing source must gain and lose to have the definition `text`."""
+    """The tables that an existing source must gain and lose to have the definition `text`.
+
+    For a source over files, `alteration` is the statement that gives it that.
+    """
 
     text: str
     added: tuple[nodes.TableChoice, ...] = ()
     removed: tuple[Name, ...] = ()
+    alteration: nodes.AlterFileSource | None = None
 
     @classmethod
-    def of(cls, structure: Structure, declaration: Declaration) -> "SourceChange":
+    def of(cls, transactor: Transactor, declaration: Declaration) -> "SourceChange":
         """Compare a source with its declaration, and refuse any difference that ALTER SOURCE cannot make."""
-        source, new = source_named(structure, declaration.name), _create(declaration).definition
+        source, new = source_named(transactor.catalog.structure, declaration.name), _create(declaration).definition
         assert source is not None
         text = render_create_source(quote_name(source.name), new)
         if source.definition == new:
             return cls(text)
+        if isinstance(source, FileSource) and isinstance(new, nodes.FilesDefinition):
+            check_change(transactor, source, new)
+            return cls(text, alteration=nodes.AlterFileSource(_parts(declaration.name), new))
         if isinstance(source, Source) and isinstance(new, nodes.SourceDefinition) and _differs_in_tables(source, new):
             old, excepted = source.definition, set(new.excepted) - set(source.definition.excepted)
             gone = [
@@ -84,6 +92,12 @@ class SourceSteps:
                     logger.warning("a failed apply could not undo its change to a source: %s", error)
             raise
 
+    def alter(self, declaration: Declaration) -> None:
+        """Give a source over files its declared definition. It then loads rows, so this cannot be undone."""
+        with declaration.input.located(self._transactor):
+            if alteration := SourceChange.of(self._transactor, declaration).alteration:
+                self._run(self._transactor, alteration)
+
     def remove(self, name: Name) -> None:
         """Drop a source, or one table of a source that follows PostgreSQL."""
         if source_named(self._transactor.store.catalog.structure, name):
@@ -102,7 +116,7 @@ class SourceSteps:
         if source_named(structure, name) is None:
             self._run(transactor, replace(_create(declaration), name=parts, if_not_exists=False))
             undoing.append(lambda worker: self._run(worker, nodes.DropSource(parts)))
-        elif added := SourceChange.of(structure, declaration).added:
+        elif added := SourceChange.of(transactor, declaration).added:
             self._run(transactor, nodes.AddSourceTables(parts, added))
             tables = tuple((each.name,) for each in added)
             undoing.append(lambda worker: self._run(worker, nodes.DropSourceTables(parts, tables)))

@@ -8,6 +8,7 @@ from millpond_dialect.errors import SqlError, State
 from millpond_dialect.pipeline.source_nodes import DropSource
 from millpond_dialect.quoting import quote_name, quote_text
 from millpond_engine.commands.naming import shown
+from millpond_engine.commands.sources.files import refuse_losing_rows
 from millpond_engine.commands.sources.naming import changing, find_source
 from millpond_engine.duck.results import Notice, Result
 from millpond_engine.model.sources import AnySource, Source
@@ -65,6 +66,8 @@ def _drop(running: Running, transactor: Transactor, source: AnySource, cascade: 
     if isinstance(source, Source):
         discard(unit, source)
     else:
+        if not cascade:
+            refuse_losing_rows(unit, source)
         file_table.discard(unit, source)
     for view in reversed(views):
         drop_view(running, unit, view)

@@ -9,7 +9,7 @@ from millpond_dialect.pipeline import nodes, source_nodes
 from millpond_engine.commands.sources.alter import add_tables, drop_tables, pause_source, refresh_source
 from millpond_engine.commands.sources.create import create_source
 from millpond_engine.commands.sources.drop import drop_source
-from millpond_engine.commands.sources.files import create_file_source
+from millpond_engine.commands.sources.files import alter_file_source, create_file_source
 from millpond_engine.commands.sources.listing import show_create_source
 from millpond_engine.duck.results import Result
 from millpond_engine.refresh.running import Running
@@ -23,6 +23,7 @@ def source_handlers(feeds: Feeds, running: Running) -> dict[type[nodes.PipelineS
     changing: dict[type[nodes.PipelineStatement], Handler] = {
         source_nodes.CreateSource: partial(create_source, feeds),
         source_nodes.CreateFileSource: partial(create_file_source, feeds),
+        source_nodes.AlterFileSource: partial(alter_file_source, feeds),
         source_nodes.AddSourceTables: partial(add_tables, feeds),
         source_nodes.DropSourceTables: partial(drop_tables, feeds),
         source_nodes.PauseSource: partial(pause_source, feeds),

@@ -4,7 +4,7 @@ from duckdb import DuckDBPyConnection
 
 from millpond_dialect.errors import SqlError, State
 from millpond_dialect.quoting import quote_name, quote_text
-from millpond_engine.model.cell_text import TOTAL_LABEL
+from millpond_engine.model.cell_text import TOTAL_LABEL, is_row_of_totals
 from millpond_engine.query.analysis.files.inspection import File
 from millpond_engine.query.analysis.files.unifying import family
 
@@ -12,7 +12,7 @@ from millpond_engine.query.analysis.files.unifying import family
 def total_label(connection: DuckDBPyConnection, file: File) -> tuple[str, str] | None:
     """Return the column and the text that mark the file's last row, and no other, as the total of those above it.
 
-    A row that is only labelled so is data if all its fields are filled. Otherwise it could be either, and is refused.
+    A row that could be either a total or data is refused.
     """
     found = file.find(
         connection, file.paths_of_type.get("VARCHAR", ())[:1], f"regexp_full_match(v, {quote_text(TOTAL_LABEL)})"
@@ -29,18 +29,24 @@ def _verified(connection: DuckDBPyConnection, file: File, name: str, label: str)
     is_partial = f"bool_or(true IN [{cells}]) FILTER ({is_labelled})"
     # A column of zeros adds up in any row.
     sums = [
-        f"abs(any_value({each}::DOUBLE) FILTER ({is_labelled}) * 2 - fsum({each}::DOUBLE))"
-        f" <= 0.005 + 1e-9 * fsum(abs({each}::DOUBLE)) AND (fsum({each}::DOUBLE) <> 0 OR {is_partial})"
+        f"CASE WHEN bool_or({each} <> 0) OR {is_partial} THEN"
+        f" abs(any_value({each}::DOUBLE) FILTER ({is_labelled}) * 2 - fsum({each}::DOUBLE))"
+        f" <= 0.005 + 1e-9 * fsum(abs({each}::DOUBLE)) END"
         for each in numbers
     ]
     # The window numbers the rows in the file's order.
     rows = f"(SELECT *, row_number() OVER () AS __millpond_row FROM {file.rows_sql}) WHERE false IN [{cells}]"
-    [(is_last_alone, adds_up, has_blanks)] = connection.execute(
-        f"SELECT min(__millpond_row) FILTER ({is_labelled}) = max(__millpond_row), {' OR '.join(sums) or 'false'},"
-        f" {is_partial} FROM {rows}"
+    [(is_last_alone, found, has_blanks, count)] = connection.execute(
+        f"SELECT min(__millpond_row) FILTER ({is_labelled}) = max(__millpond_row), [{', '.join(sums)}],"
+        f" {is_partial}, count(*) FROM {rows}"
     ).fetchall()
-    if is_last_alone and numbers and has_blanks and not adds_up:
-        message = f'File "{file.path}" ends with a row that is labelled "{label}", but has the sum of no column'
+    if not (is_last_alone and numbers):
+        return None
+    matches, has_text = [each for each in found if each is not None], len(file.columns) > len(numbers) + 1
+    verdict = is_row_of_totals(matches, has_blanks=has_blanks, has_text=has_text, rows_above=count - 1)
+    if verdict is None:
+        doubt = "could also be data" if any(matches) else "has the sum of no column"
+        message = f'File "{file.path}" ends with a row that is labelled "{label}", but {doubt}'
         hint = "Correct the file, or give read_csv the columns, with columns = {...}, to read every row."
         raise SqlError(State.BAD_COPY_FILE_FORMAT, message, hint=hint)
-    return (name, label) if is_last_alone and adds_up else None
+    return (name, label) if verdict else None

@@ -1,11 +1,12 @@
 """Reading a source's CSV files with the reader of COPY FROM STDIN, and finding their columns."""
 
 from collections import Counter
-from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from functools import partial
 from itertools import islice
+from os.path import splitext
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -14,7 +15,6 @@ from duckdb.sqltypes import VARCHAR
 from millpond_dialect.errors import SqlError, State
 from millpond_engine.codecs.base import Codec
 from millpond_engine.codecs.bulk.cells import Array
-from millpond_engine.codecs.copy.options import Options
 from millpond_engine.codecs.copy.preamble import Start, read_start
 from millpond_engine.codecs.copy.reading import CopyReader, Loaded
 from millpond_engine.codecs.table import codec_for
@@ -22,20 +22,22 @@ from millpond_engine.codecs.types.strings import Text
 from millpond_engine.model.cell_text import heading_key
 from millpond_engine.query.analysis.files.listing import Stamp
 from millpond_engine.sources.feeds.files.csv_header import Header, column_names, read_header
-from millpond_engine.sources.feeds.files.folders import Folder
+from millpond_engine.sources.feeds.files.folders import COMPRESSIONS, Folder
 from millpond_engine.sources.feeds.files.inference import TextColumn
+from millpond_engine.sources.feeds.files.options import FileOptions
 from millpond_engine.sources.feeds.files.reader import of_readable
 from millpond_engine.sources.feeds.files.totals import LastLine, is_total
 
 _TEXT = codec_for(VARCHAR)
 _BLOCK_BYTES = 4 << 20
-_COMPRESSIONS = {"gz": "gzip", "bz2": "bz2", "zst": "zstd"}
 
 
 class CsvFiles:
-    def __init__(self, folder: Folder, options: Options, *, takes_extra_columns: bool) -> None:
-        self._folder, self._options = folder, options
-        self._header = partial(read_header, options=options, takes_extra_columns=takes_extra_columns)
+    """`on_total` is given the path and the line of each row that is judged to be a total, and left out."""
+
+    def __init__(self, folder: Folder, options: FileOptions, on_total: Callable[[str, int], object]) -> None:
+        self._folder, self._options, self._total_row, self._on_total = folder, options.copy, options.total_row, on_total
+        self._header = partial(read_header, options=options.copy, takes_extra_columns=options.takes_extra_columns)
 
     def rows(self, stamp: Stamp, codecs: Mapping[str, Codec]) -> Iterator[Loaded]:
         """Yield the file's rows, without those that are only separators, or a last one that adds up the others."""
@@ -45,7 +47,11 @@ class CsvFiles:
             header = self._header(start, names=list(codecs))
             last = LastLine(header.layout)
             yield from _read(header, last.others(), codecs)
-        if last.record and not is_total(last.record, self._texts(stamp, list(codecs), header.layout.names)):
+        if last.record is None or self._total_row == "skip":
+            return
+        if not self._total_row and is_total(last.record, self._texts(stamp, list(codecs), header.layout.names)):
+            self._on_total(stamp[0], last.record.line)
+        else:
             at_last_line = header._replace(layout=header.layout._replace(line=last.record.line))
             yield from _read(at_last_line, [last.data], codecs)
 
@@ -85,7 +91,7 @@ class CsvFiles:
 
     @contextmanager
     def _start(self, stamp: Stamp) -> Iterator[Start]:
-        compression = _COMPRESSIONS.get(stamp[0].rpartition(".")[2].lower())
+        compression = COMPRESSIONS.get(splitext(stamp[0])[1].lower())
         with self._folder.opened(stamp) as file:
             stream = pa.CompressedInputStream(pa.PythonFile(file, "r"), compression) if compression else file
             yield read_start(iter(partial(stream.read, _BLOCK_BYTES), b""), self._options)

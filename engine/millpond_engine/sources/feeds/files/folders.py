@@ -7,6 +7,7 @@ import re
 import signal
 import stat
 import sys
+import time
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from itertools import islice
@@ -19,11 +20,14 @@ from millpond_engine.model.secrets import S3_PREFIX, s3_secrets
 from millpond_engine.model.settings import EngineSettings
 from millpond_engine.query.analysis.files.listing import Stamp, object_stamp, stamp_from, stamp_of
 
+COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
+
 # The names under which programs write a file before they rename it, and the lock files of office programs.
 _TEMPORARY = re.compile(r"/(\.|~\$)[^/]*$|/_temporary/|\.(tmp|temp|part|partial|filepart|crdownload)$", re.IGNORECASE)
 # The names under which editors keep the version that they have corrected.
 _BACKUP_SUFFIXES = ("~", ".bak", ".orig")
 _MOST_SEARCHED = 100_000
+_UNENDED_SECONDS = 60
 
 
 class Folder(Protocol):
@@ -37,7 +41,7 @@ class Folder(Protocol):
         """Return whether the file still has this stamp, and no program is known to be writing it."""
 
     def has_writer(self, path: str) -> bool:
-        """Return whether a program is known to have the file open for writing."""
+        """Return whether a program seems to be writing the file."""
 
     def identity(self, stamp: Stamp) -> Hashable | None:
         """Return the part of a stamp that stays when the file is renamed, if that tells it from all others."""
@@ -63,7 +67,7 @@ def folder_of(settings: EngineSettings, pattern: str, format_: str) -> Folder:
         return _Bucket(settings, pattern)
     if "://" in pattern:
         raise SqlError(State.FEATURE_NOT_SUPPORTED, f'A source reads local files and s3:// URLs, and not "{pattern}"')
-    return _Directory(settings, pattern)
+    return _Directory(settings, pattern, format_)
 
 
 def _before_wildcards(pattern: str) -> str:
@@ -82,7 +86,8 @@ def _entries_below(top: str) -> Iterator[os.DirEntry[str]]:
 
 
 class _Directory:
-    def __init__(self, settings: EngineSettings, pattern: str) -> None:
+    def __init__(self, settings: EngineSettings, pattern: str, format_: str) -> None:
+        self._format = format_
         self._pattern, self._top = pattern, os.path.dirname(_before_wildcards(pattern)) or "."
         self._allowed = tuple(allowed_folders(settings))
         self._undecodable: dict[str, str] = {}
@@ -114,7 +119,8 @@ class _Directory:
     def has_writer(self, path: str) -> bool:
         """Ask for a lease for reading, which Linux refuses while a program has the file open for writing.
 
-        Only the file's owner may ask, and not on every file system. The answer is otherwise False.
+        Only the file's owner may ask, and not on every file system. Otherwise a CSV file counts as open
+        for a minute if its last line has no end, since half a row can look like a whole one.
         """
         if sys.platform == "linux":
             with suppress(OSError), open(self._on_disk(path), "rb") as file:
@@ -124,6 +130,11 @@ class _Directory:
                     fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_RDLCK)
                 except BlockingIOError:
                     return True
+                return False
+        if self._format == "csv" and not path.lower().endswith(tuple(COMPRESSIONS)):
+            with suppress(OSError), open(self._on_disk(path), "rb") as file:
+                file.seek(-1, os.SEEK_END)
+                return file.read(1) not in b"\r\n" and time.time() < os.stat(file.fileno()).st_mtime + _UNENDED_SECONDS
         return False
 
     def identity(self, stamp: Stamp) -> Hashable | None:

@@ -9,7 +9,6 @@ from functools import partial
 from itertools import count
 
 from millpond_dialect.errors import SqlError, State
-from millpond_dialect.pipeline.source_nodes import FilesDefinition
 from millpond_engine.codecs.base import Codec
 from millpond_engine.codecs.copy.reading import Loaded
 from millpond_engine.model.cell_text import heading_key
@@ -20,7 +19,7 @@ from millpond_engine.sources.feeds.files import table
 from millpond_engine.sources.feeds.files.csv_files import CsvFiles
 from millpond_engine.sources.feeds.files.folders import Folder, folder_of
 from millpond_engine.sources.feeds.files.inference import exact, wider_type
-from millpond_engine.sources.feeds.files.options import file_options
+from millpond_engine.sources.feeds.files.options import FileOptions, file_options
 from millpond_engine.sources.feeds.files.reader import READ_ERRORS, Reader, as_failure, is_files_fault
 from millpond_engine.sources.feeds.files.status import FileStatus
 from millpond_engine.sources.feeds.files.typed_files import TypedFiles
@@ -40,20 +39,30 @@ Changes = Mapping[str, SourceFile | None]
 
 @dataclass
 class Outcome:
-    """What a look did not load: the error of each file that it `rejected`, and the files that are `unfinished`."""
+    """What a look did not load: the error of each file that it `rejected`, the files that are `unfinished`, and the
+    line of each file's row of `totals`.
+    """
 
     rejected: dict[str, SqlError] = field(default_factory=dict)
     unfinished: list[str] = field(default_factory=list)
+    totals: dict[str, int] = field(default_factory=dict)
+
+    def remarks(self) -> list[str]:
+        """Return a sentence for each row that was left out of a loaded file."""
+        return [
+            f'line {line} of file "{path}" adds up the others, and was left out'
+            for path, line in self.totals.items()
+            if path not in self.rejected
+        ]
 
 
 @contextmanager
-def reader_for(transactor: Transactor, definition: FilesDefinition, folder: Folder) -> Iterator[Reader]:
-    options = file_options(definition)
+def reader_for(transactor: Transactor, options: FileOptions, folder: Folder, outcome: Outcome) -> Iterator[Reader]:
     if options.format == "csv":
-        yield CsvFiles(folder, options.copy, takes_extra_columns=bool(definition.columns))
+        yield CsvFiles(folder, options, outcome.totals.__setitem__)
     else:
         with transactor.detached() as helper:
-            yield TypedFiles(helper.db.connection, options.format, takes_extra_columns=bool(definition.columns))
+            yield TypedFiles(helper.db.connection, options)
 
 
 def look(transactor: Transactor, status: FileStatus, again: Callable[[SourceFile], object] | None = None) -> Outcome:
@@ -110,7 +119,7 @@ class _Look:
         }
         context = Context(((self._source.database, self._source.schema_name),), self._source.time_zone)
         with (
-            reader_for(self._transactor, self._source.definition, self._folder) as reader,
+            reader_for(self._transactor, self._options, self._folder, self._outcome) as reader,
             self._transactor.db.settings.borrowed(context),
         ):
             self._choose_codecs()
@@ -155,7 +164,7 @@ class _Look:
             self._commit(lambda unit: changes)
 
     def _choose_codecs(self) -> None:
-        types = self._transactor.in_snapshot(partial(table.column_types, source=self._source))
+        types = self._transactor.in_snapshot(lambda unit: table.column_types(unit.db, self._source))
         codecs = {name: self._options.copy.codec(type_) for name, type_ in types.items()}
         self._codecs = codecs if self._source.definition.columns else {name: exact(codecs[name]) for name in codecs}
 
@@ -204,26 +213,58 @@ class _Look:
             if not self._folder.is_intact(stamp):
                 raise SqlError(State.OBJECT_IN_USE, "the file changed while it was being read")
 
-        labels = {each[0]: self._free_label(each[0]) for each in stamps if self._keeps_earlier_rows(each)}
+        source = self._source
+        labels = {each[0]: self._free_label(each[0]) for each in stamps if self._may_be_another_delivery(each)}
         for path, label in labels.items():
-            table.copy_rows(unit, self._source, path, label)
-        table.delete_rows(unit, self._source, [each[0] for each in stamps if self._row_count(each[0])])
-        counts = table.insert_rows(unit, self._source, {stamp[0]: rows(stamp) for stamp in stamps})
+            table.copy_rows(unit, source, path, label)
+        table.delete_rows(unit, source, [each[0] for each in stamps if self._row_count(each[0])])
+        counts = table.insert_rows(unit, source, self._codecs, {stamp[0]: rows(stamp) for stamp in stamps})
         # A new file can get the inode, size and time of a deleted one, so a renamed one must also have the same rows.
-        pairs = [(each[0], self._renamed_from[each[0]]) for each in stamps if each[0] in self._renamed_from]
-        renamed = [former for path, former in pairs if table.have_same_rows(unit, self._source, path, former)]
-        repeated = {label for path, label in labels.items() if table.have_same_rows(unit, self._source, path, label)}
-        table.delete_rows(unit, self._source, [*renamed, *repeated])
-        kept = {label: _archived(label, self._row_count(x)) for x, label in labels.items() if label not in repeated}
+        renamed = [
+            former
+            for path, *_ in stamps
+            if (former := self._renamed_from.get(path)) and counts[path] == (self._row_count(former) or 0)
+            if not table.count_unmatched(unit, source, former, path)
+        ]
+        replaced = {
+            labels[path]
+            for stamp in stamps
+            if (path := stamp[0]) in labels
+            if self._replaces(stamp, counts[path], table.count_unmatched(unit, source, labels[path], path))
+        }
+        table.delete_rows(unit, source, [*renamed, *replaced])
+        kept = {label: _archived(label, self._row_count(x)) for x, label in labels.items() if label not in replaced}
         return dict.fromkeys(renamed) | kept | {stamp[0]: SourceFile(stamp, counts[stamp[0]]) for stamp in stamps}
 
-    def _keeps_earlier_rows(self, stamp: Stamp) -> bool:
-        """Return whether the rows that the table has from this path are those of another delivery."""
+    def _may_be_another_delivery(self, stamp: Stamp) -> bool:
+        """Return whether the rows that the table has from this path may have to stay beside the file's."""
         old = self._known.get(stamp[0])
-        if not (old and old.row_count and (old.is_archived or self._options.appends)):
+        if not (old and old.row_count) or self._is_as_loaded(stamp):
+            return False
+        if self._options.on_change == "replace" and not old.is_archived:
             return False
         # If its new name matches too, the earlier file is loaded under that.
         return bool(self._path_of.get(self._folder.identity(old.stamp), stamp[0]) == stamp[0])
+
+    def _is_as_loaded(self, stamp: Stamp) -> bool:
+        old = self._known.get(stamp[0])
+        return old is not None and old.stamp == stamp and not old.error
+
+    def _replaces(self, stamp: Stamp, row_count: int, lacking: int) -> bool:
+        """Return whether a file that is `lacking` so many earlier rows is another version of them. Raise if unsure."""
+        old = self._known[stamp[0]]
+        assert old.row_count
+        if old.is_archived or self._options.on_change == "append":
+            may_have_grown = not old.is_archived and old.stamp[4] == stamp[4]
+            return not lacking and (may_have_grown or row_count == old.row_count)
+        if 2 * lacking <= old.row_count:
+            return True
+        raise SqlError(
+            State.OBJECT_NOT_IN_PREREQUISITE_STATE,
+            f"the file has changed and lacks {lacking} of its {old.row_count} loaded rows, so it may be a new delivery",
+            hint=f"To keep both, run ALTER SOURCE {self._source.table.sql} SET (ON_CHANGE 'append')."
+            " If it is a correction, set 'replace'.",
+        )
 
     def _free_label(self, path: str) -> str:
         """Return the `_file` for the rows of an earlier delivery."""
@@ -243,7 +284,8 @@ class _Look:
                 raise
             failure = later if later.state is State.NUMERIC_VALUE_OUT_OF_RANGE else failure
         record = self._known.get(path, SourceFile(stamp, None))._replace(stamp=stamp, error=with_hint(failure))
-        self._commit(lambda unit: {path: record})
+        if not self._is_as_loaded(stamp):  # its rows are still those of this version
+            self._commit(lambda unit: {path: record})
         self._outcome.rejected[path] = failure
 
     def _widen_for(self, reader: Reader, stamp: Stamp) -> bool:

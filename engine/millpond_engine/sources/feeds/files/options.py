@@ -13,7 +13,8 @@ _FORMAT_BY_SUFFIX = {
     "json": r"\.(json|jsonl|ndjson)(\.(gz|zst))?\*?$",
     "parquet": r"\.parquet$",
 }
-_OF_EVERY_FORMAT = ("dateformat", "timestampformat")
+_OF_EVERY_FORMAT = ("dateformat", "timestampformat", "quiet_seconds", "on_change")
+_CHOICES = {"on_change": ("replace", "append"), "total_row": ("skip", "load"), "missing_keys": ("null",)}
 _DEFAULT_QUIET_SECONDS = "1"
 
 
@@ -21,28 +22,38 @@ _DEFAULT_QUIET_SECONDS = "1"
 class FileOptions:
     """`copy` holds the options that COPY also has. A local file must be unchanged for `quiet_seconds` to be loaded.
 
-    If the source `appends`, a file that changes leaves its earlier rows.
+    `on_change`, `total_row` and `missing_keys` settle what a file could leave in doubt, and are None unless given.
     """
 
     format: str
     copy: Options
     quiet_seconds: float
-    appends: bool
+    takes_extra_columns: bool
+    on_change: str | None
+    total_row: str | None
+    missing_keys: str | None
 
 
 def file_options(definition: FilesDefinition) -> FileOptions:
     format_, given = definition.format or _format_of(definition.pattern), dict(definition.options)
-    quiet_seconds = _seconds(given.pop("quiet_seconds", _DEFAULT_QUIET_SECONDS))
-    on_change = str(given.pop("on_change", "replace")).lower()
-    if on_change not in ("replace", "append"):
-        raise SqlError(State.INVALID_PARAMETER_VALUE, "ON_CHANGE must be 'replace' or 'append'")
     for name in given.keys() & {"format", "freeze"}:
         hint = "Write FORMAT before WITH." if name == "format" else None
         raise SqlError(State.SYNTAX_ERROR, f'option "{name}" not recognized', hint=hint)
-    copy = checked_options(list(({"format": "csv", "header": "true"} | given).items()), is_from=True)
-    for name in given.keys() - _OF_EVERY_FORMAT if format_ != "csv" else ():
-        raise SqlError(State.FEATURE_NOT_SUPPORTED, f"option {name.upper()} is available only for CSV")
-    return FileOptions(format_, copy, quiet_seconds, on_change == "append")
+    of_copy = {name: value for name, value in given.items() if name not in (*_CHOICES, "quiet_seconds")}
+    copy = checked_options(list(({"format": "csv", "header": "true"} | of_copy).items()), is_from=True)
+    for name in given.keys() - _OF_EVERY_FORMAT:
+        if (own := "json" if name == "missing_keys" else "csv") != format_:
+            raise SqlError(State.FEATURE_NOT_SUPPORTED, f"option {name.upper()} is available only for {own.upper()}")
+    quiet_seconds = _seconds(given.get("quiet_seconds", _DEFAULT_QUIET_SECONDS))
+    choices = {name: _choice(name, given[name]) if name in given else None for name in _CHOICES}
+    return FileOptions(format_, copy, quiet_seconds, bool(definition.columns), **choices)
+
+
+def _choice(name: str, argument: str | tuple[str, ...]) -> str:
+    if (choice := str(argument).lower()) not in _CHOICES[name]:
+        allowed = " or ".join(f"'{each}'" for each in _CHOICES[name])
+        raise SqlError(State.INVALID_PARAMETER_VALUE, f"{name.upper()} must be {allowed}")
+    return choice
 
 
 def _format_of(pattern: str) -> str:

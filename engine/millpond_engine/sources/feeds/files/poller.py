@@ -26,12 +26,14 @@ class Poller(Daemon):
         if status.source.is_paused or not self._settings.timers:
             return
         try:
-            rejected = look(transactor, status).rejected
+            outcome = look(transactor, status)
         except Exception:
             if status.error and not (former and former.message == status.error.message):
                 logger.warning("source %s: %s", status.source.name, status.error.message)
             return
-        for path, error in rejected.items():
+        for remark in outcome.remarks():
+            logger.info("source %s: %s", status.source.name, remark)
+        for path, error in outcome.rejected.items():
             logger.warning('source %s: file "%s" was rejected: %s', status.source.name, path, error.message)
         # The interval counts from the start of a look, but a slow listing must leave time for other work.
         self._seconds = max(interval - (time.monotonic() - started), interval / 2)

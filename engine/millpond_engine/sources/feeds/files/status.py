@@ -29,7 +29,7 @@ class FileStatus:
         """Take the source as it is stored, if it is. Its database may have been attached anew, with other files."""
         stored = structure.sources.get(self.source.key)
         if isinstance(stored, FileSource) and stored is not self.source:
-            self.source, self.files = stored, None
+            self.source, self.files, self.folder = stored, None, None
 
     @property
     def state(self) -> str:

@@ -14,13 +14,14 @@ from millpond_dialect.quoting import fold, quote_name, quote_text
 from millpond_engine.capture.inserts import insert_all
 from millpond_engine.codecs.copy.reading import Loaded
 from millpond_engine.duck import seam
+from millpond_engine.duck.db import Db
 from millpond_engine.model.file_sources import FILE_COLUMN, FileSource
 from millpond_engine.model.names import RESERVED_PREFIX
 from millpond_engine.query.postgres.storing import converted
 from millpond_engine.sources.feeds.local import altering, drop_table
 from millpond_engine.store.catalog.grants import drop_grants, grant_defaults
 from millpond_engine.store.catalog.source_files import forget_files, prepare_files
-from millpond_engine.store.catalog.sources import add_source, remove_source
+from millpond_engine.store.catalog.sources import add_source, remove_source, save_source
 from millpond_engine.store.transactions.unit import Unit
 
 
@@ -49,8 +50,8 @@ def discard(unit: Unit, source: FileSource) -> None:
     remove_source(unit, source)
 
 
-def column_types(unit: Unit, source: FileSource) -> dict[str, DuckDBPyType]:
-    signature = seam.bind(unit.connection, f"SELECT * EXCLUDE ({FILE_COLUMN}) FROM {source.table.sql}")
+def column_types(db: Db, source: FileSource) -> dict[str, DuckDBPyType]:
+    signature = seam.bind(db.connection, f"SELECT * EXCLUDE ({FILE_COLUMN}) FROM {source.table.sql}")
     return dict(zip(signature.names, signature.types, strict=True))
 
 
@@ -60,10 +61,13 @@ def delete_rows(unit: Unit, source: FileSource, paths: Collection[str]) -> None:
         unit.write(f"DELETE FROM {source.table.sql} WHERE {FILE_COLUMN} IN ({', '.join(map(quote_text, paths))})")
 
 
-def insert_rows(unit: Unit, source: FileSource, files: Mapping[str, Iterable[Loaded]]) -> Counter[str]:
+def insert_rows(
+    unit: Unit, source: FileSource, columns: Iterable[str], files: Mapping[str, Iterable[Loaded]]
+) -> Counter[str]:
     """Insert each file's rows, those of small files together, and return how many each had."""
     counts: Counter[str] = Counter()
     paths = f"[{', '.join(map(quote_text, files))}]"
+    target = f"{source.table.sql} ({', '.join(map(quote_name, columns))}, {FILE_COLUMN})"
     declared = [as_declared(column.type or "") for column in source.definition.columns]
 
     def numbered() -> Iterator[Loaded]:
@@ -78,7 +82,7 @@ def insert_rows(unit: Unit, source: FileSource, files: Mapping[str, Iterable[Loa
         path = f"{paths}[{'file' if len(files) > 1 else 1}]"
         names = map(quote_name, loaded.table.column_names[:-1])
         values = (converted(name, type_) if type_ else name for name, type_ in zip_longest(names, declared))
-        unit.write(f"INSERT INTO {source.table.sql} SELECT {', '.join(values)}, {path} FROM {quote_name(rows.name)}")
+        unit.write(f"INSERT INTO {target} SELECT {', '.join(values)}, {path} FROM {quote_name(rows.name)}")
         return len(loaded)
 
     insert_all(numbered(), insert, unit.begin)
@@ -92,16 +96,25 @@ def copy_rows(unit: Unit, source: FileSource, path: str, label: str) -> None:
     unit.write(f"INSERT INTO {source.table.sql} {rows} WHERE {FILE_COLUMN} = {quote_text(path)}")
 
 
-def have_same_rows(unit: Unit, source: FileSource, path: str, other: str) -> bool:
+def count_unmatched(unit: Unit, source: FileSource, path: str, other: str) -> int:
+    """Return how many rows of the file at `path` the `other` lacks."""
     rows = f"SELECT * EXCLUDE ({FILE_COLUMN}) FROM {source.table.sql} WHERE {FILE_COLUMN} = "
-    return not unit.query(
-        f"({rows} $1 EXCEPT ALL {rows} $2) UNION ALL ({rows} $2 EXCEPT ALL {rows} $1) LIMIT 1", path, other
-    )
+    return int(unit.query(f"SELECT count(*) FROM ({rows} $1 EXCEPT ALL {rows} $2)", path, other)[0][0])
+
+
+def redefine(unit: Unit, source: FileSource, added: Sequence[DeclaredColumn]) -> None:
+    """Store the source's new definition, and give its table the columns that it gains."""
+    if added:
+        unit.touch([source.table])
+        with altering(unit, source.table, ()):
+            for column in added:
+                unit.write(f"ALTER TABLE {source.table.sql} ADD COLUMN {_definition(column)}")
+    save_source(unit, source)
 
 
 def widen(unit: Unit, source: FileSource, types: Mapping[str, str]) -> None:
     """Change the types of these columns, unless that would change a value."""
-    own = column_types(unit, source)
+    own = column_types(unit.db, source)
     for name, wider in types.items():
         column = quote_name(name)
         changed = f"TRY({column}::{wider}::{own[name]}) IS DISTINCT FROM {column}"

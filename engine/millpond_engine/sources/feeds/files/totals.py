@@ -14,7 +14,7 @@ from millpond_engine.codecs.copy.delimited import DelimitedReader, Record
 from millpond_engine.codecs.copy.format import BadRow
 from millpond_engine.codecs.copy.preamble import Layout, sample
 from millpond_engine.codecs.copy.reading import Loaded
-from millpond_engine.model.cell_text import TOTAL_LABEL
+from millpond_engine.model.cell_text import TOTAL_LABEL, is_row_of_totals
 
 _NUMBER = r"^\s*[-+]?\d+(\.\d*)?\s*$"
 
@@ -45,26 +45,30 @@ class LastLine:
 
 
 def is_total(record: Record, others: Iterable[Loaded]) -> bool:
-    """Return whether a labelled row has the sum of a column of the `others`, which are text in the file's order.
-
-    One that has not is data if all its fields are filled. Otherwise it could be either, and is refused.
-    """
+    """Return whether a labelled row adds up the `others`, which are text in the file's order, or refuse it."""
     cells = _cells(record)
     sums = {index: 0.0 for index, cell in enumerate(cells) if re.match(_NUMBER, cell)}
+    rows_above = 0
     for part in others if sums else ():
+        rows_above += len(part)
         for index in sums.keys() & range(part.table.num_columns):
             texts = part.table.column(index)
             numbers = pc.utf8_trim_whitespace(texts.filter(pc.match_substring_regex(texts, _NUMBER)))
             sums[index] += pc.sum(numbers.cast(pa.float64())).as_py() or 0
-    for index, total in sums.items():
-        half_last_digit = 10.0 ** -len(cells[index].partition(".")[2]) / 2
-        is_telling = total or not all(cells)  # A column of zeros adds up in any row.
-        if is_telling and math.isclose(total, float(cells[index]), abs_tol=half_last_digit):
-            return True
-    if all(cells):
-        return False
-    message = f'the last row is labelled "{next(filter(None, cells))}", but has the sum of no column'
-    raise BadRow(SqlError(State.BAD_COPY_FILE_FORMAT, message, hint="Remove the row, or correct it."), record.line)
+    has_blanks = not all(cells)
+    matches = [
+        math.isclose(total, float(cells[index]), abs_tol=10.0 ** -len(cells[index].partition(".")[2]) / 2)
+        for index, total in sums.items()
+        if total or float(cells[index]) or has_blanks  # A column of zeros adds up in any row.
+    ]
+    has_text = sum(map(bool, cells)) > len(sums) + 1
+    verdict = is_row_of_totals(matches, has_blanks=has_blanks, has_text=has_text, rows_above=rows_above)
+    if verdict is None:
+        doubt = "could also be data" if any(matches) else "has the sum of no column"
+        message = f'the last row is labelled "{next(filter(None, cells))}", but {doubt}'
+        hint = "Correct the file, or give the source TOTAL_ROW 'skip' or 'load'."
+        raise BadRow(SqlError(State.BAD_COPY_FILE_FORMAT, message, hint=hint), record.line)
+    return verdict
 
 
 def _cells(record: Record) -> list[str]:

@@ -24,6 +24,8 @@ from millpond_engine.query.analysis.files.layout import lay_out
 from millpond_engine.query.analysis.files.listing import Stamp, as_patterns, call_sql
 from millpond_engine.query.analysis.files.nesting import Type, container, label, leaves, members, values_sql
 from millpond_engine.query.analysis.model import FileScan
+from millpond_engine.sources.feeds.files.json_keys import JsonKeys
+from millpond_engine.sources.feeds.files.options import FileOptions
 from millpond_engine.sources.feeds.files.reader import as_failure, column_mismatch, of_readable
 
 _WHOLE = r"(^\s*-?\d+)\.0*\s*$"
@@ -32,8 +34,8 @@ _WHOLE = r"(^\s*-?\d+)\.0*\s*$"
 class TypedFiles:
     """The `connection` is not the loading one, since a failure aborts its transaction and a stream occupies it."""
 
-    def __init__(self, connection: DuckDBPyConnection, format_: str, *, takes_extra_columns: bool) -> None:
-        self._connection, self._format, self._takes_extra_columns = connection, format_, takes_extra_columns
+    def __init__(self, connection: DuckDBPyConnection, options: FileOptions) -> None:
+        self._connection, self._format, self._options = connection, options.format, options
 
     def rows(self, stamp: Stamp, codecs: Mapping[str, Codec]) -> Iterator[Loaded]:
         try:
@@ -67,7 +69,7 @@ class TypedFiles:
 
     def _rows(self, stamp: Stamp, codecs: Mapping[str, Codec]) -> Iterator[Loaded]:
         patterns = as_patterns([stamp[0]])
-        if not stamp[1] or not (found := self._found(patterns)):
+        if not stamp[1] or not (found := self._found(patterns, codecs)):
             return
         own = self._matched(list(found), list(codecs))
         if self._format == "json":
@@ -96,19 +98,16 @@ class TypedFiles:
             ]
             yield Loaded(pa.table(columns, batch.schema.names), np.arange(len(batch)))
 
-    def _found(self, patterns: list[str]) -> dict[str, str | None]:
+    def _found(self, patterns: list[str], codecs: Mapping[str, Codec]) -> dict[str, str | None]:
         """Return the file's columns, with their types if the format has any."""
         if self._format == "parquet":
             signature = seam.bind(self._connection, f"FROM {call_sql('read_parquet', patterns, ())}")
             return dict(zip(signature.names, map(str, signature.types), strict=True))
-        objects = call_sql("read_json_objects", patterns, [("format", "'auto'"), ("hive_partitioning", "false")])
-        keys = "CASE json_type(json) WHEN 'OBJECT' THEN json_keys(json) ELSE [NULL] END"
-        found = [
-            key for (key,) in self._connection.execute(f"SELECT DISTINCT unnest({keys}) FROM {objects}").fetchall()
-        ]
-        if None in found:
-            raise SqlError(State.BAD_COPY_FILE_FORMAT, "the file has a JSON value that is not an object of columns")
-        return dict.fromkeys(sorted(found))
+        keys = JsonKeys(self._connection, patterns)
+        if keys.names and not self._options.missing_keys:
+            self._matched(keys.names, list(codecs))  # its errors are the more certain ones
+            keys.refuse_substitutes({name: codec.type for name, codec in codecs.items()})
+        return dict.fromkeys(keys.names)
 
     def _matched(self, found: list[str], names: list[str]) -> dict[str, str]:
         """Return the file's own name for each of the source's columns that it has."""
@@ -119,7 +118,7 @@ class TypedFiles:
         own = {name: by_key.pop(heading_key(name)) for name in names if heading_key(name) in by_key}
         missing = [name for name in names if name not in own]
         has_missing = missing and (self._format == "parquet" or not own)
-        if has_missing or (by_key and not self._takes_extra_columns):
+        if has_missing or (by_key and not self._options.takes_extra_columns):
             raise column_mismatch(missing if has_missing else [], list(by_key.values()))
         return own
 
