@@ -1,6 +1,7 @@
 """Finding the types that a statement names, in casts and in the columns of CREATE TABLE and ALTER TABLE."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from millpond_dialect.classifying.writes import object_word, skip_condition
 from millpond_dialect.lexing.cursor import Cursor
@@ -51,12 +52,27 @@ def starts_default(tokens: list[Token], index: int) -> bool:
     return tokens[index].key == "default" and tokens[index - 1].key != "by" and not is_action
 
 
-def altered_types(tokens: list[Token]) -> Iterator[int]:
-    """Yield the index of the type in each `ALTER [COLUMN] name [SET DATA] TYPE type`."""
-    if tokens and tokens[0].key == "alter":
-        for index in range(5, len(tokens) - 1):
-            if tokens[index].key == "type" and tokens[index - 2].key in ("alter", "column", "set"):
-                yield index + 1
+class AlteredColumn(NamedTuple):
+    """The folded name in an `ALTER [COLUMN] name`, and the index of its new type if the clause gives one."""
+
+    name: str
+    type_index: int | None
+
+
+def altered_columns(tokens: list[Token]) -> Iterator[AlteredColumn]:
+    """Yield the column of each ALTER clause of an ALTER TABLE."""
+    keys = [token.key for token in tokens] if tokens and tokens[0].key == "alter" else []
+    for index in range(3, len(keys) - 2):
+        if keys[index] == "alter" and keys[index - 1] != "." and keys[index + 1] != "constraint":
+            name = index + 1 + (keys[index + 1] == "column")
+            word = name + (3 if keys[name + 1 : name + 3] == ["set", "data"] else 1)
+            has_type = keys[word : word + 1] == ["type"] and word + 1 < len(keys)
+            yield AlteredColumn(tokens[name].folded, word + 1 if has_type else None)
+
+
+def altered_types(tokens: list[Token]) -> list[int]:
+    """Return the index of the type in each `ALTER [COLUMN] name [SET DATA] TYPE type`."""
+    return [each.type_index for each in altered_columns(tokens) if each.type_index]
 
 
 def with_column_renamed(sql: str, column: str, new_name: str) -> str:

@@ -15,26 +15,24 @@ from millpond_dialect.decimals import WIDE_DECIMAL
 from millpond_dialect.errors import SqlError, State
 from millpond_dialect.lexing.edits import apply_edits
 from millpond_dialect.lexing.parameters import mentions
-from millpond_dialect.names import Parts
 from millpond_dialect.pipeline.nodes import Definition, NoCache, Original, RedefinePlainView
 from millpond_dialect.postgres.declared import JSONB, is_jsonb
-from millpond_dialect.quoting import quote_name, quote_text
+from millpond_dialect.postgres.view_notes import NOTE_NAME
+from millpond_dialect.quoting import quote_text
+from millpond_engine.app.plain_views import follow_in_temporary_views
+from millpond_engine.app.translators import called_macros, relation_columns, statement_translator
 from millpond_engine.codecs.pgtypes import BY_NAME, BY_OID
 from millpond_engine.codecs.table import codec_for_oid
 from millpond_engine.commands.dispatch import Dispatcher
-from millpond_engine.commands.writes.declared_columns import declared_columns, traced_columns
+from millpond_engine.commands.writes.declared_columns import traced_columns
 from millpond_engine.commands.writes.retyping import refuse_retyping
-from millpond_engine.duck import seam
 from millpond_engine.duck.errors import translate
-from millpond_engine.duck.resolution import relation_kind
 from millpond_engine.model.names import Name
 from millpond_engine.query.postgres.nodes import Unreadable
-from millpond_engine.query.postgres.queries import SPELLED_OUT, Translator
+from millpond_engine.query.postgres.queries import SPELLED_OUT
 from millpond_engine.query.postgres.relations import RelationColumn
-from millpond_engine.query.postgres.rules import rewrite
 from millpond_engine.query.postgres.statements import StatementTranslator
-from millpond_engine.query.postgres.types import Columns, Describe, Scope
-from millpond_engine.query.repeatable import builtins
+from millpond_engine.query.postgres.types import Columns, Describe
 from millpond_engine.store.schema_cache import SchemaCache
 from millpond_engine.store.transactor import Transactor
 
@@ -64,6 +62,25 @@ class Dialects:
         self._statements: SchemaCache[Hashable, Translated] = SchemaCache(limit=512)
         self._has_jsonb: SchemaCache[Hashable, bool] = SchemaCache()
         self._columns: SchemaCache[Hashable, Columns] = SchemaCache(limit=512)
+        self._views_followed: SchemaCache[None, bool] = SchemaCache()
+        self._has_views = False
+
+    def follow_temporary_views(self, statement: Statement) -> None:
+        """Translate the session's temporary views again, if a statement may read one and DDL has run since."""
+        transactor = self._transactor
+        if not self._has_views or statement.words.isdisjoint(transactor.db.temporary_names):
+            return
+        if transactor.transaction:
+            transactor.transaction.require_usable()
+
+        def follow() -> bool:
+            follow_in_temporary_views(transactor)
+            return True
+
+        try:
+            self._views_followed.get(transactor, None, follow)
+        except duckdb.Error as error:
+            raise translate(error) from error
 
     def translate(self, statement: Statement, declared: Sequence[int], *, is_postgres: bool) -> Translated:
         """Return the statement that DuckDB is to run. `declared` has the OIDs of its parameters.
@@ -83,7 +100,7 @@ class Dialects:
 
         The catalog's types never change, so all sessions share them, and the translation.
         """
-        if len(statement.text) > _LONGEST_CACHED or self._macros(statement):
+        if len(statement.text) > _LONGEST_CACHED or called_macros(self._transactor, statement):
             return self.translate(statement, declared, is_postgres=True)
 
         def describe(query: str) -> Columns:
@@ -95,8 +112,7 @@ class Dialects:
         """Return a view's definition with the originals of its parts translated for the types that columns have now."""
 
         def translator(original: Original, statement: Statement) -> StatementTranslator:
-            scope = Scope(self._describe, {}, rewrite, self._relation)
-            return StatementTranslator(Translator(original.is_postgres, self._macros(statement)), scope, self._stored)
+            return statement_translator(self._transactor, statement, self._describe, original.is_postgres)
 
         if original := definition.original:
             query = classify(original.text)
@@ -129,22 +145,15 @@ class Dialects:
 
     def _meets_jsonb(self, statement: Statement) -> bool:
         names = [*(each.parts for each in statement.reads if each.names), *(each.name for each in statement.writes)]
-        return any(is_jsonb(column.declared) for name in names for column in self._relation(name))
-
-    def _relation(self, name: Sequence[str]) -> Sequence[RelationColumn]:
-        try:
-            return declared_columns(self._transactor, name) if name else []
-        except duckdb.Error:
-            return []  # The statement will fail in the same way, if it does read that relation.
-
-    def _stored(self, parts: Parts) -> list[str]:
-        table = self._transactor.resolve(parts)
-        is_table = table and relation_kind(self._transactor.db.connection, table) == "table"
-        return list(self._transactor.shape(table).stored) if table and is_table else []
+        return any(is_jsonb(column.declared) for name in names for column in relation_columns(self._transactor, name))
 
     def jsonb_columns(self, view: Name) -> list[int]:
         """Return the positions of a view's jsonb columns, from 0."""
-        return [position for position, column in enumerate(self._relation(view.key)) if is_jsonb(column.declared)]
+        return [
+            position
+            for position, column in enumerate(relation_columns(self._transactor, view.key))
+            if is_jsonb(column.declared)
+        ]
 
     def must_keep_settings(self, statement: Statement) -> bool:
         """Return whether a statement defines a plain view under settings that must be written into its query."""
@@ -172,14 +181,15 @@ class Dialects:
             for number, oid in enumerate(declared, 1)
             if oid in BY_OID and oid != BY_NAME["unknown"].oid
         }
-        scope = Scope(describe, types, rewrite, self._relation)
         try:
-            translator = Translator(is_postgres, self._macros(statement), self._spelled_out(statement))
-            text = StatementTranslator(translator, scope, self._stored).translate(statement)
+            spelled_out = self._spelled_out(statement)
+            translator = statement_translator(self._transactor, statement, describe, is_postgres, spelled_out, types)
+            text = translator.translate(statement)
+            self._has_views |= NOTE_NAME in text
             result = statement if text == statement.text else classify(text)
             if JSONB not in text and _JSONB.oid not in declared and not self._meets_jsonb(statement):
                 return Translated(result, {}, {})
-            parameters = scope.jsonb_parameters | self._dispatcher.assignments.jsonb_parameters(
+            parameters = translator.scope.jsonb_parameters | self._dispatcher.assignments.jsonb_parameters(
                 self._transactor, result
             )
             return Translated(result, self._jsonb_results(result, types), dict.fromkeys(parameters, _JSONB.oid))
@@ -207,21 +217,6 @@ class Dialects:
         if any(column.type.startswith("JSON") for column in columns):
             columns = traced_columns(self._transactor, text, columns)
         return {at: _JSONB_OIDS[each.declared] for at, each in enumerate(columns) if each.declared in _JSONB_OIDS}
-
-    def _macros(self, statement: Statement) -> set[str]:
-        """Return the functions that a statement calls, that DuckDB lacks, and that the user has defined."""
-        db, found = self._transactor.db, set()
-        for name in statement.calls & (self._transactor.store.functions.routines | db.temporary_names):
-            if name in builtins(db.connection):
-                continue
-            try:
-                seam.bind(db.connection, f"SELECT {quote_name(name)}()")
-            except duckdb.CatalogException:
-                continue  # It is in a schema that this session does not search.
-            except duckdb.BinderException:
-                pass  # It takes arguments.
-            found.add(name)
-        return found
 
     def _describe(self, query: str) -> Columns:
         statement = classify(query)

@@ -12,6 +12,7 @@ from millpond_dialect.pipeline.nodes import Definition
 from millpond_engine.app.checkpoints import Checkpointer
 from millpond_engine.app.dialects import Dialects
 from millpond_engine.app.housekeeping import Housekeeper
+from millpond_engine.app.plain_views import follow_definitions
 from millpond_engine.app.recovery import recover
 from millpond_engine.app.session import Session
 from millpond_engine.commands.dispatch import Dispatcher
@@ -55,6 +56,7 @@ class Engine:
         publications = Publications(self.transactors, self.publisher)
         self.feeds = Feeds(self.transactors)
         self.transactors.listeners += [self.scheduler, publications, self.feeds]
+        self.transactors.followers.append(follow_definitions)
         self._channels, self._subscriptions = Channels(), Subscriptions(self.transactors, self.running)
         self.store.before_commit.append(self._subscriptions.before_commit)
         self.running.observers += [publications.notice_run, self._channels.notice_run]

@@ -2,7 +2,7 @@
 
 import threading
 from collections import defaultdict
-from collections.abc import Container
+from collections.abc import Collection, Container
 from dataclasses import dataclass, field
 
 from millpond_dialect.classifying.classify import classify
@@ -10,6 +10,7 @@ from millpond_dialect.classifying.statement import Kind, Statement, Verb, Write
 from millpond_dialect.quoting import fold
 from millpond_engine.duck.db import Db
 from millpond_engine.model.names import RESERVED_PREFIX, Name
+from millpond_engine.query.analysis.views import split_view
 from millpond_engine.store.commits import Commits
 from millpond_engine.store.ticks import MOST_NAMES
 
@@ -23,6 +24,7 @@ _REFERENCED = """
 SELECT unnest([table_name, referenced_table])
 FROM system.main.duckdb_constraints() WHERE constraint_type = 'FOREIGN KEY'
 """
+_VIEWS = "SELECT sql FROM system.main.duckdb_views() WHERE NOT internal AND NOT temporary"
 _TYPES = "SELECT type_name FROM system.main.duckdb_types() WHERE NOT internal"
 
 
@@ -37,12 +39,16 @@ class _Names:
     referenced: set[str] = field(default_factory=set)
     indexed_or_commented: set[str] = field(default_factory=set)
     generated: set[str] = field(default_factory=set)
+    under_views: set[str] = field(default_factory=set)
+    under_translated_views: set[str] = field(default_factory=set)
 
     def __len__(self) -> int:
         return sum(map(len, vars(self).values()))
 
     def read(self, db: Db) -> None:
         self.read_triggers(db)
+        for (sql,) in db.query(_VIEWS):
+            self.add_view(sql)
         for names, query in (
             (self.indexed_or_commented, _INDEXED_OR_COMMENTED),
             (self.generated, _GENERATED),
@@ -54,6 +60,12 @@ class _Names:
     def read_triggers(self, db: Db) -> None:
         for database, sql in db.query(_TRIGGERS, RESERVED_PREFIX):
             self.add_trigger(fold(database), classify(sql))
+
+    def add_view(self, sql: str) -> None:
+        view = split_view(Name("", "", ""), sql)
+        self.under_views |= view.reads
+        if view.note:
+            self.under_translated_views |= view.reads
 
     def add_trigger(self, database: str, statement: Statement) -> None:
         self.databases_with_triggers.add(database)
@@ -112,6 +124,8 @@ class SchemaFeatures:
             names.add_trigger(target.key[0], statement)
         if write.verb in (Verb.INDEX, Verb.COMMENT):
             names.indexed_or_commented.add(target.key[2])
+        if statement.command == "CREATE VIEW":
+            names.add_view(statement.text)
         if write.kind is Kind.TYPE:
             names.types.add(target.key[2])
         if write.kind is Kind.TABLE and "as" in statement.calls:
@@ -153,6 +167,10 @@ class SchemaFeatures:
     def trigger_writes(self, table: Name) -> set[Write]:
         """Return what clients' triggers may write, however indirectly, after a write here."""
         return self._names.trigger_writes(table) if self.may_have_triggers(table) else set()
+
+    def may_be_under_translated_view(self, names: Collection[str]) -> bool:
+        """Return whether a plain view that depends on its sources' types may read one of these, however indirectly."""
+        return bool(self._names.under_translated_views) and not self._names.under_views.isdisjoint(names)
 
     def may_have_generated_columns(self, table: Name) -> bool:
         return table.key[2] in self._names.generated

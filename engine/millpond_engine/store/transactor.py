@@ -54,9 +54,13 @@ class CommitListener(Protocol):
 
 
 class Transactors:
-    """All the transactors that are open, by process id. `recover` reopens the database if DuckDB has invalidated it."""
+    """All the transactors that are open, by process id. `recover` reopens the database if DuckDB has invalidated it.
+
+    Each of the `followers` is given the names that a unit has redefined, while it can still write.
+    """
 
     def __init__(self, store: Store, recover: Callable[[], object]) -> None:
+        self.followers: list[Callable[[Transactor, Unit, Collection[str]], object]] = []
         self.store, self.recover = store, recover
         self.open: dict[int, Transactor] = {}
         self.listeners: list[CommitListener] = []
@@ -247,7 +251,10 @@ class Transactor:
         """
         self.depth += 1
         try:
-            return self._atomically(work, bare=bare, repeatable=repeatable)
+            result = self._atomically(work, bare=bare, repeatable=repeatable)
+            if self.unit and self.transaction:
+                self._follow_redefinitions(self.unit)
+            return result
         finally:
             self.depth -= 1
 
@@ -269,6 +276,13 @@ class Transactor:
         finally:
             if self.unit is None:
                 self.release_holds()
+
+    def _follow_redefinitions(self, unit: Unit) -> None:
+        if names := unit.redefinitions[unit.followed :]:
+            unit.followed = len(unit.redefinitions)
+            for follow in self.peers.followers:
+                follow(self, unit, names)
+            unit.followed = len(unit.redefinitions)
 
     def in_snapshot(self, look: Callable[[Unit], T]) -> T:
         """Run `look`, which writes nothing, in the open unit or else in one that ends with it."""
@@ -319,6 +333,7 @@ class Transactor:
 
     def commit_unit(self, unit: Unit) -> None:
         """Commit the unit, tell the listeners, and run the work that was to follow it."""
+        self._follow_redefinitions(unit)
         with self.db.uninterrupted:
             unit.commit()
         self.commit_count += 1

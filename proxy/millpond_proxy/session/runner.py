@@ -66,6 +66,7 @@ class Runner:
         self._session.is_postgres = self._is_postgres
         is_postgres = self._is_postgres and not is_dumped_view(request.text, statement.command)
         translation, dialects = Translation(statement), self._session.dialects
+        dialects.follow_temporary_views(statement)
         if request.reads_catalog:
             translation = self.catalog.translate(statement, declared, is_postgres=is_postgres)
             statement = translation.statement

@@ -297,6 +297,44 @@ def test_a_column_under_a_plain_view_keeps_its_type(db, pg, change):
         each.execute(f"DROP VIEW v; ALTER TABLE t {change}")
 
 
+@pytest.mark.parametrize(
+    "change",
+    [
+        "ALTER TABLE t ALTER n TYPE numeric(5, 1); UPDATE t SET n = 7.4",
+        "CREATE OR REPLACE TABLE t AS SELECT 7.4 AS n",
+        "DROP TABLE t; CREATE MATERIALIZED VIEW t AS SELECT 7.4 AS n",
+        "CREATE TABLE u AS SELECT 7.4 AS n; ALTER TABLE t SWAP WITH u",
+    ],
+)
+def test_a_plain_view_follows_the_types_that_it_reads(db, other, change):
+    db.execute("""
+        SET sql_dialect = postgres; CREATE SCHEMA s; CREATE TABLE t AS SELECT 7 AS n; CREATE VIEW whole AS FROM t;
+        CREATE VIEW s.first (total) AS WITH w AS (FROM whole) SELECT sum(n) FROM w; ALTER VIEW s.first RENAME TO sums;
+        CREATE VIEW half AS SELECT 1; ALTER VIEW half AS SELECT total / 2 AS half FROM s.sums;
+        COMMENT ON VIEW half IS 'kept'; CREATE TEMP VIEW own AS SELECT n / 2 FROM t""")
+    with other.transaction(force_rollback=True):
+        other.execute(change)
+        assert value(other, "FROM half") == Decimal("3.7")
+    assert (value(db, "FROM half"), value(db, "FROM own")) == (3, 3)
+    for statement in change.split(";"):
+        other.execute(statement)
+    assert (value(db, "FROM half"), value(db, "FROM own")) == (Decimal("3.7"), Decimal("3.7"))
+    assert value(db, "SELECT obj_description('half'::regclass)") == "kept"
+    assert "millpond" not in value(db, "SELECT pg_get_viewdef('half') || pg_get_viewdef('s.sums')")
+
+
+def test_a_plain_view_fails_while_its_query_does_not_fit_its_types(db, other):
+    db.execute("SET sql_dialect = postgres; CREATE TABLE t AS SELECT 7 AS n; CREATE VIEW v AS SELECT n::text FROM t")
+    other.execute("CREATE OR REPLACE TABLE t AS SELECT 7::float8 AS n")
+    assert value(db, "FROM v") == "7"
+    db.execute("CREATE OR REPLACE VIEW v AS SELECT to_char(n, '9') FROM t")
+    other.execute("CREATE OR REPLACE TABLE t AS SELECT true AS n")
+    with pytest.raises(psycopg.ProgrammingError):
+        db.execute("FROM v")
+    other.execute("CREATE OR REPLACE TABLE t AS SELECT 8 AS n")
+    assert value(db, "FROM v") == " 8"
+
+
 def test_a_query_that_is_set_later_is_the_one_that_is_repaired(db):
     db.execute("SET sql_dialect = postgres; CREATE TABLE t AS SELECT 7 AS n")
     db.execute("CREATE MATERIALIZED VIEW m AS SELECT n / 7 AS part FROM t")

@@ -5,11 +5,10 @@ from collections.abc import Iterator
 
 from millpond_dialect.classifying.classify import classify
 from millpond_dialect.classifying.statement import Statement, Verb
-from millpond_dialect.classifying.writes import object_word, skip_condition
 from millpond_dialect.errors import SqlError, State
 from millpond_dialect.lexing.edits import Edit, apply_edits
 from millpond_dialect.lexing.span import Span
-from millpond_dialect.postgres.columns import altered_types, column_definitions, starts_default
+from millpond_dialect.postgres.columns import altered_columns, column_definitions, starts_default
 from millpond_dialect.postgres.declared import JSONB, declared_type, length_limit, marked_default, read_default
 from millpond_dialect.postgres.jsonb_text import jsonb_text
 from millpond_dialect.quoting import fold, quote_name, quote_text
@@ -114,17 +113,11 @@ def _default(value: str | None, declared: str) -> str:
 
 
 def _altering(transactor: Transactor, statement: Statement, before: dict[str, RelationColumn]) -> Iterator[Statement]:
-    cursor = statement.cursor(1)
-    object_word(cursor)
-    skip_condition(cursor)
-    cursor.accept_name()
     wanted = {name: declared for name, declared, _ in _definitions(statement) if name not in before}
     changed, is_needed = set(wanted), True
-    if cursor.accept("alter"):
-        cursor.accept("column")
-        name = fold(cursor.name())
+    for name, index in altered_columns(statement.tokens):
         wanted[name] = before[name].declared if name in before else ""
-        for index in altered_types(statement.tokens):
+        if index:
             rest = Span(statement.cursor(), index, whole_span(statement).stop)
             wanted[name] = declared_type(rest.text)
             changed.add(name)

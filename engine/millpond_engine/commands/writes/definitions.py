@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from millpond_dialect.classifying.statement import Kind, Statement, Verb
 from millpond_dialect.errors import SqlError, State
+from millpond_dialect.postgres.columns import altered_columns
 from millpond_dialect.quoting import fold
 from millpond_engine.capture.integrity import restore_capture
 from millpond_engine.capture.logs import end_log, fence, note_alteration, without_triggers
@@ -215,20 +216,9 @@ def _altering(unit: Unit, statement: Statement, table: Name) -> Iterator[None]:
         after = set(table_columns(unit.connection, table))
         altered = {fold(column.name) for column in before - after}
         # TYPE ... USING can rewrite a column, and with it the generated ones, and leave their types as they were.
-        if rewritten := _rewritten_column(statement):
+        if "using" in statement.words and (rewritten := {each.name for each in altered_columns(statement.tokens)}):
             generated = entries_on(unit.connection, table, "duckdb_columns", "column_name, is_generated")
-            altered |= {rewritten, *(fold(name) for name, is_generated in generated if is_generated)}
+            altered |= {*rewritten, *(fold(name) for name, is_generated in generated if is_generated)}
         if altered:
             removal = "was dropped" if len(after) < len(before) else "was renamed"
             note_alteration(unit, unit.structure.log_at[table], altered, removal)
-
-
-def _rewritten_column(statement: Statement) -> str | None:
-    """Return the column of an ALTER COLUMN ... USING, or None for any other statement."""
-    if "using" not in statement.words:
-        return None
-    tokens = statement.tokens
-    starts = [index for index, token in enumerate(tokens) if token.key == "alter"]
-    if len(starts) < 2:
-        return None
-    return tokens[starts[1] + (2 if tokens[starts[1] + 1].key == "column" else 1)].folded

@@ -1,7 +1,4 @@
-"""Refuses, as PostgreSQL does, to change the type of a column that a plain view uses.
-
-A view's translation from PostgreSQL's SQL depends on the types that it reads, and a plain view is translated only once.
-"""
+"""Refuses, as PostgreSQL does, to change the type of a column that a plain view uses."""
 
 from contextlib import suppress
 
@@ -9,7 +6,7 @@ import duckdb
 
 from millpond_dialect.classifying.statement import Statement
 from millpond_dialect.errors import SqlError, State
-from millpond_dialect.postgres.columns import altered_types
+from millpond_dialect.postgres.columns import altered_columns
 from millpond_dialect.quoting import fold
 from millpond_engine.model.names import Name
 from millpond_engine.query.analysis import analyze
@@ -23,9 +20,7 @@ WHERE NOT internal AND contains(lower(replace(sql, '""', '"')), lower($1))
 
 def refuse_retyping(transactor: Transactor, alter: Statement) -> None:
     """Raise 0A000 if an ALTER TABLE changes the type of a column that a plain view uses."""
-    tokens = alter.tokens
-    names = (index - (4 if tokens[index - 3].key == "set" else 2) for index in altered_types(tokens))
-    columns = {tokens[index].folded for index in names}
+    columns = {each.name for each in altered_columns(alter.tokens) if each.type_index}
     if not columns or (table := transactor.resolve(alter.writes[0].name)) is None:
         return
     for view in (Name(*row) for row in transactor.db.query(_VIEWS_THAT_MENTION, table.name)):

@@ -4,9 +4,10 @@ The rest of the text stays as it was typed, and so does any part that its transl
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from millpond_dialect.classifying.classify import classify
+from millpond_dialect.classifying.lexed import lex
 from millpond_dialect.classifying.statement import Statement
 from millpond_dialect.dml import nodes as dml
 from millpond_dialect.lexing.edits import Edit, apply_edits
@@ -16,6 +17,7 @@ from millpond_dialect.names import Parts
 from millpond_dialect.pipeline import nodes as pipeline
 from millpond_dialect.pipeline.dumps import is_in_dumped_expression
 from millpond_dialect.postgres.columns import column_definitions, starts_default
+from millpond_dialect.postgres.view_notes import ViewNote
 from millpond_dialect.quoting import quote_name
 from millpond_engine.duck.parsing import parse_only
 from millpond_engine.query.postgres.clauses import (
@@ -30,13 +32,15 @@ from millpond_engine.query.postgres.clauses import (
 from millpond_engine.query.postgres.markers import keyword_names, with_folded_names, with_markers
 from millpond_engine.query.postgres.nodes import Unreadable, parse_query, unsupported
 from millpond_engine.query.postgres.queries import Translator
-from millpond_engine.query.postgres.types import OPAQUE, Scope, untyped
+from millpond_engine.query.postgres.types import OPAQUE, Columns, Scope, untyped
+from millpond_engine.query.postgres.views import with_note
 from millpond_engine.query.postgres.writes import WriteTranslator, expression_edits
 from millpond_engine.query.syntax import make, parser
 from millpond_engine.query.syntax.tree import Node
 
 _WRITES = ("INSERT", "UPDATE", "DELETE", "MERGE")
 _DEFINITIONS = ("CREATE TABLE", "ALTER TABLE", "CREATE VIEW", "CREATE INDEX")
+_ANY_VIEW = "CREATE VIEW v AS "
 _AFTER_QUERY = (["with", "data"], ["with", "no", "data"])
 _STATEMENT_WORDS = (QUERY_WORDS - {"("}) | {"insert", "update", "delete", "merge", "create"}
 
@@ -45,12 +49,14 @@ _STATEMENT_WORDS = (QUERY_WORDS - {"("}) | {"insert", "update", "delete", "merge
 class StatementTranslator:
     """Translates statements, whose names are looked up in `scope`.
 
-    `stored_columns` returns the names of a table's columns that are not generated.
+    `stored_columns` returns the names of a table's columns that are not generated. `schemas` are those of the search
+    path.
     """
 
     translator: Translator
     scope: Scope
     stored_columns: Callable[[Parts], list[str]]
+    schemas: list[str]
 
     def translate(self, statement: Statement) -> str:
         """Return the text that DuckDB is to run."""
@@ -71,6 +77,10 @@ class StatementTranslator:
             return self._query(marked.text, self.scope)
         return apply_edits(marked.text, self._write(marked) if marked.command in _WRITES else self._definition(marked))
 
+    def marked_query(self, text: str) -> str:
+        """Return the translation of a query that already has its markers, as that in a view's note has."""
+        return self._query(text, self.scope)
+
     def expectation(self, text: str, view: pipeline.Definition) -> str:
         """Return the translation of a condition on the rows of a view, whose query is already translated."""
         return self._condition(text, self.scope.inner(_view_rows(view.query, view.columns)))
@@ -79,6 +89,20 @@ class StatementTranslator:
         query = parse_query(text)
         translated = untyped(self.translator.query(query, scope))
         return text if translated == query else parser.render(translated)
+
+    def _plain_view(self, text: str) -> str:
+        """Translate a plain view's query. If that depends on the types that it reads, note what was typed."""
+        asked = []
+
+        def describe(query: str) -> Columns:
+            asked.append(query)
+            return self.scope.describe(query)
+
+        translator = self.translator
+        translation = self._query(text, replace(self.scope, describe=describe))
+        if not (asked and lex(text).reads and (translator.is_postgres or translation != text)):
+            return translation
+        return with_note(translation, ViewNote(text, translator.is_postgres, {**translator.spelled_out}, self.schemas))
 
     def _inner_statement(self, statement: Statement) -> Iterator[Edit]:
         """Translate the statement after EXPLAIN, or the one in the brackets of COPY."""
@@ -108,7 +132,8 @@ class StatementTranslator:
             keys = [token.key for token in whole.tokens]
             stop = whole.stop - next((len(end) for end in _AFTER_QUERY if keys[-len(end) :] == end), 0)
             query = Span(whole.whole, start, stop)
-            if (text := self._query(query.text, self.scope)) != query.text:
+            is_view = statement.command == "CREATE VIEW"
+            if (text := self._plain_view(query.text) if is_view else self._query(query.text, self.scope)) != query.text:
                 yield query.replaced_by(f" {text}")
         elif statement.writes:
             spans = [
@@ -138,7 +163,10 @@ class StatementTranslator:
             before, found, after = text.rpartition(query)
             if not found:
                 raise unsupported("this definition")
-            query = self.translate(classify(query))
+            if isinstance(statement.pipeline, pipeline.RedefinePlainView):
+                query = self.translate(classify(_ANY_VIEW + query))[len(_ANY_VIEW) :]
+            else:
+                query = self.translate(classify(query))
             text = before + query + after
             source = _view_rows(query, columns) if "expect" in statement.words else None
         if source is None:

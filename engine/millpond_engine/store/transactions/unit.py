@@ -99,6 +99,7 @@ class Unit:
         self.participant: Participant | None = None
         self.unconfirmed: set[Key] = set()
         self.redefinitions: list[str] = []
+        self.followed = 0  # how many of them the plain views have been brought up to date with
         self._assumed: set[Name] = set()
         self._assumed_grants: set[Name] = set()
         self._snapshots: set[str] = set()

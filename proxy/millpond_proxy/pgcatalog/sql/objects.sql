@@ -43,6 +43,10 @@ FROM own;
 CREATE FUNCTION _with_column_names(query_text text, listed text) RETURNS text AS
     if(listed = '', query_text, 'SELECT * FROM (' || query_text || ') AS named' || listed);
 
+-- See the dialect's postgres/view_notes.py.
+CREATE FUNCTION _without_note(query_text text) RETURNS text AS regexp_replace(query_text,
+    '^(?:(WITH (?:RECURSIVE )?)__millpond_typed AS \(SELECT ''(?:[^'']|'''')*''\), |WITH __millpond_typed AS \(SELECT ''(?:[^'']|'''')*''\) ?)', '\1');
+
 -- PostgreSQL must be able to read a cast to jsonb or char(n). See the dialect's postgres/declared.py.
 CREATE FUNCTION _with_type_names(query_text text) RETURNS text AS
     replace(replace(query_text, '"system".main."json"', 'jsonb'), '"system".main.bpchar', 'bpchar');
@@ -57,7 +61,7 @@ WITH own AS (
     FROM duckdb_tables()
     UNION ALL
     SELECT schema_oid, view_name, 'v', comment, -1, column_count,
-        _with_column_names(regexp_extract(sql, '(?s)^(?:"[^"]*"|[^"])*? AS (.*);\s*$', 1),
+        _with_column_names(_without_note(regexp_extract(sql, '(?s)^(?:"[^"]*"|[^"])*? AS (.*);\s*$', 1)),
             regexp_extract(sql, '^(?:"[^"]*"|[^"])*?(?: AS |(\((?:"[^"]*"|[^")])*\)))', 1))
     FROM duckdb_views() WHERE NOT internal
     UNION ALL
