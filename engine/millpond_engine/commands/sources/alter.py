@@ -8,7 +8,7 @@ from millpond_dialect.errors import SqlError, State
 from millpond_dialect.names import Parts
 from millpond_dialect.pipeline import source_nodes as nodes
 from millpond_dialect.quoting import fold
-from millpond_engine.commands.sources.create import generated_warnings, with_choices
+from millpond_engine.commands.sources.create import check_columns, with_choices
 from millpond_engine.commands.sources.files import refresh_files
 from millpond_engine.commands.sources.naming import changing, changing_tables, require_source
 from millpond_engine.duck.results import Notice, Result
@@ -33,7 +33,7 @@ def add_tables(feeds: Feeds, transactor: Transactor, statement: nodes.AddSourceT
         added = status.source.tables.keys() - before.tables.keys()
         try:
             with closing(Replica(transactor, status, required=added)) as replica:
-                warnings = generated_warnings(replica.review(), added)
+                warnings = check_columns(replica.link.control, replica.review(), added)
                 replica.copy_stale()
         except BaseException:
             _tidy_publication(transactor, status)
@@ -59,6 +59,8 @@ def pause_source(feeds: Feeds, transactor: Transactor, statement: nodes.PauseSou
             if original := feeds.original_of(source):
                 message = f"Source '{source.name}' is a copy of the one in database '{original.database}'"
                 raise SqlError(State.OBJECT_IN_USE, f"{message}, which has its slot")
+            assert isinstance(status, Status)
+            status.takes_slot = feeds.is_copy(source)
             source, status.error = replace(source, home=feeds.file_of(source.database)), None
         transactor.atomically(partial(save_source, source=source))
     return Result()

@@ -14,8 +14,8 @@ from millpond_engine.commands.sources.naming import SYSTEM_SCHEMAS, is_taken, sc
 from millpond_engine.duck.results import Notice, Result
 from millpond_engine.model.names import Name
 from millpond_engine.model.sources import Phase, Source, SourceTable
-from millpond_engine.remote.replication.client import Upstream
-from millpond_engine.remote.replication.requirements import check_server
+from millpond_engine.remote.replication.client import Client, Upstream
+from millpond_engine.remote.replication.requirements import check_server, refuse_unreadable_columns
 from millpond_engine.remote.replication.slots import connect_sender, require_free_slot
 from millpond_engine.sources.feeds.link import Link
 from millpond_engine.sources.feeds.replica import Replica
@@ -66,8 +66,10 @@ def with_choices(source: Source, choices: Iterable[TableChoice]) -> Source:
     return source
 
 
-def generated_warnings(review: Review, keys: Collection[str]) -> list[Notice]:
-    """Return a warning for each generated column that these tables will lack."""
+def check_columns(client: Client, review: Review, keys: Collection[str]) -> list[Notice]:
+    """Refuse new tables that would send forbidden columns, and return a warning for each generated one they lack."""
+    for key in keys:
+        refuse_unreadable_columns(client, review.source, review.source.tables[key].choice, review.fit[key])
     return [
         _warning(
             f'generated column "{column.name}" of {table.schema}.{table.name} is left out', "Compute it in a view."
@@ -84,23 +86,18 @@ def _checked(transactor: Transactor, source: Source) -> tuple[Source, list[Notic
     definition = source.definition
     upstream = Upstream.named(definition.server, transactor.store.settings, transactor.db.require_not_cancelled)
     with closing(Link(upstream, Status(source))) as link:
-        is_bounded = check_server(link.control)
+        check_server(link.control)
         connect_sender(upstream, link.control).close()
         require_free_slot(link.control)
         review = Review(link.control, source, link.catalog(source))
-    if definition.schema is not None and not review.catalog.has_schema:
-        raise SqlError(State.INVALID_SCHEMA_NAME, f"Schema {definition.schema} does not exist on {upstream.label}")
-    for table in review.source.tables.values():
-        if table.failure:
-            error = table.failure.error()
-            error.detail = "EXCEPT leaves a table out." if definition.schema is not None else None
-            raise error
-    warnings = generated_warnings(review, review.fit)
-    if not is_bounded:
-        message = f"{upstream.label} sets no max_slot_wal_keep_size, so its disk can fill while Millpond is stopped"
-        hint = "Run ALTER SYSTEM SET max_slot_wal_keep_size = '10GB' and SELECT pg_reload_conf() there."
-        warnings.append(_warning(message, hint))
-    return review.source, warnings
+        if definition.schema is not None and not review.catalog.has_schema:
+            raise SqlError(State.INVALID_SCHEMA_NAME, f"Schema {definition.schema} does not exist on {upstream.label}")
+        for table in review.source.tables.values():
+            if table.failure:
+                error = table.failure.error()
+                error.detail = "EXCEPT leaves a table out." if definition.schema is not None else None
+                raise error
+        return review.source, check_columns(link.control, review, review.fit)
 
 
 def _check_name(transactor: Transactor, schema: Name) -> None:

@@ -23,8 +23,8 @@ _STANDBYS = "SELECT current_setting('synchronous_standby_names'), current_settin
 _STANDBY_NAME = re.compile(r'"((?:[^"]|"")*)"|([^\s,()"]+)')
 
 
-def check_server(client: Client) -> bool:
-    """Raise unless the server can be followed. Return whether it bounds the WAL that a slot retains."""
+def check_server(client: Client) -> None:
+    """Raise unless the server can be followed, and a stopped Millpond cannot fill its disk."""
     label = client.upstream.label
     if client.version < _OLDEST_VERSION:
         raise SqlError(State.FEATURE_NOT_SUPPORTED, f"The {label} is older than PostgreSQL {_OLDEST_VERSION}")
@@ -37,7 +37,13 @@ def check_server(client: Client) -> bool:
         hint = restart_with("max_wal_senders", most_senders + 2)
         raise SqlError(State.TOO_MANY_CONNECTIONS, f"The {label} has no free WAL sender", hint=hint)
     check_not_synchronous(client)
-    return bool(is_bounded)
+    if not (is_bounded or client.upstream.settings.allow_unbounded_log):
+        raise SqlError(
+            _UNFIT,
+            f"The {label} sets no max_slot_wal_keep_size, so its disk would fill while Millpond is stopped",
+            detail="To accept that, set allow_unbounded_log = true beside the server's url in the configuration.",
+            hint="Run ALTER SYSTEM SET max_slot_wal_keep_size = '10GB' there, and then SELECT pg_reload_conf().",
+        )
 
 
 def check_not_synchronous(client: Client) -> None:
@@ -60,6 +66,24 @@ def restart_with(setting: str, value: object) -> str:
 def chosen_columns(choice: TableChoice, table: UpstreamTable) -> list[UpstreamColumn]:
     by_name = {column.name: column for column in table.columns if column.is_sent}
     return [by_name[name] for name in choice.columns or by_name]
+
+
+def refuse_unreadable_columns(client: Client, source: Source, choice: TableChoice, table: UpstreamTable) -> None:
+    """Raise if replication, which ignores privileges, would send a column that the role may not read."""
+    hidden = ", ".join(quote_name(each.name) for each in table.columns if each.is_sent and not each.is_readable)
+    if not hidden:
+        return
+    hint = f"Run GRANT SELECT ({hidden}) ON {table.sql} TO {client.role} there, if it may be sent."
+    if client.version >= 15 and table.is_listed and all(leaf.identity for leaf in table.leaves):
+        alter, listed = (
+            f"ALTER PUBLICATION {quote_name(source.publication)}",
+            ", ".join(map(quote_name, choice.columns)),
+        )
+        hint = f"Run {alter} DROP TABLE {table.sql}; {alter} ADD TABLE {table.sql} ({listed}) there."
+    message = (
+        f"Cannot follow {choice.schema}.{choice.table}: its publication sends {hidden}, which the role may not read"
+    )
+    raise SqlError(State.INSUFFICIENT_PRIVILEGE, message, hint=hint)
 
 
 def problem_with(client: Client, source: Source, choice: TableChoice, table: UpstreamTable | None) -> SqlError | None:
