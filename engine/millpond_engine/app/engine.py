@@ -15,6 +15,7 @@ from millpond_engine.app.housekeeping import Housekeeper
 from millpond_engine.app.plain_views import follow_definitions
 from millpond_engine.app.recovery import recover
 from millpond_engine.app.session import Session
+from millpond_engine.commands.access.former_users import revoke_from_others
 from millpond_engine.commands.dispatch import Dispatcher
 from millpond_engine.commands.loading import DatabaseLoader
 from millpond_engine.commands.monitoring.functions import Monitors
@@ -96,11 +97,16 @@ class Engine:
         )
 
     def set_users(self, users: Mapping[str, Role]) -> None:
-        """Record who the users are, and end the sessions of those who are gone or have another role."""
+        """Record who the users are, end the sessions of those who are gone or have another role, and revoke grants."""
+        former = self.store.users
+        if former and users.keys() - former.keys():
+            revoke_from_others(self.transactors, former)  # A database that was attached since may have grants to them.
         self.store.users = users
         for each in self.transactors.all():
             if each.terminate and users and users.get(each.user) is not each.role:
                 each.terminate(user_changed(each.user))
+        if users and users.keys() != former.keys():
+            revoke_from_others(self.transactors, users)
 
     def recover(self) -> None:
         """Reopen the database if DuckDB has invalidated it."""

@@ -6,7 +6,6 @@ A view that was translated from PostgreSQL's SQL is right only for the types tha
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
 
 import duckdb
 
@@ -23,66 +22,53 @@ from millpond_engine.query.postgres.nodes import parse_query
 from millpond_engine.query.postgres.types import Columns
 from millpond_engine.query.postgres.views import checksum, with_note
 from millpond_engine.query.syntax import parser
-from millpond_engine.store.catalog.tables import entries_on
+from millpond_engine.store.catalog.plain_views import replace_view
 from millpond_engine.store.transactions.unit import Unit
 from millpond_engine.store.transactor import Transactor
 
 _VIEWS = """
-SELECT database_name, schema_name, view_name, sql, comment FROM system.main.duckdb_views()
+SELECT database_name, schema_name, view_name, sql FROM system.main.duckdb_views()
 WHERE NOT internal AND temporary = $1 ORDER BY view_oid
 """
-
-
-class _Stored(NamedTuple):
-    view: PlainView
-    is_secure: bool
-    comment: str | None
 
 
 def follow_definitions(transactor: Transactor, unit: Unit, names: Collection[str]) -> None:
     """Bring up to date the views that read, however indirectly, the relations that a transaction has redefined."""
     if not unit.store.features.may_be_under_translated_view(names):
         return
-    for stored in _readers(_stored_views(transactor, is_temporary=False), names):
-        _update(transactor, stored, partial(_record_change, unit, stored.view.name))
+    for view in _readers(_stored_views(transactor, is_temporary=False), names):
+        _update(transactor, view, partial(_record_change, unit, view.name))
 
 
 def follow_in_temporary_views(transactor: Transactor) -> None:
     """Bring a session's temporary views up to date. No other session's DDL can do that."""
     views = _stored_views(transactor, is_temporary=True)
-    for stored in _readers(views, {name for each in views for name in each.view.reads}):
-        _update(transactor, stored, transactor.db.forget_schema)
+    for view in _readers(views, {name for each in views for name in each.reads}):
+        _update(transactor, view, transactor.db.forget_schema)
 
 
-def _stored_views(transactor: Transactor, *, is_temporary: bool) -> list[_Stored]:
-    return [
-        _Stored(split_view(Name(*parts), sql), sql.startswith("CREATE SECURE "), comment)
-        for *parts, sql, comment in transactor.db.query(_VIEWS, is_temporary)
-    ]
+def _stored_views(transactor: Transactor, *, is_temporary: bool) -> list[PlainView]:
+    return [split_view(Name(*parts), sql) for *parts, sql in transactor.db.query(_VIEWS, is_temporary)]
 
 
-def _readers(views: list[_Stored], names: Iterable[str]) -> list[_Stored]:
+def _readers(views: list[PlainView], names: Iterable[str]) -> list[PlainView]:
     """Return the views that read these names, however indirectly. Each comes after those that it reads."""
-    found: dict[Name, _Stored] = {}
+    found: dict[Name, PlainView] = {}
     reached = set(names)
     for _ in views:  # Names are compared without their schemas, so they may seem to form a cycle.
-        readers = [
-            each
-            for each in views
-            if (each.view.reads - {each.view.name.key[2]} if found else each.view.reads) & reached
-        ]
+        readers = [each for each in views if (each.reads - {each.name.key[2]} if found else each.reads) & reached]
         if not readers:
             break
         for each in readers:
-            found.pop(each.view.name, None)
-            found[each.view.name] = each
-        reached = {each.view.name.key[2] for each in readers}
+            found.pop(each.name, None)
+            found[each.name] = each
+        reached = {each.name.key[2] for each in readers}
     return list(found.values())
 
 
-def _update(transactor: Transactor, stored: _Stored, before_change: Callable[[], object]) -> None:
+def _update(transactor: Transactor, view: PlainView, before_change: Callable[[], object]) -> None:
     """Translate a view again, unless it is right as it is or cannot be read anyway."""
-    view, settings = stored.view, transactor.db.settings
+    settings = transactor.db.settings
     if (note := view.note) is None or note.checksum != checksum(view.query):
         return
     path = tuple(dict.fromkeys((view.name.database, schema) for schema in (view.name.schema, *note.schemas)))
@@ -91,7 +77,7 @@ def _update(transactor: Transactor, stored: _Stored, before_change: Callable[[],
         query = _translation(transactor, view, note)
         if query and checksum(parser.render(parse_query(query))) != note.checksum:
             before_change()
-            _replace(transactor, stored, with_note(query, note))
+            replace_view(transactor.db, view, with_note(query, note))
 
 
 def _record_change(unit: Unit, view: Name) -> None:
@@ -136,18 +122,3 @@ def _describe(transactor: Transactor, query: str) -> Columns:
     except duckdb.Error as error:
         raise translate(error) from error
     return list(zip(signature.names, map(str, signature.types), strict=True))
-
-
-def _replace(transactor: Transactor, stored: _Stored, query: str) -> None:
-    """Give a view another query, and keep its column names and comments."""
-    db, name, names = transactor.db, stored.view.name, stored.view.column_names
-    comments = {f"VIEW {name.sql}": stored.comment} | {
-        f"COLUMN {name.sql}.{quote_name(column)}": comment
-        for column, comment in entries_on(db.connection, name, "duckdb_columns", "column_name, comment")
-    }
-    kind = "TEMP VIEW" if name.key[0] == TEMP_DATABASE else "SECURE VIEW" if stored.is_secure else "VIEW"
-    listed = f"({', '.join(map(quote_name, names))})" if names else ""
-    db.query(f"CREATE OR REPLACE {kind} {name.sql}{listed} AS {query}")
-    for subject, comment in comments.items():
-        if comment is not None:
-            db.query(f"COMMENT ON {subject} IS {quote_text(comment)}")

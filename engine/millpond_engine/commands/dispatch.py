@@ -137,7 +137,7 @@ class Dispatcher:
             transactor.sequences.stop()
             return replaying(transactor, partial(self._pipeline.run_pipeline, transactor, statement.pipeline, values))
         if statement.command in GRANT_COMMANDS:
-            return run_grant(transactor, statement)
+            return run_grant(self._binder.functions, transactor, statement)
         if effective_statement(transactor, statement).writes:
             result = self._writer.run(transactor, statement, values, repeatable=repeatable)
         else:

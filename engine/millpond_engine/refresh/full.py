@@ -87,7 +87,7 @@ def _keeping_indexes_and_comments(unit: Unit, view: View, *, exists: bool) -> It
     indexes = indexes_on(unit, view.name) if may_have_any else []
     changed = set(view.binding.columns) - set(table_columns(unit.connection, view.name)) if indexes else set()
     nested = {fold(column.name) for column in changed if column.type.endswith("]") or column.type.startswith(_NESTED)}
-    comments = column_comments(unit, view.name) if may_have_any else {}
+    comments = column_comments(unit.db, view.name) if may_have_any else {}
     yield
     names = {fold(column.name) for column in view.binding.columns}
     statements = [comment_on_column(view.name, name, text) for name, text in comments.items() if fold(name) in names]

@@ -66,7 +66,7 @@ def define_relation(unit: Unit, view: View, source: str | None) -> None:
     """Make the view's name read `source` with the view's own types, or read no rows."""
     columns = view.binding.columns
     values = ", ".join(f"{cast(quote_name(each.name), each)} AS {quote_name(each.name)}" for each in columns)
-    held = column_comments(unit, view.name)
+    held = column_comments(unit.db, view.name)
     comments = (comment_on_column(view.name, each.name, held[each.name]) for each in columns if each.name in held)
     unit.touch([view.name])
     unit.assume_unchanged(view.name)

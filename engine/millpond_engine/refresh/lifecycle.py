@@ -54,7 +54,7 @@ def rename_view(unit: Unit, view: View, new_name: Name, removal: str = "was rena
 def _move_table(unit: Unit, view: View, new_name: Name) -> None:
     """Copy a view's table to another schema, since DuckDB cannot move one."""
     require_own_table(view, "SET SCHEMA")
-    comments = (comment_on_column(new_name, *each) for each in column_comments(unit, view.name).items())
+    comments = (comment_on_column(new_name, *each) for each in column_comments(unit.db, view.name).items())
     unit.write(
         f"CREATE TABLE {new_name.sql} AS FROM {view.name.sql}; DROP TABLE {view.name.sql};"
         f"COMMENT ON TABLE {new_name.sql} IS {quote_text(view.definition.comment)}; {''.join(comments)}"

@@ -156,3 +156,7 @@ SET SESSION AUTHORIZATION owner
 CHECKPOINT
 VACUUM
 ANALYZE secret
+-- The server's settings.
+SELECT current_setting('allowed_directories')
+SELECT system.main.current_setting('allowed_' || 'directories')
+SELECT ('temp_directory').current_setting()

@@ -8,13 +8,12 @@ def test_a_subscription_needs_and_keeps_needing_a_grant(owner, ann):
     owner.execute("CREATE MATERIALIZED VIEW v AS FROM t; CREATE MATERIALIZED VIEW secret AS SELECT 7 AS n")
     with fails("42501"):
         ann.execute("SUBSCRIBE v")
-    swap = "ALTER MATERIALIZED VIEW v SWAP WITH secret"
-    for taking_away in (["REVOKE SELECT ON v FROM ann"], [swap, swap]):
+    renaming = "ALTER MATERIALIZED VIEW v RENAME TO old; ALTER MATERIALIZED VIEW secret RENAME TO v"
+    for taking_away in ("REVOKE SELECT ON v FROM ann", renaming):
         owner.execute("GRANT SELECT ON v TO ann")
         ann.execute("DECLARE c CURSOR WITH HOLD FOR SUBSCRIBE v WITH (SNAPSHOT false)")
         owner.execute("INSERT INTO t VALUES (2); REFRESH MATERIALIZED VIEW v")
-        for sql in taking_away:
-            owner.execute(sql)
+        owner.execute(taking_away)
         assert [row[1:] for row in rows(ann, "FETCH ALL c")] == [(1, 2)]
         with fails("42501"):
             ann.execute("FETCH ALL c")

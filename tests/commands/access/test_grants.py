@@ -10,6 +10,7 @@ import pytest
 
 from tests.support.checks import assert_equals_its_query, fails, one, rows
 
+EXCHANGE = "ALTER TABLE t RENAME TO parked; ALTER TABLE u RENAME TO t; ALTER TABLE parked RENAME TO u"
 STATEMENTS = [
     "SELECT count(*) FROM t",
     "INSERT INTO t (n) VALUES (1)",
@@ -126,6 +127,18 @@ def test_grants_are_part_of_their_transaction(owner, ann, connect):
     assert reads(ann, "c") == []
 
 
+@pytest.mark.parametrize("kind", ["TABLE", "MATERIALIZED VIEW"])
+def test_grants_stay_with_the_names_in_a_swap(owner, ann, connect, kind):
+    owner.execute(f"CREATE {kind} live AS SELECT 1; CREATE {kind} staged AS SELECT 2")
+    owner.execute('GRANT SELECT ON live TO ann; GRANT SELECT ON staged TO "Bob"')
+    owner.execute(f"ALTER {kind} live SWAP WITH staged")
+    bob = connect("Bob")
+    assert (one(ann, "FROM live"), one(bob, "FROM staged")) == (2, 1)
+    for db, name in ((ann, "staged"), (bob, "live")):
+        with fails("42501"):
+            db.execute(f"FROM {name}")
+
+
 def test_a_table_that_takes_a_granted_name_is_never_read(owner, connect):
     """The name goes back and forth between a granted table and a secret one while it is being read."""
     owner.execute("CREATE TABLE t AS SELECT 'open' AS word; CREATE TABLE u AS SELECT 'hush' AS word")
@@ -145,7 +158,7 @@ def test_a_table_that_takes_a_granted_name_is_never_read(owner, connect):
         reader.start()
     try:
         for _ in range(30):
-            owner.execute("ALTER TABLE t SWAP WITH u")
+            owner.execute(EXCHANGE)
     finally:
         stop.set()
         for reader in readers:
@@ -157,7 +170,7 @@ def test_a_replay_does_not_read_a_table_that_took_a_granted_name(owner, ann):
     owner.execute("CREATE TABLE t AS SELECT 'open' AS word; CREATE TABLE u AS SELECT 'hush' AS word")
     owner.execute("CREATE TABLE mine (word TEXT); INSERT INTO mine VALUES (''); GRANT ALL ON t, mine TO ann")
     ann.execute("BEGIN; UPDATE mine SET word = (FROM t); SAVEPOINT s; DELETE FROM mine")
-    owner.execute("ALTER TABLE t SWAP WITH u")
+    owner.execute(EXCHANGE)
     with suppress(psycopg.errors.SerializationFailure, psycopg.errors.FeatureNotSupported):
         ann.execute("ROLLBACK TO s")
     ann.execute("COMMIT")

@@ -63,13 +63,20 @@ def test_users_reload_and_grants_are_kept(start_server):
     assert [http_status(page + "metrics", user) for user in ("new", "etl", "gone")] == [200, 403, 401]
     with log_in(server, "etl") as etl, fails("42501"):
         etl.execute("FROM u")
-    owner.execute('GRANT SELECT ON u TO new; REVOKE ALL ON "Tä.b" FROM gone')
+    assert 'GRANT SELECT ON "millpond"."public"."Tä.b" TO "gone";' in server.log
+    kept = second + users_section({"ann": "restricted"}, "another")
+    reload(server, kept + users_section({"gone": "restricted"}))
+    with log_in(server, "gone") as namesake, fails("42501"):
+        namesake.execute('FROM "Tä.b"')
+    owner.execute("GRANT SELECT ON u TO new, gone")
     for db in (owner, ann, etl, gone):
         db.close()
 
     server.kill()
+    (server.folder / "millpond.toml").write_text(kept)
     with log_in(server.start(), "owner") as owner, log_in(server, "ann", password="another") as ann:
         owner.execute("CREATE TABLE later AS SELECT 2 AS n")
         assert one(ann, 'SELECT a.n + b.n FROM "Tä.b" a, later b') == 3
         with fails("42501"):
             ann.execute("FROM u")
+        assert "gone" not in one(owner, "SELECT relacl::text FROM pg_class WHERE relname = 'u'")

@@ -7,7 +7,7 @@ import psycopg
 import pytest
 
 from millpond_engine.commands.access.allowed import TABLE_FUNCTIONS
-from tests.support.checks import fails, first_column, one, rows
+from tests.support.checks import fails, first_column, one, refresh, rows
 
 SHOP = """
 CREATE TABLE secret AS SELECT 1 AS id, 'hush' AS word;
@@ -147,13 +147,55 @@ def test_a_view_needs_no_right_on_its_sources(shop, ann, owner):
     assert outcome(ann, "FROM pipeline_views()") == "42501"
 
 
-def test_only_a_secure_views_plan_is_shown(shop, ann, owner):
-    query = "AS SELECT word FROM secret WHERE id > 1"
-    owner.execute(f"CREATE VIEW plain {query}; CREATE SECURE VIEW safe {query}; GRANT SELECT ON plain, safe TO ann")
-    for view in ("plain", "safe"):
-        assert rows(ann, f"FROM {view} WHERE word::INT = 1") == rows(ann, f"FROM {view} WHERE error(word)") == []
-    assert outcome(ann, "EXPLAIN ANALYZE FROM plain WHERE word = 'hush'") == "42501"
-    assert "secret" not in str(rows(ann, "EXPLAIN ANALYZE FROM safe WHERE word = 'hush'"))
+def test_a_granted_view_tells_nothing_of_the_rows_that_it_leaves_out(shop, ann, owner):
+    query = "AS SELECT word FROM secret EXCEPT SELECT word FROM secret WHERE id > 0"
+    owner.execute(f"CREATE VIEW v(w) {query}; COMMENT ON VIEW v IS 'few'; COMMENT ON COLUMN v.w IS 'a word'")
+    with fails("22P02", match="hush"):
+        owner.execute("FROM v WHERE w::INT = 1")
+    for definition in (
+        "GRANT SELECT ON v TO ann",
+        f"BEGIN; SAVEPOINT s; DROP VIEW v; ROLLBACK TO s; CREATE OR REPLACE VIEW v(w) {query}; COMMIT",
+        f"ALTER VIEW v(w) {query}",
+        f"DROP VIEW v; ALTER DEFAULT PRIVILEGES GRANT SELECT ON TABLES TO PUBLIC; CREATE VIEW v(w) {query}",
+    ):
+        owner.execute(definition)
+        assert rows(ann, "FROM v WHERE w::INT = 1") == [], definition
+        assert "secret" not in str(rows(ann, "EXPLAIN ANALYZE FROM v WHERE w = 'hush'"))
+        if definition.startswith("GRANT"):
+            comments = "SELECT obj_description('v'::regclass, 'pg_class'), col_description('v'::regclass, 1)"
+            assert rows(ann, comments) == [("few", "a word")]
+
+
+def test_a_grant_on_a_view_changes_nothing_for_its_readers(shop, ann, owner):
+    owner.execute("""
+        CREATE SCHEMA own; CREATE VIEW own.big AS FROM public.secret WHERE id > 0;
+        CREATE VIEW own.names AS SELECT name FROM pipeline_views();
+        CREATE TABLE gone (n INT); CREATE VIEW own.broken AS FROM gone; DROP TABLE gone;
+        CREATE MATERIALIZED VIEW counted REFRESH POLICY INCREMENTAL STRICT AS SELECT count(*) FROM own.big""")
+    owner.execute("GRANT SELECT ON ALL TABLES IN SCHEMA own TO ann; INSERT INTO secret VALUES (2, 'hush')")
+    assert refresh(owner, "counted") == "incremental"
+    assert one(ann, "SELECT column_name FROM information_schema.columns WHERE table_name = 'names'") == "name"
+
+
+def test_a_granted_view_still_follows_the_types_that_it_reads(ann, owner):
+    owner.execute("SET sql_dialect = postgres")
+    owner.execute("CREATE TABLE t (n int); INSERT INTO t VALUES (7); CREATE VIEW half AS SELECT n / 2 AS h FROM t")
+    owner.execute("GRANT SELECT ON half TO ann")
+    assert one(ann, "FROM half") == 3
+    owner.execute("RESET sql_dialect; ALTER TABLE t ALTER n TYPE float8")
+    assert one(ann, "FROM half") == 3.5
+
+
+def test_alter_view_keeps_a_view_secure(owner):
+    owner.execute("CREATE SECURE VIEW v AS SELECT 1; ALTER VIEW v AS SELECT 2")
+    assert "Secure View" in str(rows(owner, "EXPLAIN FROM v"))
+
+
+def test_only_a_sessions_own_settings_can_be_read(ann):
+    assert rows(ann, "SELECT current_setting('Integer_Division'), current_setting('DateStyle')") == [
+        (False, "ISO, MDY")
+    ]
+    assert outcome(ann, "SELECT current_setting('allowed_' || 'directories')") == "42704"
 
 
 def test_the_search_path_cannot_point_a_view_at_another_table(shop, ann, owner):

@@ -8,9 +8,9 @@ from functools import partial
 from millpond_dialect.classifying.statement import Statement
 from millpond_dialect.errors import SqlError, State
 from millpond_dialect.postgres.grants import Privilege
+from millpond_engine.commands.access.allowed import refusal
 from millpond_engine.commands.access.macros import Macros
 from millpond_engine.commands.access.needs import Access, find_access
-from millpond_engine.commands.access.plain_views import require_explainable
 from millpond_engine.commands.writes.writer import effective_statement
 from millpond_engine.duck.resolution import relation_kind
 from millpond_engine.duck.results import PendingQuery, Result
@@ -92,6 +92,9 @@ class Checker:
     def require(self, access: Access) -> None:
         for table, privilege in access.needs:
             require_privilege(self.transactor, table, privilege)
+        for view in access.insecure:
+            if view not in self.transactor.catalog.structure.view_at:
+                raise refusal(f"view {view.name}, which is not SECURE", "Granting SELECT on it again makes it so.")
 
     def access(self, statement: Statement) -> Access:
         transactor = self.transactor
@@ -101,9 +104,9 @@ class Checker:
         for name in access.executed & transactor.db.prepared.keys():
             # DuckDB may keep the tables that PREPARE found, or look for them again.
             for body in (self._prepared[name], self.access(transactor.db.prepared[name])):
-                access = replace(access, needs=access.needs | body.needs, names=access.names | body.names)
-        for table in access.tables if statement.command == "EXPLAIN" else ():
-            require_explainable(transactor, table)
+                access = access.including(body)
+        if statement.command == "EXPLAIN" and access.insecure:
+            raise refusal(f"EXPLAIN of view {min(view.name for view in access.insecure)}")
         return access
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 from itertools import product
 
+from millpond_dialect.classifying.classify import classify
 from millpond_dialect.classifying.statement import Statement
 from millpond_dialect.errors import SqlError, State
 from millpond_dialect.names import Parts
@@ -12,7 +13,8 @@ from millpond_dialect.quoting import fold
 from millpond_engine.duck.resolution import SYSTEM, existing_schemas, is_temporary
 from millpond_engine.duck.results import Notice, Result
 from millpond_engine.model.names import RESERVED_PREFIX, RESERVED_SCHEMAS, Name
-from millpond_engine.store.catalog.grants import acl_of, set_acl
+from millpond_engine.refresh.binding.functions import ServerFunctions
+from millpond_engine.store.catalog.grants import acl_of, secure_if_granted, set_acl
 from millpond_engine.store.transactions.unit import Unit
 from millpond_engine.store.transactor import Transactor
 
@@ -23,12 +25,12 @@ SELECT view_name FROM system.main.duckdb_views() WHERE database_name = $1 AND sc
 """
 
 
-def run_grant(transactor: Transactor, statement: Statement) -> Result:
-    transactor.atomically(partial(_apply, transactor, parse_grant(statement, transactor.user)))
+def run_grant(functions: ServerFunctions, transactor: Transactor, statement: Statement) -> Result:
+    transactor.atomically(partial(_apply, functions, transactor, parse_grant(statement, transactor.user)))
     return Result()
 
 
-def _apply(transactor: Transactor, grant: Grant, unit: Unit) -> None:
+def _apply(functions: ServerFunctions, transactor: Transactor, grant: Grant, unit: Unit) -> None:
     _require_users(unit, grant)
     entries = frozenset(product(grant.grantees, grant.privileges))
     names = list(_subjects(transactor, unit, grant))
@@ -37,6 +39,10 @@ def _apply(transactor: Transactor, grant: Grant, unit: Unit) -> None:
     for name in names:
         acl = acl_of(unit, name)
         set_acl(unit, name, acl - entries if grant.is_revoke else acl | entries)
+        if name.name and not grant.is_revoke:
+            reading = classify(f"FROM {name.sql}")
+            functions.provide_functions(transactor, reading, reading, executing=False)
+            secure_if_granted(unit, name)
     if grant.creators:
         unit.notices.append(Notice("default privileges apply to new tables and views whoever creates them"))
 

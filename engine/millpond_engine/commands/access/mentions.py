@@ -26,6 +26,7 @@ from millpond_engine.query.syntax.tree import Node
 
 ANY_COLUMN = "*"
 
+_SETTING = "current_setting"
 _QUERIES = frozenset({"SELECT", "SHOW"})
 _WRITES = frozenset({"INSERT", "UPDATE", "DELETE", "TRUNCATE TABLE"})
 _READING_NODES = frozenset({"SELECT_NODE", "SET_OPERATION_NODE", "RECURSIVE_CTE_NODE"})
@@ -43,7 +44,10 @@ class Change(NamedTuple):
 
 @dataclass
 class Mentions:
-    """The names in a statement, as typed. `doubtful` are names of CTEs which DuckDB may take for tables instead."""
+    """The names in a statement, as typed. `doubtful` are names of CTEs which DuckDB may take for tables instead.
+
+    `settings` has the folded name in each call of `current_setting`, or "" if that is not a constant.
+    """
 
     tables: set[Parts] = field(default_factory=set)
     doubtful: set[str] = field(default_factory=set)
@@ -51,6 +55,7 @@ class Mentions:
     table_functions: set[Parts] = field(default_factory=set)
     changes: set[Change] = field(default_factory=set)
     executed: set[str] = field(default_factory=set)
+    settings: set[str] = field(default_factory=set)
 
 
 def find_mentions(connection: DuckDBPyConnection, statement: Statement, ctes: frozenset[str] = frozenset()) -> Mentions:
@@ -96,7 +101,7 @@ class _Reader:
         outline, text = statement.lexed.outline, statement.text
         tokens = [token for token in outline.tokens if token.key != ";"]
         start, end, calls = tokens[0].start, tokens[-1].end, outline.calls - {"cast"}
-        if outline.is_complete or "show" in outline.words or not calls <= scalar_functions():
+        if outline.is_complete or "show" in outline.words or not calls <= scalar_functions() - {_SETTING}:
             return text[start:end]
         self.found.functions.update((call,) for call in calls)
         at = next(index for index, token in enumerate(tokens) if (token.key, tokens[index + 1].key) == ("values", "("))
@@ -126,6 +131,8 @@ class _Reader:
             return self._query(node, ctes)
         if tree.function_of(node):
             self.found.functions.add(tuple(tree.path_of(node)))
+            if tree.function_of(node) == _SETTING:
+                self.found.settings.add(_setting_read_by(node))
         elif "class" not in node and "sample" in node:
             node = self._from_item(node, ctes)
         for child in tree.children(node):
@@ -198,6 +205,11 @@ def _inner_statement(statement: Statement) -> Statement:
                 if cursor.at("("):
                     raise refusal("these options of EXPLAIN")
     return classify(statement.text[(cursor.peek() or cursor.fail()).start :])
+
+
+def _setting_read_by(call: Node) -> str:
+    arguments = tree.arguments_of(call)
+    return fold(tree.text_of(arguments[0]) or "") if len(arguments) == 1 else ""
 
 
 def _merge_parts(merge: Merge) -> Iterator[str]:

@@ -15,8 +15,10 @@ from millpond_engine.commands.access.allowed import refusal
 from millpond_engine.commands.access.macros import Macros
 from millpond_engine.commands.access.mentions import ANY_COLUMN, Change, Mentions, find_mentions
 from millpond_engine.commands.access.plain_views import require_fixed_meaning
+from millpond_engine.duck.configuration import SESSION_SETTINGS
 from millpond_engine.duck.resolution import existing_schemas, is_temporary, table_columns
 from millpond_engine.model.names import CATALOG_PREFIX, Name
+from millpond_engine.query.analysis.views import view_if_any
 from millpond_engine.query.function_dependencies import MONITORS
 from millpond_engine.query.repeatable import builtins
 from millpond_engine.query.syntax.slices import SLICE_MACROS
@@ -31,22 +33,28 @@ class Access:
     """All that a statement reads and writes with its user's rights. A view is read, and its sources are not.
 
     It holds until DDL touches one of the folded `names`. `executed` has the prepared statement that it runs, if any.
+    `insecure` are those of its views that are not SECURE.
     """
 
     needs: frozenset[Need]
     names: frozenset[str]
     executed: frozenset[str]
+    insecure: frozenset[Name]
 
     @property
     def tables(self) -> set[Name]:
         return {table for table, _ in self.needs}
+
+    def including(self, other: "Access") -> "Access":
+        return Access(self.needs | other.needs, self.names | other.names, self.executed, self.insecure | other.insecure)
 
 
 def find_access(transactor: Transactor, macros: Macros, statement: Statement) -> Access:
     """Return what the statement reads and writes. Raise 42501 if it may do anything else, or that is not certain."""
     mentions, resolver = find_mentions(transactor.db.connection, statement), _Resolver(transactor, macros)
     resolver.add(mentions)
-    return Access(frozenset(resolver.needs), frozenset(resolver.names), frozenset(mentions.executed))
+    needs, names, insecure = frozenset(resolver.needs), frozenset(resolver.names), frozenset(resolver.insecure)
+    return Access(needs, names, frozenset(mentions.executed), insecure)
 
 
 class _Resolver:
@@ -56,10 +64,13 @@ class _Resolver:
         self._followed: set[str] = set()
         self.needs: set[Need] = set()
         self.names: set[str] = set()
+        self.insecure: set[Name] = set()
 
     def add(self, mentions: Mentions) -> None:
         doubtful = [(name,) for name in mentions.doubtful if not _is_plain(name) or self._transactor.resolve((name,))]
         self.names.update(map(fold, mentions.doubtful))
+        if not mentions.settings <= SESSION_SETTINGS:
+            raise refusal("the server's settings", "A restricted user reads only the settings that SHOW ALL lists.")
         for parts in (*mentions.tables, *doubtful):
             self._read(self._table(parts))
         for change in mentions.changes:
@@ -81,7 +92,10 @@ class _Resolver:
     def _read(self, table: Name) -> None:
         if not (is_temporary(table) and self._is_in_catalog(table.key[2])):
             self.needs.add((table, Privilege.SELECT))
-            require_fixed_meaning(self._transactor, self._macros, table)
+            if view := view_if_any(self._connection, table):
+                require_fixed_meaning(self._transactor, self._macros, table)
+                if not view.is_secure:
+                    self.insecure.add(table)
 
     def _write(self, table: Name, change: Change) -> None:
         self.needs.update((table, privilege) for privilege in change.privileges)

@@ -9,22 +9,11 @@ from millpond_engine.commands.access.allowed import refusal
 from millpond_engine.commands.access.macros import Macros
 from millpond_engine.commands.access.mentions import find_mentions
 from millpond_engine.duck.opening import DEFAULT_SCHEMA
-from millpond_engine.duck.resolution import MAIN, SearchPath, relation_kind, resolve
+from millpond_engine.duck.resolution import MAIN, SearchPath, resolve
 from millpond_engine.model.names import Name
-from millpond_engine.query.analysis.views import read_view
+from millpond_engine.query.analysis.views import view_if_any
 from millpond_engine.query.function_dependencies import TEXT_RUNNERS
 from millpond_engine.store.transactor import Transactor
-
-_SECURE_VIEWS = """
-SELECT database_name, schema_name, view_name FROM system.main.duckdb_views() WHERE starts_with(sql, 'CREATE SECURE ')
-"""
-
-
-def require_explainable(transactor: Transactor, table: Name) -> None:
-    """Refuse to show the plan of a view that is not SECURE, whose row counts tell of the rows that it leaves out."""
-    is_view = relation_kind(transactor.db.connection, table) == "view"
-    if is_view and table not in (Name(*row) for row in transactor.db.query(_SECURE_VIEWS)):
-        raise refusal(f"EXPLAIN of view {table.name}", "CREATE SECURE VIEW makes a view whose plan can be shown.")
 
 
 def require_fixed_meaning(transactor: Transactor, macros: Macros, table: Name) -> None:
@@ -47,7 +36,7 @@ class _Comparison:
         self._around: list[Name] = []
 
     def in_relation(self, name: Name, own: SearchPath, usual: SearchPath) -> str | None:
-        view = read_view(self._connection, name) if relation_kind(self._connection, name) == "view" else None
+        view = view_if_any(self._connection, name)
         return self._in_definition(name, view.query, own.inside(name), usual.inside(name)) if view else None
 
     def _in_definition(self, name: Name, query: str, own: SearchPath, usual: SearchPath) -> str | None:

@@ -13,7 +13,8 @@ from millpond_engine.model.sources import AnySource
 from millpond_engine.store.transactions.unit import Unit
 
 _PLAIN_VIEWS = """
-SELECT database_name, schema_name, view_name, sql FROM system.main.duckdb_views() WHERE NOT internal AND NOT temporary
+SELECT database_name, schema_name, view_name, system.main.regexp_replace(sql, '^CREATE SECURE ', 'CREATE ')
+FROM system.main.duckdb_views() WHERE NOT internal AND NOT temporary
 """
 _MACROS = """
 SELECT database_name, schema_name, function_name, string_agg(text, ', ' ORDER BY text) FROM (
@@ -64,7 +65,7 @@ class Objects:
 
     @cached_property
     def plain_views(self) -> dict[Name, str]:
-        """The CREATE statement of each plain view."""
+        """The CREATE statement of each plain view, without SECURE, which a GRANT may have added."""
         return {Name(*row[:3]): row[3] for row in self._unit.query(_PLAIN_VIEWS)}
 
     @cached_property

@@ -84,6 +84,9 @@ class _Search:
         if matches.candidate.depends_on_zone and view.context.time_zone != transactor.db.settings.context.time_zone:
             raise Mismatch(f"it was computed in time zone {view.context.time_zone}")
         rewrite = matches.rewrite(transactor, self._statement.text, lambda: self._query)
+        names_routine = not self._statement.words.isdisjoint(transactor.store.functions.routines)
+        if transactor.is_restricted and rewrite.reads_more and names_routine:
+            raise Mismatch("the rest of the query might then read the tables behind a SECURE view directly")
         require_fresh(transactor, view, self._health, reads_more=rewrite.reads_more)
         return rewrite.sql
 

@@ -21,6 +21,7 @@ from millpond_engine.refresh.health import activate, own_problem
 from millpond_engine.refresh.lifecycle import rename_stored_column, rename_view
 from millpond_engine.schedule.following import schedule_of
 from millpond_engine.store.catalog import metadata
+from millpond_engine.store.catalog.grants import exchange_grants
 from millpond_engine.store.transactions.unit import Unit
 from millpond_engine.store.transactor import Transactor
 
@@ -90,6 +91,7 @@ def _swap(transactor: Transactor, unit: Unit, view: View, alteration: nodes.Swap
     parked = rename_view(unit, view, view.name.sibling(f"{RESERVED_PREFIX}_swap_{view.id}"), "was swapped")
     rename_view(unit, other, view.name, "was swapped")
     rename_view(unit, parked, other.name)
+    exchange_grants(unit, view.name, other.name)  # The renames moved them, and they are to stay with the names.
 
 
 def _rename(unit: Unit, view: View, name: Name) -> None:

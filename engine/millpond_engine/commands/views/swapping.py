@@ -4,20 +4,19 @@ from millpond_dialect.classifying.classify import classify
 from millpond_dialect.errors import SqlError, State
 from millpond_dialect.names import Parts
 from millpond_dialect.pipeline.nodes import RedefinePlainView, SwapTables
-from millpond_dialect.quoting import fold_in_sql, quote_name, quote_text
+from millpond_dialect.quoting import quote_name, quote_text
 from millpond_engine.capture.logs import end_log
 from millpond_engine.commands.views.alter import require_swappable, swap_partner
 from millpond_engine.commands.writes.writer import Writer
 from millpond_engine.duck.resolution import relation_kind
 from millpond_engine.duck.results import Result
-from millpond_engine.model.names import TEMP_DATABASE, Name
+from millpond_engine.model.names import Name
+from millpond_engine.query.analysis.views import read_view
+from millpond_engine.store.catalog.grants import exchange_grants
+from millpond_engine.store.catalog.plain_views import view_kind
+from millpond_engine.store.catalog.tables import comment_of
 from millpond_engine.store.transactions.unit import Unit
 from millpond_engine.store.transactor import Transactor
-
-_VIEW_COMMENT = f"""
-SELECT comment FROM system.main.duckdb_views() WHERE comment NOTNULL
-AND {fold_in_sql("database_name")} = $1 AND {fold_in_sql("schema_name")} = $2 AND {fold_in_sql("view_name")} = $3
-"""
 
 
 def swap_tables(writer: Writer, transactor: Transactor, statement: SwapTables) -> Result:
@@ -32,6 +31,7 @@ def swap_tables(writer: Writer, transactor: Transactor, statement: SwapTables) -
         for table, new_name in ((one, parked), (other, one), (parked, other)):
             writer.run(transactor, classify(f"ALTER TABLE {table.sql} RENAME TO {quote_name(new_name.name)}"))
         unit.footprint.removals.update(removals)
+        exchange_grants(unit, one, other)  # The renames moved them, and they are to stay with the names.
 
     transactor.atomically(work)
     return Result()
@@ -41,10 +41,10 @@ def redefine_plain_view(writer: Writer, transactor: Transactor, statement: Redef
     def work(unit: Unit) -> None:
         view = _require(transactor, statement.name, "view")
         columns = f"({', '.join(map(quote_name, statement.columns))})" if statement.columns else ""
-        comments = unit.query(_VIEW_COMMENT, *view.key)
-        kind = "TEMP VIEW" if view.key[0] == TEMP_DATABASE else "VIEW"
+        comment, old = comment_of(unit.db, view), read_view(unit.connection, view)
+        kind = view_kind(old) if old else "VIEW"
         writer.run(transactor, classify(f"CREATE OR REPLACE {kind} {view.sql}{columns} AS {statement.query}"))
-        for (comment,) in comments:
+        if comment is not None:
             writer.run(transactor, classify(f"COMMENT ON VIEW {view.sql} IS {quote_text(comment)}"))
 
     transactor.atomically(work)

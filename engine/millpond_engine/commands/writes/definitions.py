@@ -201,7 +201,7 @@ def _claimed(unit: Unit, view: View) -> Iterator[None]:
     """Claim a view while it is indexed or commented on, since a full refresh under way would lose the change."""
     state = metadata.claim(unit, view)
     yield
-    comment = comment_of(unit, view.name)
+    comment = comment_of(unit.db, view.name)
     if comment != view.definition.comment:
         metadata.save_view(unit, replace(view, definition=replace(view.definition, comment=comment)), state)
 

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from millpond_dialect.classifying.statement import Kind, Statement, Verb
 from millpond_engine.duck.resolution import is_temporary, relation_kind
-from millpond_engine.store.catalog.grants import drop_grants, grant_defaults, move_grants
+from millpond_engine.store.catalog.grants import drop_grants, grant_defaults, move_grants, secure_if_granted
 from millpond_engine.store.transactions.unit import Unit
 from millpond_engine.store.written import Written
 
@@ -18,8 +18,10 @@ def keeping_grants(unit: Unit, statement: Statement, target: Written) -> Iterato
     is_relation = has_grants and target.is_relation
     existed = is_relation and relation_kind(unit.connection, name) != "none"
     yield
-    if is_relation and verb in (Verb.CREATE, Verb.REPLACE) and not existed:
-        grant_defaults(unit, name)
+    if is_relation and verb in (Verb.CREATE, Verb.REPLACE):
+        if not existed:
+            grant_defaults(unit, name)
+        secure_if_granted(unit, name)
     elif existed and verb is Verb.RENAME and target.write.new_name:
         move_grants(unit, name, name.sibling(target.write.new_name))
     elif (existed and verb is Verb.DROP) or (

@@ -58,7 +58,12 @@ def _serializing(query: str, *, optimize: bool = False) -> str:
 
 
 def _passes_through(node: Node) -> bool:
-    """Return whether the node is a `SELECT * FROM (SELECT ...)`, which DuckDB's text of a VALUES list adds."""
+    """Return whether the node only passes its input on.
+
+    So do the mark of a SECURE view, and the `SELECT * FROM (SELECT ...)` that DuckDB's text of a VALUES list adds.
+    """
+    if node.get("type") == "LOGICAL_SECURE_VIEW":
+        return True
     if node.get("type") != "LOGICAL_PROJECTION" or node["children"][0]["type"] != "LOGICAL_PROJECTION":
         return False
     positions = [each["index"] if each["type"] == "BOUND_REF" else None for each in node["expressions"]]

@@ -9,6 +9,7 @@ from millpond_dialect.classifying.lexed import lex
 from millpond_dialect.lexing.tokens import tokenize
 from millpond_dialect.postgres.view_notes import ViewNote, split_note
 from millpond_dialect.quoting import fold, quote_text
+from millpond_engine.duck.resolution import relation_kind
 from millpond_engine.model.names import Name
 
 _VIEWS = "SELECT database_name, schema_name, view_name, sql, internal FROM system.main.duckdb_views()"
@@ -16,17 +17,26 @@ _VIEWS = "SELECT database_name, schema_name, view_name, sql, internal FROM syste
 
 @dataclass(frozen=True)
 class PlainView:
+    """A plain view as DuckDB has it. `stored` is its query with its `note`, if it has one, still inside."""
+
     name: Name
     column_names: tuple[str, ...]
     query: str
     definition: str
     note: ViewNote | None
+    stored: str
+    is_secure: bool
 
     @cached_property
     def reads(self) -> set[str]:
         """The folded, unqualified names of the relations that it reads, or that what was typed for it reads."""
         texts = [self.query, self.note.text] if self.note else [self.query]
         return {fold(each.parts[-1]) for text in texts for each in lex(text).reads if each.names}
+
+
+def view_if_any(connection: DuckDBPyConnection, name: Name) -> PlainView | None:
+    """Return the definition of a relation that may be a plain view. This is quick if it is none."""
+    return read_view(connection, name) if relation_kind(connection, name) == "view" else None
 
 
 def read_view(connection: DuckDBPyConnection, name: Name) -> PlainView | None:
@@ -48,6 +58,8 @@ def split_view(name: Name, statement: str) -> PlainView:
     end = keys.index("as") if "as" in keys else len(keys) - 1
     start = keys.index("(") if "(" in keys[:end] else end
     column_names = tuple(token.value for token in tokens[start:end] if token.is_name)
-    query, note = split_note(statement[tokens[end].end :])
+    stored = statement[tokens[end].end :]
+    query, note = split_note(stored)
     listed = statement[tokens[start].start : tokens[end].end]
-    return PlainView(name, column_names, query, f"{listed} {query}" if note else listed + query, note)
+    definition = f"{listed} {query}" if note else listed + query
+    return PlainView(name, column_names, query, definition, note, stored, is_secure="secure" in keys[1:2])

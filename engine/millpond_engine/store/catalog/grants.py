@@ -5,12 +5,18 @@ would have to be made by the first GRANT, and transactions that began before tha
 """
 
 import json
+from dataclasses import replace
+
+import duckdb
 
 from millpond_dialect.postgres.grants import Privilege
 from millpond_dialect.quoting import quote_name, quote_text
+from millpond_engine.duck import seam
 from millpond_engine.model.catalog import Edits
 from millpond_engine.model.names import RESERVED_PREFIX, Name
 from millpond_engine.model.privileges import Acl
+from millpond_engine.query.analysis.views import view_if_any
+from millpond_engine.store.catalog.plain_views import replace_view
 from millpond_engine.store.transactions.unit import Unit
 
 _PREFIX = f"{RESERVED_PREFIX}_grants_"
@@ -47,6 +53,30 @@ def set_acl(unit: Unit, name: Name, acl: Acl) -> None:
     unit.write(f"CREATE OR REPLACE TYPE {stored} AS ENUM ({labels})" if acl else f"DROP TYPE {stored}")
 
 
+def secure_if_granted(unit: Unit, name: Name) -> None:
+    """Make a plain view SECURE if anybody has been granted SELECT on it.
+
+    DuckDB may test a reader's condition on the rows that any other view leaves out, and quote them in an error.
+    """
+    is_granted = any(privilege is Privilege.SELECT for _, privilege in acl_of(unit, name))
+    view = view_if_any(unit.connection, name) if is_granted and name not in unit.structure.view_at else None
+    if view is None or view.is_secure:
+        return
+    unit.write_in(name.database)
+    unit.redefine([name.name])
+    unit.writes += 1
+    replace_view(unit.db, replace(view, is_secure=True), view.stored, binds=_can_be_read(unit, name))
+
+
+def _can_be_read(unit: Unit, view: Name) -> bool:
+    """Return False if one of a view's inputs is missing, or is out of this session's search path."""
+    try:
+        seam.bind(unit.connection, f"FROM {view.sql}")
+    except duckdb.Error:
+        return False
+    return True
+
+
 def grant_defaults(unit: Unit, table: Name) -> None:
     """Give a new table or view the default privileges of its schema and its database, and no others."""
     set_acl(unit, table, acl_of(unit, table.sibling("")) | acl_of(unit, Name(table.database, "", "")))
@@ -57,6 +87,12 @@ def move_grants(unit: Unit, table: Name, renamed: Name) -> None:
     if renamed != table:
         set_acl(unit, table, _NONE)
         set_acl(unit, renamed, acl)
+
+
+def exchange_grants(unit: Unit, one: Name, other: Name) -> None:
+    ones, others = acl_of(unit, one), acl_of(unit, other)
+    set_acl(unit, one, others)
+    set_acl(unit, other, ones)
 
 
 def drop_grants(unit: Unit, dropped: Name) -> None:

@@ -11,6 +11,7 @@ from duckdb import DuckDBPyConnection
 from millpond_dialect.lexing.cursor import Cursor
 from millpond_dialect.names import Parts
 from millpond_dialect.quoting import quote_name, quote_text
+from millpond_engine.duck.db import Db
 from millpond_engine.duck.resolution import search_path
 from millpond_engine.model.names import RESERVED_PREFIX, Name
 from millpond_engine.store.transactions.unit import Unit
@@ -88,18 +89,16 @@ def find_index(unit: Unit, name: Parts) -> tuple[Name, Index] | None:
     return next((found[each] for each in meanings if each in found), None)
 
 
-def comment_of(unit: Unit, relation: Name) -> str | None:
+def comment_of(db: Db, relation: Name) -> str | None:
     """Return the comment on a table or a plain view."""
-    comments = {Name(*row[:3]): row[3] for row in unit.query(_COMMENTS, relation.name)}
+    comments = {Name(*row[:3]): row[3] for row in db.query(_COMMENTS, relation.name)}
     comment: str | None = comments[relation]
     return comment
 
 
-def column_comments(unit: Unit, table: Name) -> dict[str, str]:
+def column_comments(db: Db, table: Name) -> dict[str, str]:
     return {
-        name: text
-        for name, text in entries_on(unit.connection, table, "duckdb_columns", "column_name, comment")
-        if text
+        name: text for name, text in entries_on(db.connection, table, "duckdb_columns", "column_name, comment") if text
     }
 
 

@@ -27,7 +27,8 @@ CREATE FUNCTION current_setting(setting_name text, may_be_missing bool := false)
 CREATE VIEW _setting_values AS
 FROM _shown_settings
 UNION ALL
-SELECT lower(name), value FROM duckdb_settings() WHERE lower(name) NOT IN (SELECT _key FROM _shown_settings);
+SELECT lower(name), value FROM duckdb_settings()
+WHERE NOT _is_restricted() AND lower(name) NOT IN (SELECT _key FROM _shown_settings);
 
 CREATE FUNCTION set_config(setting_name text, new_value text, is_local bool) RETURNS text AS
     _request((_session()).secret, 'set', [setting_name::VARCHAR, new_value::VARCHAR, is_local::BOOLEAN::VARCHAR]);

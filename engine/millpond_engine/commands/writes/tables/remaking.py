@@ -94,7 +94,7 @@ class _SavedRows:
             message = f"'{table.name}' must be rewritten for this change, which is not possible while it has triggers"
             raise SqlError(State.FEATURE_NOT_SUPPORTED, message, hint="Drop them, and create them again afterwards.")
         [(self._comment,)] = entries_on(unit.connection, table, "duckdb_tables", "comment")
-        self._comments = {renamed.get(fold(name), name): text for name, text in column_comments(unit, table).items()}
+        self._comments = {renamed.get(fold(name), name): text for name, text in column_comments(unit.db, table).items()}
         columns = entries_on(unit.connection, table, "duckdb_columns", "column_name, is_generated")
         self._values = {
             renamed.get(fold(name), name): values.get(fold(name)) or quote_name(name)
