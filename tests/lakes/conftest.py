@@ -4,6 +4,7 @@ import itertools
 
 import pytest
 
+from tests.lakes.rest_catalog import TOKEN, RestCatalog
 from tests.lakes.tables import DeltaLake, IcebergLake
 from tests.support.s3 import secret_section
 from tests.support.server import Server
@@ -24,8 +25,17 @@ def lakes(tmp_path_factory, s3):
 
 
 @pytest.fixture(scope="session")
-def lake_config(lakes, s3):
-    return "".join(lake.config for lake in lakes.values()) + secret_section(s3.port)
+def rest_catalog(lakes):
+    """It serves the tables of the lake `ice`, which the server also has as the lake `rest`."""
+    with RestCatalog(lakes["ice"].catalog) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def lake_config(lakes, rest_catalog, s3):
+    rest = f'[lakes.rest]\ntype = "iceberg"\nuri = "http://127.0.0.1:{rest_catalog.server_port}"\n'
+    rest += f'token = "{TOKEN}"\nwarehouse = "by name"\ntimeout_seconds = 2\n'
+    return "".join(lake.config for lake in lakes.values()) + rest + secret_section(s3.port)
 
 
 @pytest.fixture(scope="session")

@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+import pyarrow as pa
 import pytest
 from click.testing import CliRunner
 
@@ -19,6 +20,7 @@ from tests.support.checks import (
 from tests.support.waiting import wait_until
 
 SALES = "CREATE TABLE sales AS SELECT n AS id, n % 10 AS kg FROM range(100) r(n)"
+ROW = pa.table({"id": [1]})
 
 
 def stored_in(table):
@@ -80,9 +82,67 @@ def test_other_views_see_it_as_a_materialized_view(db, new_table):
     for query in ("FROM n", "SELECT count(*) FROM plain", "SELECT count(*) FROM v"):
         assert (one(db, query), one(db, f"{query} OPTION NOCACHE")) == (100, 101)
     assert one(db, "FROM n OPTION NOCACHE n") == 100
+    db.execute("CREATE MACRO of_v() AS TABLE FROM v; CREATE MACRO of_n() AS (FROM n)")
+    for query in ("FROM of_v()", "FROM query_table('v')", f"SELECT of_n() FROM {new_table('delta').create(ROW).name}"):
+        with fails("0A000", "through a macro"):
+            db.execute(f"{query} OPTION NOCACHE")
+    with fails("0A000", "through a macro"):
+        db.execute("FROM of_v() WHERE id > %s OPTION NOCACHE", [1])
     assert "Dependencies: v" in first_column(db, "EXPLAIN CREATE MATERIALIZED VIEW w AS FROM v")
     with fails("22023", "which it is made from"):
         db.execute(f"ALTER MATERIALIZED VIEW v AS FROM {table.name}")
+
+
+def test_a_dependent_that_fails_takes_the_lakes_commit_back(db, table):
+    db.execute(SALES)
+    db.execute(
+        f"CREATE MATERIALIZED VIEW v {stored_in(table)} TRIGGER ON UPDATE AT MOST EVERY INTERVAL 1 HOUR AS FROM sales"
+    )
+    few = "CONSTRAINT few EXPECT (n <= 100) ON VIOLATION FAIL UPDATE"
+    create = f"CREATE OR REPLACE MATERIALIZED VIEW n {few} AS SELECT count(*) AS n FROM v JOIN sales USING (id)"
+    db.execute(create)
+    db.execute("INSERT INTO sales VALUES (100, 1), (101, 1); DELETE FROM sales WHERE id = 0")
+    with fails("23514"):
+        db.execute("REFRESH MATERIALIZED VIEW n WITH UPSTREAM")  # The wave runs again without it.
+    assert one(db, "SELECT count(*) FROM pipeline_refreshes() WHERE view_name = 'v' AND method = 'full'") == 1
+    assert table.rows() == Counter(rows(db, "FROM sales"))
+    before = table.rows()
+    db.execute("ALTER MATERIALIZED VIEW v AS SELECT id FROM sales")
+    with fails("23514"):
+        db.execute(create)
+    assert table.rows() == before == Counter(rows(db, "FROM v"))
+
+
+def test_a_view_never_runs_on_its_own_lake_table(db, new_table):
+    table = new_table("delta")
+    db.execute(f"{SALES}; CREATE VIEW plain AS FROM sales")
+    db.execute(f"CREATE MATERIALIZED VIEW v {stored_in(table)} AS FROM plain")
+    db.execute(f"CREATE OR REPLACE VIEW plain AS FROM sales UNION ALL FROM {table.name}")
+    with fails("22023", "which it is made from"):
+        db.execute("REFRESH MATERIALIZED VIEW v")
+    db.execute("CREATE OR REPLACE VIEW plain AS FROM sales")
+    refresh(db, "v")
+    assert table.rows() == Counter(rows(db, "FROM sales"))
+
+
+def test_clients_cannot_write_files_in_a_lake(db, lakes):
+    for root in (lakes["delta"].root, lakes["ice_s3"].root):
+        for statement in (
+            f"COPY (SELECT 1) TO '{root}/ns/t/part.parquet'",
+            f'COPY (SELECT 1) TO "{root}/x.csv"',
+            f"EXPLAIN ANALYZE COPY (SELECT 1 AS a, 2) TO '{root}' (PARTITION_BY a, OVERWRITE)",
+            f"WITH c AS (COPY (SELECT 1) TO '{root}/x.csv') SELECT 1",
+            f"EXPORT DATABASE '{root}/dump'",
+            f"ATTACH '{root}/x.duckdb'",
+        ):
+            with fails("42501", "belongs to a lake"):
+                db.execute(statement)
+        with fails("42501", "belongs to a lake"):
+            db.execute("COPY (SELECT 1) TO %s", [f"{root}/x.csv"])
+    with fails("0A000"):
+        db.execute("COPY (SELECT 1) TO ('data/' || 'x.csv')")
+    db.execute("COPY (SELECT 1 AS copy) TO %s", ["data/beside_the_lakes.csv"])
+    assert rows(db, "FROM 'data/beside_the_lakes.csv'") == [(1,)]
 
 
 def test_its_comments_outlast_a_new_definition(db, other, new_table):

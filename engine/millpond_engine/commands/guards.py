@@ -8,6 +8,7 @@ from millpond_dialect.errors import SqlError, State
 from millpond_dialect.lexing.tokens import TokenKind
 from millpond_dialect.pipeline import nodes, source_nodes
 from millpond_dialect.quoting import fold
+from millpond_engine.commands.written_paths import check_written_paths
 from millpond_engine.duck import seam
 from millpond_engine.duck.results import Values
 from millpond_engine.model.catalog import Structure
@@ -43,6 +44,7 @@ def check_statement(transactor: Transactor, statement: Statement, values: Values
     if transactor.read_only and (not _only_reads(statement) or _copies_in_cte(statement)):
         raise SqlError(State.INSUFFICIENT_PRIVILEGE, f'permission denied: user "{transactor.user}" is read-only')
     refuse_undivertable_calls(statement)
+    check_written_paths(transactor.store.settings, statement, values)
     if statement.command in ("CHECKPOINT", "FORCE") or not statement.calls.isdisjoint(_CHECKPOINTS):
         transactor.store.space.require_room()
     transaction = transactor.transaction

@@ -108,7 +108,7 @@ def _serve_s3(connection: duckdb.DuckDBPyConnection, settings: EngineSettings, u
     if not serves_s3(settings):
         return ()
     secrets = s3_secrets(settings.secrets)
-    if any(path.startswith(S3_PREFIX) for path in settings.allow_paths):
+    if any(path.startswith(S3_PREFIX) for path in settings.readable_paths):
         from millpond_engine.duck.storage.filesystem import ObjectFileSystem
 
         connection.register_filesystem(ObjectFileSystem(S3Clients(secrets), uploads))

@@ -9,7 +9,11 @@ from millpond_engine.model.settings import EngineSettings
 
 def allowed_folders(settings: EngineSettings) -> list[str]:
     """Return the absolute folders and the URL prefixes that SQL may use, each with a final slash."""
-    return [canonical(place).removesuffix("/") + "/" for place in (str(settings.data_folder), *settings.allow_paths)]
+    return [*map(_as_prefix, settings.readable_paths)]
+
+
+def _as_prefix(place: str) -> str:
+    return canonical(place).removesuffix("/") + "/"
 
 
 def canonical(path: str) -> str:
@@ -21,6 +25,17 @@ def canonical(path: str) -> str:
 def require_allowed(settings: EngineSettings, path: str) -> None:
     """Refuse a file, folder or URL that is outside the data folder and `allow_paths` (42501)."""
     require_within(allowed_folders(settings), path)
+
+
+def require_clients_path(settings: EngineSettings, path: str) -> None:
+    """Refuse to let a client write in or over one of the server's own folders, unless that place is allowed by name."""
+    written, named = _as_prefix(path), [*map(_as_prefix, (str(settings.data_folder), *settings.allow_paths))]
+    for folder in map(_as_prefix, settings.own_folders):
+        is_allowed = any(each.startswith(folder) and written.startswith(each) for each in named)
+        if (written.startswith(folder) or folder.startswith(written)) and not is_allowed:
+            message = f'Cannot write "{path}": "{folder}" belongs to a lake or to the cluster'
+            hint = "Write somewhere else, or publish a view to the lake with MATERIALIZED_TABLE."
+            raise SqlError(State.INSUFFICIENT_PRIVILEGE, message, hint=hint)
 
 
 def require_within(folders: Sequence[str], path: str) -> None:

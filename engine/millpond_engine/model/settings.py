@@ -15,7 +15,6 @@ from pydantic import (
     PositiveInt,
     SecretStr,
     TypeAdapter,
-    ValidationInfo,
     field_validator,
     model_validator,
 )
@@ -168,7 +167,7 @@ class EngineSettings(Section):
     data_folder: Path = Path("data")
     lakes: dict[str, Annotated[DeltaSettings | IcebergSettings, Field(discriminator="type")]] = {}
     cluster: ClusterSettings | None = None
-    allow_paths: tuple[str, ...] = Field((), validate_default=True)
+    allow_paths: tuple[str, ...] = ()
     extensions: tuple[str, ...] = ()
     duckdb: dict[str, str | int | float | bool] = {}
     secrets: dict[str, dict[str, SecretStr | bool | float]] = {}
@@ -178,10 +177,13 @@ class EngineSettings(Section):
     alerts: dict[str, AlertSettings] = {}
     pipeline: PipelineSettings = PipelineSettings()
 
-    @field_validator("allow_paths")
-    @classmethod
-    def _allow_own_folders(cls, paths: tuple[str, ...], info: ValidationInfo) -> tuple[str, ...]:
-        """Add the lakes' folders and the cluster's, whose files DuckDB reads and writes."""
-        folders = (lake.folder for lake in info.data.get("lakes", {}).values())
-        scratch = [cluster.scratch] if (cluster := info.data.get("cluster")) else []
-        return tuple(dict.fromkeys([*paths, *filter(None, folders), *scratch]))
+    @property
+    def own_folders(self) -> list[str]:
+        """The lakes' folders and the cluster's, in which the server writes and clients only read."""
+        folders = (lake.folder for lake in self.lakes.values())
+        return [*filter(None, folders), *([self.cluster.scratch] if self.cluster else [])]
+
+    @property
+    def readable_paths(self) -> list[str]:
+        """Every folder and URL prefix that DuckDB may use."""
+        return list(dict.fromkeys([str(self.data_folder), *self.allow_paths, *self.own_folders]))

@@ -7,7 +7,7 @@ from millpond_engine.publish import scripts
 from millpond_engine.remote.native import native_call
 from millpond_engine.remote.remotes import Remotes
 from millpond_engine.remote.transactions import runs_no_sql
-from millpond_engine.sources.remote_tables import tables_in
+from millpond_engine.sources.own_tables import canonical_names, refuse_own_tables, tables_loaded, tables_read
 from millpond_engine.store.transactor import Transactor
 
 _SCRIPTS = (scripts.BEFORE, scripts.LOAD, scripts.AFTER, scripts.ON_START, scripts.ON_DROP)
@@ -21,16 +21,16 @@ def check_options(remotes: Remotes, transactor: Transactor, view: View) -> None:
         return
     options = publish_options(view)
     _require_targets(remotes, transactor, view)
-    if len(_canonical(remotes, *options.tables)) < len(options.tables):
+    if len(canonical_names(remotes, *options.tables)) < len(options.tables):
         raise _invalid("the target, stage and status tables must be different tables")
     if options.stage and options.table and options.stage.target != options.table.target:
         raise _invalid("MATERIALIZED_STAGE_TABLE must be on the same target as MATERIALIZED_TABLE")
     if options.is_shared and not options.status:
         raise _invalid("MATVIEW_SHARE_SCOPE needs a MATVIEW_STATUS_TABLE to share")
-    loaded = _loaded(remotes, view)
+    loaded = tables_loaded(remotes, view)
     for other in transactor.views():
         is_shared = options.is_shared and publish_options(other).is_shared and other.name.key[1:] == view.name.key[1:]
-        if other.name != view.name and not is_shared and (both := loaded & _loaded(remotes, other)):
+        if other.name != view.name and not is_shared and (both := loaded & tables_loaded(remotes, other)):
             raise SqlError(
                 State.OBJECT_IN_USE, f"Table {both.pop()} is loaded by materialized view '{other.name.name}'"
             )
@@ -41,7 +41,7 @@ def check_tables(remotes: Remotes, transactor: Transactor, view: View) -> None:
     if not view.definition.options:
         return
     refuse_own_tables(remotes, transactor, view)
-    options, read = publish_options(view), _read(remotes, transactor, view)
+    options, read = publish_options(view), tables_read(remotes, transactor, view)
     if options.table is None:
         return
     must_fit = not (options.declared.matview_load_script or options.declared.matview_before_load_script)
@@ -53,12 +53,6 @@ def check_tables(remotes: Remotes, transactor: Transactor, view: View) -> None:
     except SqlError as error:
         if error.state is not State.CONNECTION_FAILURE:
             raise
-
-
-def refuse_own_tables(remotes: Remotes, transactor: Transactor, view: View) -> None:
-    """Refuse a bound view that is made from a table which it loads."""
-    if view.definition.options and (both := _read(remotes, transactor, view) & _loaded(remotes, view)):
-        raise _invalid(f"the view cannot be published to {both.pop()}, which it is made from")
 
 
 def _check_lake_storage(remotes: Remotes, view: View) -> None:
@@ -89,29 +83,11 @@ def _refuse_shared_rows(
         raise _invalid(f"the view cannot be published to {name}, which shares rows with its source {both.pop()}")
     replaced = {each for each, is_partitioning in related.items() if is_partitioning}
     for other in (view, *(each for each in transactor.views() if each.name != view.name)):
-        if both := replaced & _loaded(remotes, other):
+        if both := replaced & tables_loaded(remotes, other):
             raise SqlError(
                 State.OBJECT_IN_USE,
                 f"Table {name} shares rows with {both.pop()}, which materialized view '{other.name.name}' loads",
             )
-
-
-def _read(remotes: Remotes, transactor: Transactor, view: View) -> set[RemoteName]:
-    """Return the tables that the view is made from, directly or through other views."""
-    views = [view, *transactor.catalog.structure.graph.upstream(view)]
-    remote = _canonical(remotes, *(name for each in views for name in tables_in(remotes, each.definition.query)))
-    lake_tables = [name for each in views for name in each.binding.lakes]
-    remote |= {name for name in _loaded(remotes, view) if remotes.lakes.is_among(name, lake_tables)}
-    return remote | {RemoteName(*name.key) for each in views for name in (each.name, *each.source_names)}
-
-
-def _loaded(remotes: Remotes, view: View) -> set[RemoteName]:
-    options = publish_options(view)
-    return _canonical(remotes, options.table, options.stage)
-
-
-def _canonical(remotes: Remotes, *names: RemoteName | None) -> set[RemoteName]:
-    return {remotes.target(name.target).canonical(name) for name in names if name}
 
 
 def _invalid(why: str) -> SqlError:

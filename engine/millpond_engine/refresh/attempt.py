@@ -30,6 +30,7 @@ from millpond_engine.refresh.violations import refuse_violations
 from millpond_engine.sources.changes import Sources
 from millpond_engine.sources.clock import ClockReading
 from millpond_engine.sources.file_listings import naming_bad_files
+from millpond_engine.sources.own_tables import refuse_own_tables
 from millpond_engine.store.catalog import metadata
 from millpond_engine.store.transactions.unit import Restart, Unit
 from millpond_engine.store.transactor import Transactor
@@ -76,6 +77,7 @@ class Attempt:
         with self.binder.in_context(self.transactor, self.view):
             self.bound = self._bind(own_problem(self.binder, self.transactor, self.view, self.state))
             refuse_hidden_functions(self.transactor, self.view, self.bound)
+            refuse_own_tables(self.binder.remotes, self.transactor, self.view)
             with naming_bad_files(self.unit.connection, self.bound.analysis.files):
                 self._look_at_sources()
                 with self.transactor.sequences.refreshing(self.unit, self.bound.binding):

@@ -1,7 +1,7 @@
 """Refreshing a view whose rows are only in a lake table. Under the view's name is a plain view of that table.
 
-The lake's commit comes just before the run's own. If the latter is lost, the table is found to differ from what the
-view's state records, and the next run is full.
+The lake's commit comes just before the run's own. If the latter fails, the lake's is taken back. If even that does not
+happen, the table is found to differ from what the view's state records, and the next run is full.
 """
 
 from collections.abc import Callable
@@ -85,7 +85,9 @@ class LakeAttempt(Attempt):
         assert name is not None
         if not self.unit.is_autocommit:
             raise cannot_roll_back(self.view, "Refresh it outside a transaction.")
-        return LakeSink(self.binder.remotes.lakes, self.transactor, name)
+        sink, unit = LakeSink(self.binder.remotes.lakes, self.transactor, name), self.unit
+        unit.at_end.append(lambda: None if unit.is_committed else sink.undo())
+        return sink
 
     def _build(self, plan: Plan | None, *, is_empty: bool) -> Counts:
         sink = self._sink

@@ -52,7 +52,7 @@ def check_private_files(settings: Settings, config_file: Path | None) -> None:
         private["the cluster's TLS key"] = settings.cluster.tls.key
     if config_file and _has_credentials(settings):
         private["a configuration file with credentials"] = config_file
-    for folder in (str(settings.data_folder), *settings.allow_paths):
+    for folder in settings.readable_paths:
         for description, file in private.items():
             if _holds(Path(folder).expanduser().resolve(), file):
                 raise config_error(

@@ -1,10 +1,18 @@
 """Running OPTION NOCACHE, with which a statement reads the current results of views' queries and not their tables."""
 
+from itertools import pairwise
+
+import duckdb
+
 from millpond_dialect.classifying.classify import classify
 from millpond_dialect.classifying.statement import Statement
 from millpond_dialect.dml.references import Reference, substitute
 from millpond_dialect.errors import SqlError, State
+from millpond_dialect.lexing.edits import Edit, apply_edits
+from millpond_dialect.lexing.tokens import tokenize
+from millpond_dialect.names import Parts
 from millpond_dialect.pipeline.nodes import NoCache
+from millpond_dialect.quoting import quote_name
 from millpond_engine.commands.naming import require_view
 from millpond_engine.duck.resolution import relation_kind
 from millpond_engine.model.names import TEMP_DATABASE, Name
@@ -41,14 +49,26 @@ class _Live:
 
     def rewrite(self, text: str) -> str:
         live = substitute(text, self._relation)
-        scanned = Plan(self._transactor.db.connection, live).tables
-        if cached := [view.name.name for view in self._views if view.name in scanned]:
+        if cached := [view.name.name for view in self._still_read(live)]:
             raise SqlError(
                 State.FEATURE_NOT_SUPPORTED,
                 f"OPTION NOCACHE cannot reach materialized view '{min(cached)}' through a macro or a string",
                 hint="Name it in FROM, or in a plain view.",
             )
         return live
+
+    def _still_read(self, text: str) -> set[View]:
+        """Return the views whose stored rows a statement would read."""
+        db = self._transactor.db
+        for name in db.provided & self._in_lakes.keys():  # DuckDB would look through the view of a lake table.
+            db.provided.discard(name)
+            db.query(f"DROP VIEW IF EXISTS {quote_name(TEMP_DATABASE, 'main', name)}")
+        # Only the plan has exact names, but there is none for files, lake tables or parameters.
+        scanned: set[Name | None] = set(Plan(db.connection, text).tables)
+        named = [] if scanned else _table_names(db.connection, text)
+        scanned.update(map(self._transactor.resolve, named))
+        in_lakes = {self._in_lakes[parts[-1]] for parts in named if parts[-1] in self._in_lakes}
+        return in_lakes | {view for view in self._views if view.name in scanned}
 
     def _relation(self, reference: Reference) -> str | None:
         transactor = self._transactor
@@ -95,3 +115,14 @@ class _Live:
                 transactor.db.connection.execute(f"CREATE OR REPLACE TEMP TABLE {table.sql} AS {rows}")
             transactor.db.forget_schema()
         return self._tables[view]
+
+
+def _table_names(connection: duckdb.DuckDBPyConnection, text: str) -> list[Parts]:
+    """Return the tables that a statement names, also in macros and plain views, whether or not they exist."""
+    pairs = pairwise(tokenize(text))
+    nulls = [Edit(sign.start, name.end, "NULL") for sign, name in pairs if sign.key == "$"]
+    try:
+        names = connection.get_table_names(apply_edits(text, nulls), qualified=True)
+    except (duckdb.ProgrammingError, duckdb.NotSupportedError):
+        return []  # Running the statement will give the error.
+    return [classify(name).cursor(0).parts() for name in names]

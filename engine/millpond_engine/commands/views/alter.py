@@ -15,11 +15,11 @@ from millpond_engine.duck.resolution import table_columns
 from millpond_engine.duck.results import Notice, Result
 from millpond_engine.model.names import RESERVED_PREFIX, Name
 from millpond_engine.model.records import View
-from millpond_engine.publish.checks import refuse_own_tables
 from millpond_engine.refresh.binding import Binder
 from millpond_engine.refresh.health import activate, own_problem
 from millpond_engine.refresh.lifecycle import rename_stored_column, rename_view
 from millpond_engine.schedule.following import schedule_of
+from millpond_engine.sources.own_tables import refuse_own_tables
 from millpond_engine.store.catalog import metadata
 from millpond_engine.store.catalog.grants import exchange_grants
 from millpond_engine.store.transactions.unit import Unit

@@ -48,7 +48,7 @@ class Version(NamedTuple):
 
 def serves_s3(settings: EngineSettings) -> bool:
     """Return whether DuckDB reaches S3 through s3fs. Otherwise it is left to its extension httpfs."""
-    is_used = settings.secrets or any(path.startswith(S3_PREFIX) for path in settings.allow_paths)
+    is_used = settings.secrets or any(path.startswith(S3_PREFIX) for path in settings.readable_paths)
     return bool(is_used) and "httpfs" not in settings.extensions and is_installed("s3fs")
 
 

@@ -16,8 +16,8 @@ from millpond_engine.duck.paths import canonical
 from millpond_engine.model.lakes import LakeName
 from millpond_engine.model.secrets import S3_PREFIX, S3Secret
 from millpond_engine.remote.lakes import delta_schema
-from millpond_engine.remote.lakes.commits import OWN_COMMENT
-from millpond_engine.remote.lakes.delta_commits import DeltaCommit
+from millpond_engine.remote.lakes.commits import OWN_COMMENT, lost_race
+from millpond_engine.remote.lakes.delta_commits import NO_RETRY, DeltaCommit
 from millpond_engine.remote.lakes.delta_sidecars import require_own_sidecars
 from millpond_engine.remote.lakes.fields import INSTANT, STRUCT, Field, Unreadable, as_text
 from millpond_engine.remote.lakes.snapshot import NO_POSITIONS, DataFile, Positions, Snapshot
@@ -74,6 +74,11 @@ class DeltaTable(LakeTable):
         table = self.open(base.number) if base else None
         fields, is_redefined = (fields, True) if fields else (base.fields if base else (), False)
         return DeltaCommit(self.name, self.storage, self.root, self.options, table, fields, is_redefined=is_redefined)
+
+    def restore(self, old: int, new: int) -> None:
+        if (table := self.open()).version() != new:
+            raise lost_race(self.name)
+        table.restore(old, commit_properties=NO_RETRY)
 
     def compactions(self, old: int, new: int) -> list[tuple[int, int]]:
         if new - old > _MOST_COMMITS_READ or self.storage.stamp(self._commit(old + 1)) is None:

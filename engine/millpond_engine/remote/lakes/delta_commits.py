@@ -30,7 +30,7 @@ _RULES = {
     '"__CHAR_VARCHAR_TYPE_STRING"': "a column of limited length",
 }
 # deltalake would otherwise commit on top of what another writer has done meanwhile.
-_NO_RETRY = CommitProperties(max_commit_retries=0)
+NO_RETRY = CommitProperties(max_commit_retries=0)
 _EPOCH = datetime(1970, 1, 1)
 
 
@@ -88,7 +88,7 @@ class DeltaCommit(Commit):
                 mode="overwrite" if self._exists else "error",
                 description=OWN_COMMENT,
                 storage_options=self._options,
-                commit_properties=_NO_RETRY,
+                commit_properties=NO_RETRY,
             )
         except CommitFailedError:
             raise lost_race(self._name) from None
@@ -99,7 +99,7 @@ class DeltaCommit(Commit):
         actions: list[AddAction | RemoveAction] = [*map(self._add_action, added), *removals]
         try:
             columns = list(self.partition_columns)
-            table.create_write_transaction(actions, mode, table.schema(), columns, commit_properties=_NO_RETRY)
+            table.create_write_transaction(actions, mode, table.schema(), columns, commit_properties=NO_RETRY)
         except CommitFailedError:
             # The same class is raised for a commit that the table's protocol forbids.
             if self._storage.stamp(f"{self._root}/_delta_log/{table.version() + 1:020}.json"):

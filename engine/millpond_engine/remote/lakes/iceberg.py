@@ -6,13 +6,16 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+from pydantic import TypeAdapter
 from pyiceberg import manifest, types
 from pyiceberg.catalog import Catalog
 from pyiceberg.exceptions import NoSuchNamespaceError, NoSuchTableError
 from pyiceberg.schema import Schema
 from pyiceberg.table import Table
 from pyiceberg.table.delete_file_index import DeleteFileIndex
+from pyiceberg.table.refs import MAIN_BRANCH
 from pyiceberg.table.snapshots import Operation, ancestors_of
+from pyiceberg.table.update import AssertRefSnapshotId, TableUpdate
 from pyiceberg.transforms import IdentityTransform
 
 from millpond_engine.model.lakes import LakeName
@@ -57,6 +60,17 @@ class IcebergTable(LakeTable):
         files = (entry.data_file for each in self._entries(table, base.number).values() for entry in each)
         transaction = table.transaction() if fields is None else redefining(table, base.fields, fields)
         return IcebergCommit(self.name, self.storage, transaction, {plain_path(each.file_path): each for each in files})
+
+    def restore(self, old: int, new: int) -> None:
+        table = self.open()
+        snapshot = table.snapshot_by_id(old)
+        changes: list[dict[str, object]] = [{"action": "remove-snapshot-ref", "ref-name": MAIN_BRANCH}]
+        if snapshot:
+            changes = [{"action": "set-snapshot-ref", "ref-name": MAIN_BRANCH, "type": "branch", "snapshot-id": old}]
+            if snapshot.schema_id is not None:
+                changes.append({"action": "set-current-schema", "schema-id": snapshot.schema_id})
+        is_at_new = AssertRefSnapshotId.model_validate({"ref": MAIN_BRANCH, "snapshot-id": new})
+        table.catalog.commit_table(table, (is_at_new,), TypeAdapter(tuple[TableUpdate, ...]).validate_python(changes))
 
     def compactions(self, old: int, new: int) -> list[tuple[int, int]]:
         table, found = self._opened(), list[tuple[int, int]]()

@@ -2,9 +2,11 @@
 
 import io
 import logging
+from functools import partial
 from typing import Any
 
 from pyiceberg.catalog import AVAILABLE_CATALOGS, Catalog, CatalogType, infer_catalog_type
+from pyiceberg.catalog.rest import RestCatalog
 from pyiceberg.io import PY_IO_IMPL, FileIO, InputFile, OutputFile
 
 from millpond_dialect.errors import SqlError, State
@@ -12,6 +14,7 @@ from millpond_engine.model.settings import IcebergSettings
 from millpond_engine.remote.lakes.storage import Storage
 
 _STORAGE = "millpond.storage"
+_TIMEOUT_SECONDS = 30
 
 # It would log a line each time that a table is looked at.
 logging.getLogger("pyiceberg.io").setLevel(logging.WARNING)
@@ -25,7 +28,8 @@ def open_catalog(name: str, settings: IcebergSettings, storage: Storage) -> Cata
     if kind in (CatalogType.GLUE, CatalogType.DYNAMODB) or properties.get("rest.sigv4-enabled") == "true":
         properties = _aws_credentials(name, properties, storage) | properties
     properties |= {PY_IO_IMPL: f"{__name__}.{StorageIO.__name__}", _STORAGE: storage}
-    return AVAILABLE_CATALOGS[kind](settings.catalog_name or name, properties)
+    name = settings.catalog_name or name
+    return _RestCatalog(name, **properties) if kind is CatalogType.REST else AVAILABLE_CATALOGS[kind](name, properties)
 
 
 def _aws_credentials(name: str, properties: dict[str, Any], storage: Storage) -> dict[str, str]:
@@ -37,6 +41,20 @@ def _aws_credentials(name: str, properties: dict[str, Any], storage: Storage) ->
     keys = {"access-key-id": secret.key_id, "secret-access-key": secret.secret, "session-token": secret.session_token}
     given = {f"client.{key}": value.get_secret_value() for key, value in keys.items() if value}
     return given | {"client.region": secret.region}
+
+
+class _RestCatalog(RestCatalog):
+    """pyiceberg's own would wait for ever on a silent server, and reach files in the way that the server names."""
+
+    def _config_headers(self, session: Any) -> None:
+        """Give a new session its time limit here, before it is first used to fetch a token."""
+        super()._config_headers(session)
+        session.request = partial(
+            session.request, timeout=float(self.properties.get("timeout_seconds", _TIMEOUT_SECONDS))
+        )
+
+    def _load_file_io(self, properties: Any = None, location: str | None = None) -> FileIO:
+        return StorageIO(self.properties)
 
 
 class StorageIO(FileIO):

@@ -70,6 +70,10 @@ class LakeTable(ABC):
         """Prepare the commit that is to follow `base`. Given `fields`, it creates the table or replaces its columns."""
 
     @abstractmethod
+    def restore(self, old: int, new: int) -> None:
+        """Give the table the rows and columns of snapshot `old` again, or raise if `new` is no longer its latest."""
+
+    @abstractmethod
     def compactions(self, old: int, new: int) -> list[tuple[int, int]]:
         """Return the numbers before and after each commit between two snapshots that changed no row, oldest first."""
 

@@ -4,6 +4,7 @@ A receipt names the snapshot that its load left. Whatever has been committed sin
 answer was lost, is subtracted from the next changes. So no change is applied twice, and none needs a transaction id.
 """
 
+import logging
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
@@ -27,6 +28,8 @@ from millpond_engine.remote.lakes.writing import write_files
 from millpond_engine.remote.protocols import Changes, Receipt, Rows, Target
 from millpond_engine.store.transactions.block import Isolation
 from millpond_engine.store.transactor import Transactor
+
+logger = logging.getLogger("millpond")
 
 _OFFSET = TypeAdapter(LakeOffset)
 _CHANGES = scratch_table("lake_changes").sql
@@ -74,6 +77,8 @@ class LakeSink:
     def __init__(self, lakes: Lakes, transactor: Transactor, name: RemoteName) -> None:
         self.table, self._name, self._db = lakes.table(lake_name(name)), name, transactor.db
         self._verified: tuple[Snapshot, Difference] | None = None
+        self._before: Snapshot | None = None
+        self._after: Snapshot | None = None
 
     def replace(self, rows: Rows) -> Receipt:
         commit, values = self.begin_replacing(rows.columns)
@@ -126,7 +131,7 @@ class LakeSink:
 
         A table that is missing, or is Millpond's own, gets the columns. Any other must fit them.
         """
-        connection, scalars = self._db.connection, self.table.scalar_types
+        connection, scalars, self._before = self._db.connection, self.table.scalar_types, base
         fields = new_fields(connection, columns, scalars)
         is_kept = base is not None and (not base.is_own or base.columns == tuple(each.column for each in fields))
         with self.table.explaining():
@@ -152,7 +157,17 @@ class LakeSink:
         # pyiceberg commits on top of another writer's commit, which the receipt must not pass off as ours.
         if after.version.files != digest_of([*kept, *((file.path, file.length) for file in added)]):
             raise lost_race(self.table.name)
+        self._after = after
         return _receipt(after)
+
+    def undo(self) -> None:
+        """Take back the sink's commit, unless it made the table. If that fails, the next load finds the difference."""
+        if self._before and self._after:
+            try:
+                with self.table.explaining():
+                    self.table.restore(self._before.number, self._after.number)
+            except SqlError as error:
+                logger.warning("the commit of a failed run could not be taken back: %s", error.message)
 
     def _require_removable(self, commit: Commit, files: Sequence[DataFile]) -> None:
         if files and commit.is_append_only:
