@@ -2,6 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
+import duckdb
 import psycopg
 import pytest
 
@@ -92,6 +93,30 @@ def test_only_repeated_calls_after_an_update_are_diverted(alone):
     assert is_diverted(db)
 
 
+def test_calls_of_many_sequences_are_diverted_without_an_update(db):
+    calls = [f"nextval('m{n}')" for n in range(110)]
+    db.execute("".join(f"CREATE SEQUENCE m{n};" for n in range(110)))
+    db.execute(f"CREATE TABLE wide ({', '.join(f'c{n} INT DEFAULT {call}' for n, call in enumerate(calls))})")
+    db.execute(f"CREATE VIEW all_next AS SELECT {', '.join(calls)}")
+    for statement in ("INSERT INTO wide (c0) VALUES (1), (2)", f"SELECT {', '.join(calls)}", "FROM all_next"):
+        db.execute(f"BEGIN ISOLATION LEVEL REPEATABLE READ; {statement}")
+        assert is_diverted(db), statement
+        db.execute("COMMIT")
+    assert one(db, "SELECT nextval('m109')") == 5
+
+
+def test_another_programs_macro_does_not_leave_calls_unguarded(start_server, tmp_path):
+    with duckdb.connect(tmp_path / "millpond.duckdb") as plain:
+        plain.execute("CREATE SCHEMA public; CREATE MACRO public.setval(s, v) AS v")
+    with start_server().connect() as db:
+        db.execute(SETUP)
+        with fails("0A000", "setval"):
+            db.execute(f"{EXPOSE}; {MANY}")
+        db.execute("ROLLBACK; DROP MACRO setval")
+        db.execute(f"{EXPOSE}; {MANY}")
+        assert is_diverted(db)
+
+
 def test_an_exhausted_sequence_gives_its_usual_error(exposed):
     with fails("22003", r"^nextval: reached maximum value of sequence .*s.* \(100\)$"):
         exposed.execute("SELECT nextval('s') FROM range(50)")
@@ -146,6 +171,7 @@ def test_a_forced_checkpoint_does_not_deadlock_with_a_diversion(start_server):
     [
         "SELECT system.main.nextval('s')",
         "CREATE VIEW v AS SELECT \"System\".setval('s', 1)",
+        "CREATE MACRO a.NextVal(s) AS 1",
         "CREATE TABLE c (n INT CHECK (n < (1 + nextval('s'))))",
     ],
 )

@@ -25,8 +25,12 @@ _FUNCTIONS = frozenset({"nextval", "setval"})
 _INSERTING = (Verb.INSERT, Verb.UPSERT, Verb.MERGE)
 _ROW_VERBS = (*_INSERTING, Verb.UPDATE, Verb.DELETE)
 _QUERY_WORDS = ("select", "from", "values")
-# Each table or query may call several sequences, and the records of about 100 fit in the first undo block.
-_MOST_CALLERS = 20
+# The records of about 100 sequences fit in the first undo block.
+_MOST_CALLERS, _MOST_CALLS_EACH = 20, 4
+_OWN_MACROS = """
+SELECT database_name, schema_name, function_name FROM system.main.duckdb_functions()
+WHERE function_type = 'macro' AND NOT internal AND list_contains($1, lower(function_name))
+"""
 _LISTING = """
 SELECT database_name, schema_name, sequence_name FROM system.main.duckdb_sequences() WHERE schema_name <> $1
 """
@@ -80,6 +84,7 @@ class SequenceGuard:
             or len(use.callers) > _MOST_CALLERS
             or bool(unit.footprint.changes_schema or unit.edits or unit.is_own_work)
             or any(write.verb not in (Verb.INSERT, Verb.CREATE) for write, _ in targets)
+            or self._may_call_many(unit, statement, tables)
         )
         if len(tables) < len(targets):
             self.stop()
@@ -123,16 +128,25 @@ class SequenceGuard:
             unit.at_end.append(self.close)
         return self._use
 
+    def _all_sequences(self, unit: Unit) -> frozenset[Name]:
+        return self._sequences.get(self._reader, None, partial(_clients_sequences, unit))
+
+    def _may_call_many(self, unit: Unit, statement: Statement, tables: list[Name]) -> bool:
+        """Return whether a statement that writes these tables may call more than its share of the sequences."""
+        if len(self._all_sequences(unit)) <= _MOST_CALLERS * _MOST_CALLS_EACH:
+            return False
+        defaults = [self.defaults(unit, each) for each in tables]
+        calls = sum(len(each.sequences) for each in defaults)
+        if not statement.calls.isdisjoint(_FUNCTIONS):
+            calls += sum(token.folded in _FUNCTIONS for token in statement.tokens)
+        return calls > _MOST_CALLS_EACH or _may_call_indirectly(unit, statement, defaults)
+
     def _divert_if_needed(self, use: _Use, statement: Statement, tables: list[Name], has_triggers: bool) -> None:
         """Divert unless the statement can make only first calls. It may use the defaults of these `tables`."""
-        unit, routines = use.unit, use.unit.store.functions.routines
+        unit = use.unit
         defaults = [self.defaults(unit, each) for each in tables]
         is_direct = not statement.calls.isdisjoint(_FUNCTIONS)
-        is_indirect = has_triggers or not (
-            statement.calls.isdisjoint(TEXT_RUNNERS)
-            and routines.isdisjoint(statement.words)
-            and all(routines.isdisjoint(each.words) for each in defaults)
-        )
+        is_indirect = has_triggers or _may_call_indirectly(unit, statement, defaults)
         if not (use.diversion or is_direct or is_indirect):
             names = [name for each in defaults for name in each.sequences]
             # A first call is always safe, so one row needs no diversion unless it repeats a sequence.
@@ -147,9 +161,9 @@ class SequenceGuard:
 
     def _divert(self, use: _Use, paths: list[SearchPath], *, is_indirect: bool) -> None:
         unit = use.unit
-        sequences = self._sequences.get(self._reader, None, partial(_clients_sequences, unit))
-        is_overridden = not _FUNCTIONS.isdisjoint(unit.store.functions.routines)
-        if use.diversion is None and sequences and not is_overridden:
+        sequences = self._all_sequences(unit)
+        if use.diversion is None and sequences:
+            _refuse_own_macros(unit)
             unit.begin()
             database = unit.database or unit.db.settings.search_path.database
             use.diversion = Diversion(unit.store.instance, unit.connection, database, use.uncommitted)
@@ -158,7 +172,13 @@ class SequenceGuard:
 
 
 def refuse_undivertable_calls(statement: Statement) -> None:
-    """Refuse a call that DuckDB would bind past the diversion's macros: one in a CHECK, or one named in `system`."""
+    """Refuse a call that DuckDB would bind past the diversion's macros: one in a CHECK, or one named in `system`.
+
+    A macro that those would hide is refused too.
+    """
+    for write in statement.writes:
+        if write.kind is Kind.MACRO and write.verb is not Verb.DROP and fold("".join(write.name[-1:])) in _FUNCTIONS:
+            raise SqlError(State.FEATURE_NOT_SUPPORTED, f"a macro cannot be named {write.name[-1]}")
     if statement.calls.isdisjoint(_FUNCTIONS):
         return
     words = [token.folded if token.is_name else token.key for token in statement.tokens]
@@ -170,6 +190,20 @@ def refuse_undivertable_calls(statement: Statement) -> None:
             raise SqlError(State.FEATURE_NOT_SUPPORTED, f"{word}() cannot be called in a CHECK constraint")
         if words[at - 2 : at] == ["system", "."] or words[at - 4 : at] == ["system", ".", "main", "."]:
             raise SqlError(State.FEATURE_NOT_SUPPORTED, f"{word}() must be called without the prefix `system`")
+
+
+def _refuse_own_macros(unit: Unit) -> None:
+    """Refuse to go on if another program has made a macro that the diversion's would hide."""
+    if not _FUNCTIONS.isdisjoint(unit.store.functions.routines) and (rows := unit.query(_OWN_MACROS, [*_FUNCTIONS])):
+        message = f"sequences cannot be used safely in this transaction while the macro {Name(*rows[0])} exists"
+        raise SqlError(State.FEATURE_NOT_SUPPORTED, message, hint="Drop the macro, or give it another name.")
+
+
+def _may_call_indirectly(unit: Unit, statement: Statement, defaults: list[Defaults]) -> bool:
+    """Return whether a statement that uses these defaults may reach a sequence through a view, a macro or a string."""
+    routines = unit.store.functions.routines
+    names_routine = not all(map(routines.isdisjoint, [statement.words, *(each.words for each in defaults)]))
+    return names_routine or not statement.calls.isdisjoint(TEXT_RUNNERS)
 
 
 def _resolve(
