@@ -61,6 +61,15 @@ SCRIPTS = {
         B: SELECT v FROM t x WHERE x.id = 1 FOR SHARE NOWAIT | B: BEGIN | B: INSERT INTO u VALUES (2, 0)
         B: SELECT v FROM t WHERE id = 1 FOR UPDATE | A: UPDATE t SET v = 11 WHERE id = 1 | A: COMMIT | B: COMMIT
     """,
+    "SKIP LOCKED": """
+        C: INSERT INTO t VALUES (3, 30), (4, 40), (5, 5) | A: BEGIN | B: BEGIN | B: INSERT INTO u VALUES (2, 0)
+        A: SELECT * FROM t WHERE v > 5 OR v < 0 ORDER BY 2 LIMIT 1 FOR UPDATE SKIP LOCKED
+        B: SELECT v n FROM t AS x WHERE x.v > (SELECT 5 FROM u LIMIT 1) ORDER BY n FOR UPDATE OF x SKIP LOCKED LIMIT 1;
+        C: SELECT id FROM t FOR SHARE SKIP LOCKED | C: SELECT v FROM t WHERE id = 1 FOR UPDATE SKIP LOCKED
+        A: UPDATE t SET v = 0 WHERE id = 1 | A: SELECT id FROM t ORDER BY id LIMIT 2 FOR UPDATE SKIP LOCKED | A: COMMIT
+        B: DECLARE c CURSOR FOR SELECT id FROM t WHERE v > 5 FOR UPDATE SKIP LOCKED | B: FETCH ALL c
+        C: SELECT id FROM t WHERE v <= 20 AND id <> 5 FOR UPDATE SKIP LOCKED | B: DELETE FROM t WHERE id = 2 | B: COMMIT
+    """,
     "FOR SHARE": """
         A: BEGIN | A: SELECT v FROM t FOR SHARE | B: SELECT v FROM t FOR KEY SHARE
         B: UPDATE t SET v = 0 WHERE id = (SELECT id FROM u FOR UPDATE) | A: COMMIT
@@ -127,6 +136,56 @@ def test_keys_that_the_server_enforces_hold_too(play, action):
         # An action locks all the child's rows here, so more statements wait.
         ours, theirs = ([(each[0], each[-1]) for each in report] for report in reports)
         assert ours == theirs, name
+
+
+@pytest.mark.parametrize(
+    ("dialect", "key", "size"), [("duckdb", "int", 1), ("postgres", "text", 1), ("postgres", "int", 3)]
+)
+def test_each_job_of_a_queue_goes_to_one_worker(db, database, dialect, key, size):
+    db.execute(f"CREATE TABLE jobs (id {key} PRIMARY KEY, runs int); INSERT INTO jobs SELECT *, 0 FROM range(13)")
+    take = "SELECT id FROM jobs WHERE runs = %s ORDER BY id LIMIT %s FOR UPDATE SKIP LOCKED"
+
+    def work(_):
+        with database.connect(autocommit=False, options=f"-c sql_dialect={dialect}") as worker:
+            while taken := rows(worker, take, 0, size):
+                condition, ids = ("id = %s", taken[0][0]) if size == 1 else ("id = ANY(%s)", [x for (x,) in taken])
+                worker.execute(f"UPDATE jobs SET runs = runs + 1 WHERE {condition}", [ids])
+                worker.commit()
+
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(work, range(3)))
+    assert rows(db, "SELECT runs, count(*) FROM jobs GROUP BY runs") == [(1, 13)]
+
+
+def test_a_deferred_key_is_checked_against_what_has_been_committed_since(play):
+    script = """
+        A: BEGIN | A: INSERT INTO child VALUES (1, 3) | B: INSERT INTO t VALUES (3, 3) | A: COMMIT
+        A: BEGIN | A: INSERT INTO child VALUES (2, 4) | B: INSERT INTO t VALUES (5, 5) | A: COMMIT
+        A: BEGIN ISOLATION LEVEL REPEATABLE READ | A: INSERT INTO child VALUES (3, 6) | B: INSERT INTO t VALUES (6, 6)
+        A: COMMIT | C: SELECT * FROM child
+    """
+    ours, theirs = play(script, f"{CHILD[:-1]} DEFERRABLE INITIALLY DEFERRED)")
+    assert ours == theirs
+
+
+def test_a_transaction_that_was_often_replayed_still_sees_new_commits(db, other):
+    db.execute("CREATE TABLE mine AS SELECT 0 AS n; CREATE TABLE theirs (n INT)")
+    db.execute("BEGIN;" + "UPDATE mine SET n = n + 1;" * 40)
+    for count in range(1, 9):
+        other.execute("INSERT INTO theirs VALUES (1)")
+        wait_until(lambda count=count: one(db, "SELECT count(*) FROM theirs") == count)
+    assert one(db, "FROM mine") == 40
+
+
+def test_a_dropped_trigger_locks_nothing(db, other):
+    db.execute("CREATE TABLE fired (n INT); CREATE TABLE tally AS SELECT 0 AS n")
+    db.execute("CREATE TRIGGER counting AFTER INSERT ON fired FOR EACH STATEMENT UPDATE tally SET n = n + 1")
+    db.execute("BEGIN; INSERT INTO fired VALUES (1)")
+    with fails("55P03"):
+        other.execute("SELECT n FROM tally FOR UPDATE NOWAIT")
+    db.execute("DROP TRIGGER counting ON fired; COMMIT")
+    db.execute("BEGIN; INSERT INTO fired VALUES (2)")
+    assert one(other, "SELECT n FROM tally FOR UPDATE NOWAIT") == 1
 
 
 def await_waiters(db, count=1):

@@ -24,6 +24,7 @@ class LockingClause:
     condition: Span
     qualifier: str
     nowait: bool
+    skips_locked: bool
 
 
 def split_locking(text: str) -> tuple[str, tuple[LockingClause, ...]]:
@@ -36,10 +37,11 @@ def split_locking(text: str) -> tuple[str, tuple[LockingClause, ...]]:
             cursor.index += 1
             continue
         named = cursor.separated(cursor.object_name) if cursor.accept("of") else []
-        nowait = not cursor.accept("skip", "locked") and cursor.accept("nowait")
+        skips_locked = cursor.accept("skip", "locked")
+        nowait = not skips_locked and cursor.accept("nowait")
         clause = Span.since(cursor, start)
         edits.append(clause.replaced_by(" " * len(clause.text)))
-        clauses.append(_clause(_query_before(cursor, start), strength, named, nowait))
+        clauses.append(_clause(_query_before(cursor, start), strength, named, nowait, skips_locked))
     return apply_edits(text, edits), tuple(clauses)
 
 
@@ -48,7 +50,7 @@ def _query_before(cursor: Cursor, index: int) -> Span:
     return Span(cursor, max(openings, default=-1) + 1, index)
 
 
-def _clause(query: Span, strength: str, named: list[Parts], nowait: bool) -> LockingClause:
+def _clause(query: Span, strength: str, named: list[Parts], nowait: bool, skips_locked: bool) -> LockingClause:
     found = list(references(query.tokens))
     tables = [each.parts for each in found if each.names]
     wanted = {fold(name[-1]) for name in named}
@@ -64,4 +66,4 @@ def _clause(query: Span, strength: str, named: list[Parts], nowait: bool) -> Loc
                 start, qualifier = cursor.index, (alias or tables[0])[-1]
                 cursor.until(*_AFTER_WHERE)
                 condition = Span.since(cursor, start)
-    return LockingClause(strength, tuple(tables), condition, qualifier, nowait)
+    return LockingClause(strength, tuple(tables), condition, qualifier, nowait, skips_locked)

@@ -3,8 +3,10 @@
 from collections.abc import Iterable
 
 from millpond_dialect.dml.locking import LockingClause
+from millpond_dialect.dml.skipping import TableQuery
 from millpond_dialect.names import Parts
 from millpond_engine.commands import explicit_locks
+from millpond_engine.commands.skipping_locked import Fetch, lock_free_rows
 from millpond_engine.commands.transactions.admission import Admission
 from millpond_engine.duck.results import Values
 from millpond_engine.store.locks.manager import Lock
@@ -27,6 +29,10 @@ class Locking:
 
     def lock_rows(self, clause: LockingClause, values: Values) -> None:
         explicit_locks.lock_rows(self._admission, self._transactor, clause, values)
+
+    def lock_free_rows(self, clause: LockingClause, query: TableQuery, values: Values, fetch: Fetch) -> str | None:
+        """Lock the rows of a query with SKIP LOCKED, and return a query for them, or None if it must wait instead."""
+        return lock_free_rows(self._admission, self._transactor, clause, query, values, fetch)
 
     def lock_advisory(self, key: tuple[int, ...], mode: Mode, scope: Scope, *, wait: bool) -> bool:
         return explicit_locks.lock_advisory(self._transactor, key, mode, scope, wait=wait)

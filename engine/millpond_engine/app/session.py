@@ -39,6 +39,8 @@ from millpond_engine.model.privileges import Role
 from millpond_engine.publish.channels import Channels, Notifications
 from millpond_engine.publish.subscriptions.service import Subscriptions
 from millpond_engine.query.repeatable import builtins
+from millpond_engine.store.transactions.block import Transaction
+from millpond_engine.store.transactions.unit import Unit
 from millpond_engine.store.transactor import Transactor, Transactors
 
 
@@ -220,6 +222,10 @@ class Session(Transactor):
     def has_own_schema(self) -> bool:
         """Whether it may see other objects than a new session would, because it has a snapshot or has run DDL."""
         return self.has_snapshot or self.db.schema_changes > 0
+
+    def unit_to_commit(self, transaction: Transaction, unit: Unit) -> Unit:
+        self._dispatcher.check_deferred_keys(self, transaction, unit)
+        return self.unit or unit
 
     def reconnect_if_needed(self) -> None:
         """Take a new connection, with its settings, if the database has been opened again."""

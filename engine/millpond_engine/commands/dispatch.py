@@ -53,6 +53,7 @@ class Dispatcher:
         self._writer = Writer(self._binder, refresher.running, loader)
         self.admission = self._writer.admission
         self.assignments = self._writer.assignments
+        self.check_deferred_keys = self._writer.check_deferred_keys
         self._pipeline = PipelineCommands(refresher, scheduler, publications, self._writer, feeds)
         self.deployer = self._pipeline.deployer
         self._checkers: dict[Transactor, Checker] = {}

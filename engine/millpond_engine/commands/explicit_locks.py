@@ -1,7 +1,7 @@
 """The locks that a client asks for by name: LOCK, FOR UPDATE and its kin, and advisory locks."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 
 from millpond_dialect.dml.equalities import fixed_columns
@@ -33,22 +33,37 @@ def lock_tables(admission: Admission, transactor: Transactor, names: Iterable[Pa
             raise SqlError(State.UNDEFINED_TABLE, f'relation "{".".join(parts)}" does not exist')
         require_privilege(transactor, name, Privilege.UPDATE, Privilege.DELETE, *_ALSO_ALLOWING.get(mode, ()))
         tables += _tables_behind(transactor, name)
-    admission.lock(transactor, [Claim(Resource(LockType.TABLE, table), mode) for table in tables], nowait=nowait)
-    _note_lock(transactor)
+    take_locks(admission, transactor, [Claim(Resource(LockType.TABLE, table), mode) for table in tables], nowait=nowait)
 
 
 def lock_rows(admission: Admission, transactor: Transactor, clause: LockingClause, values: Values) -> None:
     """Lock the rows that a query may return. Those of a target's table are left to the target."""
-    _require_writer(transactor, f"SELECT FOR {clause.strength.upper()}")
-    claims, mode = [], Mode.of(f"for {clause.strength}")
-    for name in filter(None, map(transactor.resolve, clause.tables)):
-        require_privilege(transactor, name, Privilege.UPDATE)
+    claims, mode = [], row_lock_mode(transactor, clause)
+    for name in filter(None, (lockable_table(transactor, parts) for parts in clause.tables)):
         for table in _tables_behind(transactor, name):
             find = partial(fixed_columns, clause.condition, clause.qualifier)
             rows = Rows(table, find, values) if clause.condition and table == name else None
             claims.append(Claim(Resource(LockType.TABLE, table), Mode.ROW_SHARE))
             claims.append(Claim(Resource(LockType.ROWS, table), mode, rows))
-    admission.lock(transactor, claims, nowait=clause.nowait)
+    take_locks(admission, transactor, claims, nowait=clause.nowait)
+
+
+def row_lock_mode(transactor: Transactor, clause: LockingClause) -> Mode:
+    """Return the mode that a clause asks for, or raise an error if this session may lock no rows."""
+    _require_writer(transactor, f"SELECT FOR {clause.strength.upper()}")
+    return Mode.of(f"for {clause.strength}")
+
+
+def lockable_table(transactor: Transactor, parts: Parts) -> Name | None:
+    """Return the local table or view of this name, if there is one. Raise 42501 if the user may not lock its rows."""
+    if name := transactor.resolve(parts):
+        require_privilege(transactor, name, Privilege.UPDATE)
+    return name
+
+
+def take_locks(admission: Admission, transactor: Transactor, claims: Sequence[Claim], *, nowait: bool = False) -> None:
+    """Take locks that a client has asked for, after which it must see what their last holders committed."""
+    admission.lock(transactor, claims, nowait=nowait)
     _note_lock(transactor)
 
 

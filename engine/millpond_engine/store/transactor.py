@@ -212,10 +212,14 @@ class Transactor:
         """Commit the block's unit, but keep the block and its locks, so that it can be replayed if that fails."""
         try:
             if self.transaction and self.unit and not self.transaction.failed:
-                self.commit_unit(self.unit)
+                self.commit_unit(self.unit_to_commit(self.transaction, self.unit))
         except Exception as error:
             self.abandon_unit()
             raise self.translated(error) from error
+
+    def unit_to_commit(self, transaction: Transaction, unit: Unit) -> Unit:
+        """Return the unit that has the block's writes. A client's session may first replay them in a new one."""
+        return unit
 
     def rollback(self) -> None:
         self.transaction = self.activity.xact_start = None

@@ -157,7 +157,8 @@ class Client(ClientState):
             return RUN[type(request.utility)](request.utility, self, portal)
         if request is EMPTY:
             return Outcome("")
-        self.lock_rows(request, portal.values)
+        if request.locking:
+            portal = self.with_rows_locked(portal)
         return run_despite_refreshes(self.session, self.portals, request, partial(self.runner.run, portal))
 
     def after_rows(self, request: Request) -> None:

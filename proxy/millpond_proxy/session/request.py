@@ -6,6 +6,7 @@ from functools import lru_cache
 from millpond_dialect.classifying.classify import classify
 from millpond_dialect.classifying.statement import Statement
 from millpond_dialect.dml.locking import LockingClause, split_locking
+from millpond_dialect.dml.skipping import TableQuery, read_table_query
 from millpond_dialect.errors import SqlError
 from millpond_dialect.lexing.split import split_statements
 from millpond_dialect.pipeline.nodes import CallProcedure, NoCache
@@ -44,6 +45,14 @@ class Request:
     def is_query(self) -> bool:
         """Whether PostgreSQL would resolve this statement's names when it is prepared."""
         return self.statement.command in _QUERIES
+
+    @property
+    def skipping_query(self) -> TableQuery | None:
+        """The clauses of a query of one table with SKIP LOCKED, if running it several times would do no harm."""
+        if len(self.locking) != 1 or not self.locking[0].skips_locked:
+            return None
+        may_have_effects = self.reads_catalog or not self.statement.calls.isdisjoint(("nextval", "setval"))
+        return None if may_have_effects else read_table_query(split_locking(self.text)[0])
 
     @property
     def may_write_rows(self) -> bool:

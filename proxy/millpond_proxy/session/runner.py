@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 from millpond_dialect.classifying.classify import classify
 from millpond_dialect.classifying.statement import Statement
@@ -19,7 +20,7 @@ from millpond_proxy.pgcatalog import Catalog, Translation, result_key
 from millpond_proxy.protocol.replies import Origin
 from millpond_proxy.session.outcome import Outcome
 from millpond_proxy.session.portals import Portal, Portals
-from millpond_proxy.session.request import Request
+from millpond_proxy.session.request import Request, parse_request
 from millpond_proxy.session.transactions import Transactions
 from millpond_proxy.settings.store import SessionSettings
 
@@ -186,6 +187,14 @@ class Runner:
     def command(self, text: str) -> None:
         """Run a statement that the proxy wrote. It passes the engine's checks like any other."""
         self._execute(classify(text), None)
+
+    def fetch(self, text: str, declared: Sequence[int], values: Values) -> list[dict[str, Any]]:
+        """Run a query that the server has made from a client's, in the client's dialect, and return its rows."""
+        try:
+            return self._session.fetch(self.translate(parse_request(text), declared).statement, values)
+        except SqlError as error:
+            error.position = None
+            raise
 
     def _execute(self, statement: Statement, values: Values) -> Result:
         if self._session.transaction is None or (statement.command == "SELECT" and not statement.writes):

@@ -1,6 +1,8 @@
 """What the server keeps for one client between its statements."""
 
 from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
 
 from buenavista.core import Session as BuenaVistaSession
 
@@ -10,7 +12,7 @@ from millpond_engine.api import Notice, Session, Values
 from millpond_proxy.config import Limits
 from millpond_proxy.session.interruption import Interruption
 from millpond_proxy.session.portals import Portal, Portals, Prepared
-from millpond_proxy.session.request import EMPTY, Request, parse_requests
+from millpond_proxy.session.request import EMPTY, Request, parse_request, parse_requests
 from millpond_proxy.session.runner import Runner
 from millpond_proxy.session.transactions import Transactions
 from millpond_proxy.settings.definitions import MESSAGE_LEVELS
@@ -77,6 +79,17 @@ class ClientState(BuenaVistaSession):  # type: ignore[misc]
         for clause in request.locking:
             self.prepare_for_lookup()
             self.session.locking.lock_rows(clause, values)
+
+    def with_rows_locked(self, portal: Portal) -> Portal:
+        """Take a portal's row locks, and return the portal to run. After SKIP LOCKED it reads just the locked rows."""
+        request, prepared = portal.prepared.request, portal.prepared
+        if query := request.skipping_query:
+            self.prepare_for_lookup()
+            fetch = partial(self.runner.fetch, declared=prepared.declared, values=portal.values)
+            if text := self.session.locking.lock_free_rows(request.locking[0], query, portal.values, fetch):
+                return replace(portal, prepared=replace(prepared, request=parse_request(text)))
+        self.lock_rows(request, portal.values)
+        return portal
 
     def prepare_for_lookup(self) -> None:
         """Free the connection, and give it the search path that is due, so that names can be resolved."""

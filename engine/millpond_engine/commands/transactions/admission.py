@@ -24,8 +24,8 @@ from millpond_engine.store.transactions.unit import Restart, Unit, conflict
 from millpond_engine.store.transactor import Transactor
 from millpond_engine.store.written import ROW_VERBS, Written, resolve_writes
 
-# A transaction is replayed merely to see newer commits only while that costs little.
-_MOST_SECONDS, _MOST_EXTRA_STEPS = 1.0, 200
+# A transaction is replayed merely to see newer commits only while that costs little, or a small share of its time.
+_MOST_SECONDS, _MOST_EXTRA_STEPS, _MOST_SHARE = 1.0, 200, 0.2
 _CONTENDED_SECONDS, _MOST_CONTENDED_SECONDS = 2.0, 30.0
 
 
@@ -176,6 +176,7 @@ class Admission:
             transaction.journal.declined += len(transaction.journal.steps)
         elif first and cause:
             self._note_contention(first)
+        transaction.renewed_at = time.monotonic()
 
     def _note_contention(self, table: Name) -> None:
         now = time.monotonic()
@@ -226,4 +227,6 @@ def _is_behind(transactor: Transactor, unit: Unit, statement: Statement, claims:
 def _is_cheap(transaction: Transaction) -> bool:
     journal = transaction.journal
     is_short = journal.replayed + journal.declined <= _MOST_EXTRA_STEPS + len(journal.steps)
-    return is_short and journal.seconds <= _MOST_SECONDS and not (journal.obstacle or journal.has_definitions)
+    is_due = journal.seconds <= _MOST_SHARE * (time.monotonic() - transaction.renewed_at)
+    is_affordable = is_due or (is_short and journal.seconds <= _MOST_SECONDS)
+    return is_affordable and not (journal.obstacle or journal.has_definitions)

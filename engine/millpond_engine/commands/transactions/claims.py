@@ -17,6 +17,7 @@ from millpond_engine.store.foreign_keys import KeyLink
 from millpond_engine.store.locks.claim import Claim
 from millpond_engine.store.locks.modes import LockType, Mode, Resource
 from millpond_engine.store.locks.rows import Fixed, Rows
+from millpond_engine.store.schema_features import read_trigger_writes
 from millpond_engine.store.transactions.unit import Unit
 from millpond_engine.store.transactor import Transactor
 from millpond_engine.store.written import ROW_VERBS, Written
@@ -46,7 +47,8 @@ def claims_of(transactor: Transactor, statement: Statement, values: Values, targ
         if verb in ROW_VERBS and target.write.kind is Kind.TABLE and statement.command not in _ONLY_DEFINING:
             is_upsert = verb is Verb.INSERT and skips_conflicts(statement)
             claims += _on_rows(transactor, table, Verb.UPSERT if is_upsert else verb, text, values)
-            for write in transactor.store.features.trigger_writes(table):
+            may_fire = transactor.store.features.may_have_triggers(table)
+            for write in read_trigger_writes(transactor.db, table) if may_fire else ():
                 if written := transactor.resolve(write.name):
                     claims += _on_rows(transactor, written, write.verb, None, None)
         elif verb in _REDEFINING and target.write.kind is Kind.TABLE and _is_clients_table(transactor, table):

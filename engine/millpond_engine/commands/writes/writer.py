@@ -6,6 +6,7 @@ from functools import partial
 from weakref import WeakKeyDictionary
 
 from millpond_dialect.classifying.statement import Kind, Statement, Verb
+from millpond_dialect.errors import SqlError, State
 from millpond_dialect.postgres.compound import Compound, SetConstraints, Truncate, parse_compound
 from millpond_engine.commands.guards import check_targets
 from millpond_engine.commands.loading import DatabaseLoader
@@ -26,6 +27,7 @@ from millpond_engine.duck.results import Result, Values
 from millpond_engine.model.names import TEMP_DATABASE
 from millpond_engine.refresh.binding import Binder
 from millpond_engine.refresh.running import Running
+from millpond_engine.store.transactions.block import Transaction
 from millpond_engine.store.transactions.unit import Unit
 from millpond_engine.store.transactor import Transactor
 from millpond_engine.store.written import ROW_VERBS, Written, resolve_writes
@@ -53,6 +55,21 @@ class Writer:
         """Run a statement that writes, or an EXECUTE of one. One that is not `repeatable` is never retried."""
         run = partial(self._run_admitted, transactor, statement, values, repeatable=repeatable)
         return self.admission.write(transactor, statement, effective_statement(transactor, statement), values, run)
+
+    def check_deferred_keys(self, transactor: Transactor, transaction: Transaction, unit: Unit) -> None:
+        """Make a block's deferred checks before its commit, if others have written their tables since its snapshot.
+
+        Under READ COMMITTED a violation may then be none. So the block is replayed, which leaves the checks due again.
+        """
+        is_behind = any(unit.commits.written_since(table, unit.tick) for table in self._keys.tables_to_check(unit))
+        if not is_behind or transaction.isolation.has_one_snapshot:
+            return
+        try:
+            self._keys.before_definition(unit)
+        except SqlError as error:
+            is_violation = error.state is State.FOREIGN_KEY_VIOLATION
+            if not (is_violation and self.admission.replayer.catch_up(transactor, transaction, None)):
+                raise
 
     def _run_admitted(
         self, transactor: Transactor, statement: Statement, values: Values, *, repeatable: bool

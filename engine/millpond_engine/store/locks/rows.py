@@ -1,7 +1,7 @@
 """Describes the rows that a statement concerns, well enough to tell that two statements concern different ones."""
 
 import re
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Container, Hashable, Mapping, Sequence
 from contextlib import suppress
 from uuid import UUID
 
@@ -66,11 +66,12 @@ class Rows:
                 return False
         return True
 
-    def condition(self) -> str:
-        """Return SQL that is true of just these rows, as far as the columns' types are known."""
+    def condition(self, columns: Container[str] | None = None) -> str:
+        """Return SQL that is true of just these rows, as far as the types are known. It tests only these `columns`."""
         terms = ["true"]
         for column, type_ in (self._types or {}).items():
-            if column in self.fixed and None not in (keys := self._keys_of(column, type_)):
+            is_tested = column in self.fixed and (columns is None or column in columns)
+            if is_tested and None not in (keys := self._keys_of(column, type_)):
                 value = f"system.main.rtrim({quote_name(column)}, ' ')" if type_ == "varchar" else quote_name(column)
                 constants = (str(key) if isinstance(key, int) else quote_text(str(key)) for key in keys)
                 terms.append(f"{value} IN ({', '.join(constants)})")
@@ -78,17 +79,19 @@ class Rows:
 
     def _keys_of(self, column: str, type_: str) -> set[Hashable]:
         if (column, type_) not in self._keys:
-            self._keys[column, type_] = {_as_type(self._value(each), type_) for each in self.fixed[column]}
+            self._keys[column, type_] = {_as_type(value_of(each, self._values), type_) for each in self.fixed[column]}
         return self._keys[column, type_]
 
-    def _value(self, constant: Constant) -> object:
-        value: object = constant.value if constant.is_string else _as_type(constant.value, "integer")
-        if constant.is_parameter:
-            given = self._values if isinstance(self._values, dict) else dict(enumerate(self._values or (), 1))
-            value = next((each for number, each in given.items() if str(number) == constant.value), None)
-        if isinstance(value, duckdb.Value):
-            value = _as_type(value.object, value.type.id)
-        return _as_type(value, constant.cast) if constant.cast else value
+
+def value_of(constant: Constant, values: Values) -> object:
+    """Return the value of a literal, or of a parameter among these values. Return None if it is not sure."""
+    value: object = constant.value if constant.is_string else _as_type(constant.value, "integer")
+    if constant.is_parameter:
+        given = values if isinstance(values, dict) else dict(enumerate(values or (), 1))
+        value = next((each for number, each in given.items() if str(number) == constant.value), None)
+    if isinstance(value, duckdb.Value):
+        value = _as_type(value.object, value.type.id)
+    return _as_type(value, constant.cast) if constant.cast else value
 
 
 def _as_type(value: object, type_: str) -> Hashable:

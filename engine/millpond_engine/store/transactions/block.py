@@ -1,5 +1,6 @@
 """A client's transaction block."""
 
+import time
 from dataclasses import dataclass, field
 from enum import StrEnum
 
@@ -25,7 +26,8 @@ class Transaction:
 
     Replaying the `journal` gives it another unit. With one snapshot, `since` is the tick of its first, and if it is
     SERIALIZABLE, `reads` has the unqualified names that it has read. Under READ COMMITTED it must see whatever was
-    committed before `locked_at`, when it last asked for a lock by name.
+    committed before `locked_at`, when it last asked for a lock by name. `renewed_at` is the monotonic time at which it
+    began, or last tried to renew its snapshot.
     """
 
     isolation: Isolation = Isolation.READ_COMMITTED
@@ -36,6 +38,7 @@ class Transaction:
     since: int = 0
     reads: set[str] = field(default_factory=set)
     locked_at: int = 0
+    renewed_at: float = field(default_factory=time.monotonic)
 
     def adopt(self, unit: Unit) -> None:
         """Make the unit this block's, so that it stays open after its first statement."""

@@ -61,8 +61,7 @@ def _start(client: ClientState, name: str, cursor: Portal) -> None:
         client.portals.started(name, cursor, subscribe(request.utility, client, cursor))
     else:
         _require_query(request.statement)
-        client.lock_rows(request, cursor.values)
-        client.portals.started(name, cursor, client.runner.run(cursor))
+        client.portals.started(name, cursor, client.runner.run(client.with_rows_locked(cursor)))
 
 
 def _open(client: ClientState, name: str) -> tuple[Portal, RowStream]:

@@ -110,6 +110,11 @@ class ForeignKeys:
         if pending := self._pending.get(unit):
             pending.check(unit, lambda key: True)
 
+    def tables_to_check(self, unit: Unit) -> set[Name]:
+        """Return the tables that the unit's deferred checks will read."""
+        pending = self._pending.get(unit)
+        return {table for key in pending.doubts for table in (key.table, key.parent)} if pending else set()
+
     def set_constraints(self, unit: Unit, statement: SetConstraints) -> None:
         known = {fold(key.name): key for record in unit.structure.constraints.values() for key in record.foreign_keys}
         for name in statement.names:
