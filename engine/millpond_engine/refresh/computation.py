@@ -67,7 +67,7 @@ class Computation:
 
     @cached_property
     def _split(self) -> Split:
-        return self._cutter.split(self._writer.root).map(lambda rows: f"({self._as_the_views(rows)})")
+        return self._cutter.split(self._cutter.root).map(lambda rows: f"({self._as_the_views(rows)})")
 
     def _as_the_views(self, rows: str) -> str:
         return rows_sql(self._view, self._bound, self._writer.over(rows).query(), has_verdicts=True)

@@ -4,7 +4,7 @@ Stages run as they are cut, so each decision is made with the real sizes of the 
 """
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, partial
 from typing import TypeVar
@@ -13,30 +13,33 @@ from duckdb import DuckDBPyConnection
 
 from millpond_engine.duck import seam
 from millpond_engine.duck.resolution import columns_of
-from millpond_engine.model.names import Column, Name
-from millpond_engine.planning.distributed.exchange import Exchange, Split, divided, hash_alike, hashable
+from millpond_engine.model.names import Name
+from millpond_engine.planning.distributed.exchange import Exchange, Split, divided
 from millpond_engine.planning.distributed.interface import Input, Limits, Part, Stage, Task
+from millpond_engine.planning.distributed.keys import Pairs, equated_columns, hashable
 from millpond_engine.planning.distributed.parquet import Files, stand_in
+from millpond_engine.planning.distributed.ranges import Range
+from millpond_engine.planning.distributed.semi_joins import with_semi_joins
+from millpond_engine.planning.distributed.slicing import Slice, Slicer, matching_conditions
 from millpond_engine.planning.incremental.interface import Unsupported
 from millpond_engine.planning.incremental.operators.aggregate import Aggregate
-from millpond_engine.planning.incremental.operators.base import Linear, Operator, bottom_up, equalities
+from millpond_engine.planning.incremental.operators.base import Linear, Operator, bottom_up
 from millpond_engine.planning.incremental.operators.join import Join
-from millpond_engine.planning.incremental.operators.linear import Generated, Scan, Union
+from millpond_engine.planning.incremental.operators.linear import Filter, Generated, Project, Scan, Union
 from millpond_engine.planning.incremental.operators.marks import Marks
 from millpond_engine.planning.incremental.operators.outer import OuterJoin
 from millpond_engine.planning.incremental.operators.plain import SetOperation, Window
 from millpond_engine.planning.incremental.operators.staged import Staged
 from millpond_engine.planning.incremental.operators.top import Top
-from millpond_engine.planning.incremental.sql import Columns, Conditions, Expression, names
+from millpond_engine.planning.incremental.sql import Columns, Expression, names, select
 from millpond_engine.query.syntax import parser
 
 # Writing rows to Parquet and reading them back costs about as much as reading them this many times.
 _WRITE_COST = 4
 _BYTES_PER_VALUE = 4
+_BESIDE = "join to small inputs"
 
 AnyOperator = TypeVar("AnyOperator", bound=Operator)
-Pairs = tuple[Columns, Columns]
-"""The columns of a join's two sides that it equates, in the same order."""
 
 
 class Cutter:
@@ -53,35 +56,52 @@ class Cutter:
         limits: Limits,
         run: Callable[[Stage], Sequence[Part]],
     ) -> None:
-        self._connection, self._root, self._inputs, self._limits = connection, root, inputs, limits
+        self._connection, self._inputs, self._limits = connection, inputs, limits
+        self.root = root if any(each.stored for each in bottom_up(root)) else with_semi_joins(root)
         self.exchange = Exchange(connection, limits, run)
-        self._readers = _count_readers(root)
+        self._readers = _count_readers(self.root)
         self._written: dict[Operator, Files] = {}
         self._joined: dict[Operator, Split] = {}
+        self._slicer = Slicer(connection, inputs, self._is_read_back)
         self._row_count = cache(lambda table: parser.scalar(connection, f"(SELECT count(*) FROM {table.sql})"))
         self.stages: dict[Staged, Files] = {}
 
     def result(self) -> str:
         """Run every stage, and return a query for the root's rows that reads only their files."""
-        for operator in bottom_up(self._root):
+        for operator in bottom_up(self.root):
             if operator.stored:
                 self._write(operator)
-        if self._is_written_anyway(self._root):
-            return self._whole(self._root).sql
-        split = self.split(self._root)
+        if self._is_written_anyway(self.root):
+            return self._whole(self.root).sql
+        split = self.split(self.root)
         is_left_to_do = len(split.tasks) > 1 or split.tasks[0].files or split.size > self._limits.task_size
         if not is_left_to_do:
             return split.tasks[0].sql
-        files = self.exchange.write(split, self._root.columns)
+        files = self.exchange.write(split, self.root.columns)
         return files.sql(files.parts)
 
     def split(self, operator: Operator) -> Split:
         """Return tasks for the operator's rows, after running the stages that they read."""
         if operator in self._joined:
             return self._joined[operator]
-        if operator in self._written or self._is_written_anyway(operator):
+        if self._is_read_back(operator):
             return self.exchange.read(self._write(operator)).map(lambda rows: _rows_from(operator, rows))
         return self._cut(operator)
+
+    def _is_read_back(self, operator: Operator) -> bool:
+        return operator in self._written or operator in self._joined or self._is_written_anyway(operator)
+
+    def _ends_a_stage(self, operator: Operator) -> bool:
+        """Return whether a reader of all the operator's rows needs them written: they take several tasks' rows to find.
+
+        Filters above such an operator are applied first, since they may leave far fewer to write.
+        """
+        if operator.outer:
+            return False
+        if operator in self._written or isinstance(operator, Staged):
+            return True
+        below = operator.inputs[0] if type(operator) in (Filter, Project) else None
+        return below is not None and not self._is_read_back(below) and self._ends_a_stage(below)
 
     def _is_written_anyway(self, operator: Operator) -> bool:
         """Return whether the rows must go to a file, if only because two computations might break ties differently."""
@@ -106,9 +126,7 @@ class Cutter:
 
     def _whole(self, operator: Operator) -> Task:
         """Return a query for all of the operator's rows, which gives the same ones in every task."""
-        if not operator.outer and (
-            operator in self._written or isinstance(operator, Staged) or self._is_written_anyway(operator)
-        ):
+        if self._ends_a_stage(operator) or (not operator.outer and self._is_written_anyway(operator)):
             files = self._write(operator)
             return Task(_rows_from(operator, files.sql(files.parts)))
         if isinstance(operator, Scan):
@@ -119,7 +137,7 @@ class Cutter:
         """Return about how many bytes `_whole` reads."""
         if operator in self._joined:
             return self._joined[operator].size
-        if operator in self._written or (isinstance(operator, Staged) and not operator.outer):
+        if self._ends_a_stage(operator):
             return self._write(operator).size
         if not isinstance(operator, Scan):
             return sum(map(self._size, _read_by(operator)))
@@ -151,10 +169,8 @@ class Cutter:
                 return Split(tasks, sum(x.size for x in branches), tuple(s for each in branches for s in each.steps))
             case Join():
                 return self._join(operator)
-            case OuterJoin():
-                return self._matching(operator, [operator.conditions], keeps_both=operator.full)
-            case Marks():
-                return self._matching(operator, [probe.conditions for probe in operator.probes], keeps_both=False)
+            case OuterJoin() | Marks():
+                return self._matching(operator)
             case Linear() | Staged():
                 return self._beside(operator, self.split(operator.inputs[0]))
         raise Unsupported("an operator that cannot be divided")
@@ -168,22 +184,66 @@ class Cutter:
         inputs, driver = _read_by(operator), driver or operator.inputs[0]
         position = inputs.index(driver)
         others = [self._whole(each) for n, each in enumerate(inputs) if n != position]
+        if others:
+            sent = sum(self._size(each) for each in inputs if each is not driver)
+            own = own.merged(self._limits.task_count(own.size, sent))
         tasks = [_applied(operator, [*others[:position], task, *others[position:]]) for task in own.tasks]
-        joins = ["join to small inputs"] if others else []
+        joins = [_BESIDE] if others else []
         return Split(tasks, own.size, (*own.steps, *joins, *steps), own.keys)
 
     def _by_key(self, operator: Operator, keys: Columns) -> Split:
         """Return tasks for the operator's rows, of which those with equal keys come from one task."""
-        split = self.split(operator)
+        split = self._by_range(operator, names(keys)) or self.split(operator)
         if split.keeps_together(keys):
             return split
         return self.exchange.read_by_key(self.exchange.write(split, operator.columns, hashable(keys)))
+
+    def _by_range(self, operator: Operator, keys: Iterable[str]) -> Split | None:
+        """Return tasks that each give the rows for a range of one of the keys, if the files are in its order."""
+        slices = (self._slicer.slice(operator, key) for key in keys)
+        return next(filter(None, (self._in_ranges(each) for each in slices if each)), None)
+
+    def _in_ranges(self, slice_: Slice) -> Split | None:
+        scans = [(self._size(scan), order) for scan, order in slice_.scans()]
+        size, (largest, leading) = sum(size for size, _ in scans), max(scans, key=lambda each: each[0])
+        whole = list(slice_.read_whole())
+        ranges = leading.ranges(self._limits.task_count(size, sum(map(self._scanned, whole))))
+        # Either side of an inner join can be divided, and dividing the smaller one would repeat most of the work.
+        if not leading.suits(ranges) or any(self._scanned(each) > largest for each in slice_.read_whole(Join)):
+            return None
+        if not all(order.suits(ranges) or own <= self._limits.broadcast_size for own, order in scans):
+            return None
+        if not all(self._may_send(each, Split([Task("")] * len(ranges), size, ()), ()) for each in whole):
+            return None
+        steps = (*(f"read {order.source.label} by key range" for _, order in scans), *([_BESIDE] if whole else []))
+        return Split([self._within(slice_, each) for each in ranges], size, steps, frozenset([slice_.key.name]))
+
+    def _within(self, slice_: Slice, values: Range) -> Task:
+        operator = slice_.operator
+        if isinstance(operator, Scan) and slice_.order:
+            task = self._scan(operator, slice_.order.positions(values))
+            if slice_.order.is_cut_between_files(values):
+                return task
+        elif slice_.inputs:
+            inputs = zip(_read_by(operator), slice_.inputs, strict=True)
+            return _applied(operator, [self._within(x, values) if x else self._whole(each) for each, x in inputs])
+        else:
+            task = self._whole(operator)
+        return replace(task, sql=select(["*"], task.sql, f"WHERE {values.condition(slice_.key)}"))
+
+    def _scanned(self, operator: Operator) -> int:
+        """Return about how many bytes the largest scan that is still to be done for the operator reads."""
+        if isinstance(operator, Scan) or operator in self._written or operator in self._joined:
+            return self._size(operator)
+        return max(map(self._scanned, _read_by(operator)), default=0)
 
     def _aggregate(self, operator: Aggregate) -> Split:
         below = operator.inputs[0]
         if not all(call.accumulates for call in operator.calls):
             split = self._by_key(below, operator.keys)
-        elif not (split := self.split(below)).keeps_together(operator.keys):
+        elif not (split := self._by_range(below, names(operator.keys)) or self.split(below)).keeps_together(
+            operator.keys
+        ):
             columns = self._described(operator.partial(stand_in(below.columns)))
             files = self.exchange.write(
                 split.map(operator.partial, "aggregate in part"), columns, hashable(operator.keys)
@@ -220,12 +280,15 @@ class Cutter:
 
     def _join(self, operator: Join) -> Split:
         """Send the small inputs to the tasks of the largest, and join each large one to the result by key."""
+        if rest := self._joined_by_range(operator):
+            return self._join(rest)
         driver = max(operator.inputs, key=self._size)
         group, split = [driver], self.split(driver)
         while linked := {
             each: pairs
             for each in operator.inputs
-            if each not in group and (pairs := _pairs(operator.conditions, [c for x in group for c in x.columns], each))
+            if each not in group
+            and (pairs := equated_columns(operator.conditions, [c for x in group for c in x.columns], each))
         }:
             if small := [each for each, (_, keys) in linked.items() if self._may_send(each, split, keys)]:
                 group += small
@@ -239,12 +302,27 @@ class Cutter:
             return self._join(rest)
         return self._beside(operator, split, driver=driver)
 
-    def _matching(self, operator: Operator, conditions: Sequence[Conditions], *, keeps_both: bool) -> Split:
-        """Cut an operator that matches each row of its first input against each of its others, by these conditions."""
+    def _joined_by_range(self, operator: Join) -> Join | None:
+        """Join the largest input to those that are in the order of the same key, and return the join that remains."""
+        largest = max(operator.inputs, key=self._scanned)
+        for key in sorted(operator.uses().intersection(largest.names)):
+            found = self._slicer.slice(largest, key) and self._slicer.slice(operator, key)
+            if found and len(group := [each.operator for each in found.inputs if each and each.is_ordered]) > 1:
+                core, rest = _regrouped(operator, group)
+                if split := self._by_range(core, [key]):
+                    self._joined[core] = split
+                    return rest
+        return None
+
+    def _matching(self, operator: OuterJoin | Marks) -> Split:
+        """Cut an operator that matches each row of its first input against each of its others."""
         first, *others = _read_by(operator)
+        conditions, keeps_both = matching_conditions(operator), isinstance(operator, OuterJoin) and operator.full
+        if split := self._by_range(operator, sorted(operator.uses().intersection(first.names))):
+            return split
         split, large = self.split(first), dict[Operator, Pairs]()
         for other, own in zip(others, conditions, strict=True):
-            pairs = _pairs(own, first.columns, other)
+            pairs = equated_columns(own, first.columns, other)
             is_alike = pairs and all(pairs[0] == left for left, _ in large.values()) and others.count(other) == 1
             if pairs and is_alike and (keeps_both or not self._may_send(other, split, pairs[1])):
                 large[other] = pairs
@@ -259,8 +337,9 @@ class Cutter:
 
         If their source is too large for that, they are written by `keys` first, and may turn out few enough.
         """
-        repeats, size, limit = len(split.tasks) - 1, self._size(operator), self._limits.broadcast_size
-        if not repeats or (size <= limit and (repeats <= _WRITE_COST or size * repeats <= split.size)):
+        size, limit = self._size(operator), self._limits.broadcast_size
+        repeats = min(len(split.tasks), self._limits.task_count(split.size, size)) - 1
+        if len(split.tasks) == 1 or (size <= limit and (repeats <= _WRITE_COST or size * repeats <= split.size)):
             return True
         size = self._write(operator, keys, self._limits.task_count(size + split.size)).size
         return size <= limit and size * repeats <= _WRITE_COST * (size + split.size)
@@ -323,14 +402,6 @@ def _applied(operator: Operator, tasks: Sequence[Task]) -> Task:
 
 def _rows_from(operator: Operator, written: str) -> str:
     return operator.read(written) if isinstance(operator, Staged) and operator.stored else written
-
-
-def _pairs(conditions: Conditions, columns: Sequence[Column], other: Operator) -> Pairs | None:
-    """Return the columns of each side that the conditions equate and that hash alike, if there are any."""
-    by_name = {column.name: column for column in (*columns, *other.columns)}
-    equated = ((by_name[a], by_name[b]) for a, b in sorted(equalities(conditions, names(columns), other.names)))
-    pairs = [pair for pair in equated if hash_alike(*pair)]
-    return (tuple(a for a, _ in pairs), tuple(b for _, b in pairs)) if pairs else None
 
 
 def _regrouped(join: Join, inputs: Sequence[Operator]) -> tuple[Join, Join]:

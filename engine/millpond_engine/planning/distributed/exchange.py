@@ -1,22 +1,20 @@
 """Divides rows among tasks, and moves them between tasks through files."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate, groupby
 from typing import TypeVar
 
 from duckdb import DuckDBPyConnection
 
-from millpond_engine.model.names import Column
 from millpond_engine.planning.distributed.interface import BUCKET, Limits, Part, Stage, Task
+from millpond_engine.planning.distributed.keys import INTEGERS
 from millpond_engine.planning.distributed.parquet import Files, encoded
-from millpond_engine.planning.incremental.exact import is_loose
-from millpond_engine.planning.incremental.sql import Columns, alike, names, select
+from millpond_engine.planning.incremental.sql import Columns, names, select, union_all
 
 T = TypeVar("T")
 
-_INTEGERS = ("TINYINT", "SMALLINT", "INTEGER", "BIGINT", "UTINYINT", "USMALLINT", "UINTEGER")
 # A bucket that is this many times the size of a task is divided again, where that is allowed.
 _SKEW = 2
 
@@ -41,14 +39,11 @@ class Split:
         tasks = [replace(task, sql=query(task.sql)) for task in self.tasks]
         return replace(self, tasks=tasks, steps=(*self.steps, *steps))
 
-
-def hashable(columns: Iterable[Column]) -> Columns:
-    """Return the columns whose equal values are sure to have equal hashes."""
-    return tuple(column for column in columns if column.type in ("FLOAT", "DOUBLE") or not is_loose(column))
-
-
-def hash_alike(first: Column, second: Column) -> bool:
-    return bool(hashable([first])) and (alike(first, second) or (first.type in _INTEGERS and second.type in _INTEGERS))
+    def merged(self, count: int) -> "Split":
+        """Return at most `count` tasks, which each do the work of some of these."""
+        runs = divided(self.tasks, [1] * len(self.tasks), count)
+        tasks = [Task(union_all(x.sql for x in run), frozenset().union(*(x.files for x in run))) for run in runs]
+        return replace(self, tasks=tasks)
 
 
 def divided(items: Sequence[T], sizes: Sequence[float], count: int) -> list[list[T]]:
@@ -68,7 +63,7 @@ class Exchange:
     def write(self, split: Split, columns: Columns, keys: Columns = (), buckets: int = 0) -> Files:
         """Write the rows, into buckets by the hash of `keys` if there are any."""
         buckets = (buckets or self.limits.task_count(split.size)) if keys else 0
-        values = ", ".join(f"CAST({key.name} AS BIGINT)" if key.type in _INTEGERS else key.name for key in keys)
+        values = ", ".join(f"CAST({key.name} AS BIGINT)" if key.type in INTEGERS else key.name for key in keys)
         # Hashed twice, or the rows of a bucket would crowd into a few slots of DuckDB's own hash tables.
         bucket = f"hash(hash({values})) % {buckets}" if keys else None
         step = f"write {buckets} buckets by key" if buckets > 1 else "write"

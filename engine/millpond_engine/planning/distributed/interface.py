@@ -13,6 +13,7 @@ BUCKET = f"{RESERVED_PREFIX}_bucket"
 _MOST_TASKS_PER_SLOT, _LEAST_LIMIT = 2, 32
 # A task that reads less than this share of the usual size costs more to start than it saves.
 _SMALLEST_SHARE = 64
+_OWN_PER_REPEATED = 8
 
 
 @dataclass(frozen=True)
@@ -72,9 +73,12 @@ class Limits:
     task_size: int
     broadcast_size: int
 
-    def task_count(self, size: float) -> int:
-        """Return into how many tasks to divide this many bytes, so that every slot gets as many."""
+    def task_count(self, size: float, repeated: float = 0) -> int:
+        """Return into how many tasks to divide this many bytes, so that every slot gets as many.
+
+        Tasks that each read `repeated` bytes besides are made larger, so that less work is done twice.
+        """
         if size <= self.task_size / _SMALLEST_SHARE:
             return 1
-        rounds = math.ceil(size / self.task_size / self.slots)
+        rounds = math.ceil(size / max(self.task_size, repeated * _OWN_PER_REPEATED) / self.slots)
         return self.slots * min(rounds, max(_MOST_TASKS_PER_SLOT, _LEAST_LIMIT // self.slots))

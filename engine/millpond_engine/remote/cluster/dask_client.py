@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
+import dask.config
 import distributed
 
 from millpond_dialect.errors import SqlError, State
@@ -14,11 +15,19 @@ from millpond_engine.model.settings import ClusterSettings
 from millpond_engine.planning.distributed import Limits, Part, Stage
 from millpond_engine.remote.cluster.tasks import Failure, Job, Output, run_task
 
-_POLL_SECONDS, _CENSUS_SECONDS = 0.05, 1.0
+_POLL_SECONDS, _CENSUS_SECONDS = 0.2, 1.0
 # Rows take several times as much room in a hash table as in Parquet.
 _BROADCAST_SHARE = 1 / 8
 _ASSUMED_MEMORY = 4 << 30
 _LONGEST_CAUSE = 200
+# With no dashboard to show them, Dask's own measurements only take processor time from the tasks.
+_LESS_MONITORING = {
+    "distributed.worker.profile.enabled": False,
+    "distributed.worker.memory.monitor-interval": "500ms",
+    "distributed.admin.tick.interval": "1s",
+    "distributed.admin.system-monitor.interval": "10s",
+    "distributed.admin.system-monitor.gil.enabled": False,
+}
 
 
 class DaskClient:
@@ -42,10 +51,8 @@ class DaskClient:
         """Run the stage's tasks and return their files. `report` is told how many are done, and raises to give up."""
         parts: dict[Any, Sequence[Part]] = {}
         with self._connected() as client:
-            futures = [
-                client.submit(run_task, job, task, output, key=f"{name}-{number}", pure=False)
-                for number, task in enumerate(stage.tasks)
-            ]
+            keys = [f"{name}-{number}" for number in range(len(stage.tasks))]
+            futures = client.map(run_task, stage.tasks, job=job, output=output, key=keys, pure=False)
             try:
                 counted = time.monotonic()
                 while pending := [each for each in futures if each not in parts]:
@@ -122,6 +129,7 @@ class DaskClient:
 
 def _local_cluster(settings: ClusterSettings) -> Any:
     """Start workers on loopback, with keys made for the purpose, or any user of the machine could send them code."""
+    dask.config.set(_LESS_MONITORING)
     return distributed.LocalCluster(
         n_workers=settings.workers,
         threads_per_worker=1,

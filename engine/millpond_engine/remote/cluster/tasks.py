@@ -74,7 +74,7 @@ def write_parquet(connection: duckdb.DuckDBPyConnection, query: str, path: str, 
     return [Part(file, size, rows, (keys or {}).get(BUCKET, "")) for file, rows, size, _, _, keys, *_ in files if rows]
 
 
-def run_task(job: Job, task: Task, output: Output) -> list[Part] | Failure:
+def run_task(task: Task, job: Job, output: Output) -> list[Part] | Failure:
     from distributed import get_worker
 
     worker, path = get_worker(), output.new_path()
