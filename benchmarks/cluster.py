@@ -38,13 +38,16 @@ def run(bench: Bench) -> Iterator[Figure]:
         times: dict[int, dict[str, float]] = {}
         for workers in (1, 2):
             with _started(bench, folder, parquet, f"workers = {workers}") as (_, db):
-                times[workers], spread = _tpch(db, plain)
+                created, spread = _tpch(db, plain)
+                refreshes = {name: partial(db.execute, f"REFRESH MATERIALIZED VIEW {name} FULL") for name in QUERIES}
+                times[workers] = {name: seconds(each) for name, each in refreshes.items()}
                 if workers == 2:
                     yield Figure("TPC-H over Parquet, spread over workers", spread, "queries", at_least=20)
                     yield from _fixed_costs(db)
         local = {name: seconds(partial(Contest(None, plain, QUERIES).recompute, name)) for name in QUERIES}
         yield _mean("Two workers, against one", times[1], times[2], "x faster", at_least=1.7)
         yield _mean("Two workers, against one DuckDB with two threads", times[2], local, "x the time", at_most=1.5)
+        yield _mean("The same, for CREATE with its first run", created, local, "x the time")
         delta = {table: f"delta_scan('{folder / table}')" for table in TPCH_TABLES}
         with _started(bench, folder, delta, "workers = 2") as (_, db):
             yield Figure("TPC-H over Delta, spread over workers", _tpch(db, plain)[1], "queries", at_least=20)

@@ -1,8 +1,10 @@
 """Finds out from Parquet's statistics whether files are in the order of a column, and divides them into its ranges."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import date
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -13,9 +15,9 @@ from millpond_engine.model.names import Column
 from millpond_engine.planning.distributed.exchange import divided
 from millpond_engine.planning.distributed.interface import Input
 from millpond_engine.planning.distributed.keys import INTEGERS
-from millpond_engine.planning.incremental.sql import all_of, cast, select, union_all
+from millpond_engine.planning.incremental.sql import all_of, cast
 
-_FILES_PER_QUERY = 64
+_FILES_AT_ONCE = 8
 # Ranges pay only if their tasks read at most this many times the files, and none over this many times its share.
 _MOST_REREAD, _MOST_UNEVEN = 1.3, 1.6
 
@@ -86,26 +88,29 @@ def order_of(connection: DuckDBPyConnection, source: Input, name: str, type_: st
     count = len(source.files)
     if source.width is None or count < 2 or type_ not in (*INTEGERS, "DATE"):
         return None
-    ends = dict(_extents(connection, source, name, [0, count - 1]))
-    known = [each for each in ends.values() if each]
-    if len(known) < len(ends) or (len(known) > 1 and max(x.least for x in known) < min(x.most for x in known)):
-        return None
-    found = ends | dict(_extents(connection, source, name, range(1, count - 1)))
-    extents = {position: extent for position, extent in sorted(found.items()) if extent}
-    return Order(source, extents) if len(extents) == len(found) > 0 else None
+    with ThreadPoolExecutor(_FILES_AT_ONCE) as pool:
+
+        def look_at(positions: Sequence[int]) -> dict[int, Any]:
+            found = zip(positions, pool.map(partial(_statistics, connection, source, name), positions), strict=True)
+            return {position: _extent(each) for position, each in found if each}
+
+        ends = look_at([0, count - 1])
+        known = list(filter(None, ends.values()))
+        if len(known) < len(ends) or (len(known) > 1 and max(x.least for x in known) < min(x.most for x in known)):
+            return None
+        extents = dict(sorted((ends | look_at(range(1, count - 1))).items()))
+    return Order(source, extents) if extents and all(extents.values()) else None
 
 
-def _extents(
-    connection: DuckDBPyConnection, source: Input, name: str, positions: Sequence[int]
-) -> Iterator[tuple[int, Extent | None]]:
-    """Yield the bounds that DuckDB's optimizer has for each file that has a row. It reads only the first few."""
-    for start in range(0, len(positions), _FILES_PER_QUERY):
-        queries = (
-            select([str(each), f"system.main.stats({quote_name(name)})"], f"({source.sql([each])})", "LIMIT 1")
-            for each in positions[start : start + _FILES_PER_QUERY]
-        )
-        for position, found in connection.execute(union_all(queries)).fetchall():
-            ends = found.get("min"), found.get("max")
-            # Python has no infinite dates, and gives its own first and last in their place.
-            is_exact = all(isinstance(each, int | date) and each not in (date.min, date.max) for each in ends)
-            yield position, Extent(*ends, found["has_null"]) if is_exact else None
+def _statistics(connection: DuckDBPyConnection, source: Input, name: str, position: int) -> dict[str, Any] | None:
+    """Return what DuckDB's optimizer knows of the column in one file, unless that has no rows. Few rows are read."""
+    with connection.cursor() as spare:
+        query = f"SELECT system.main.stats({quote_name(name)}) FROM ({source.sql([position])}) LIMIT 1"
+        return next((found for (found,) in spare.execute(query).fetchall()), None)
+
+
+def _extent(statistics: dict[str, Any]) -> Extent | None:
+    least, most = statistics.get("min"), statistics.get("max")
+    # Python has no infinite dates, and gives its own first and last in their place.
+    is_exact = all(isinstance(each, int | date) and each not in (date.min, date.max) for each in (least, most))
+    return Extent(least, most, statistics["has_null"]) if is_exact else None

@@ -17,11 +17,11 @@ from millpond_engine.planning.distributed.ranges import Order, order_of
 from millpond_engine.planning.incremental.operators.aggregate import Aggregate
 from millpond_engine.planning.incremental.operators.base import Operator
 from millpond_engine.planning.incremental.operators.join import Join
-from millpond_engine.planning.incremental.operators.linear import Filter, Project, Scan
+from millpond_engine.planning.incremental.operators.linear import Filter, Project, Scan, Union
 from millpond_engine.planning.incremental.operators.marks import Marks
 from millpond_engine.planning.incremental.operators.outer import OuterJoin
 from millpond_engine.planning.incremental.operators.plain import Window
-from millpond_engine.planning.incremental.sql import Conditions, names
+from millpond_engine.planning.incremental.sql import Conditions, alike, names
 
 
 @dataclass(frozen=True)
@@ -77,8 +77,16 @@ class Slicer:
         if isinstance(operator, Join):
             inputs = [self._by_any(each, equal_columns(operator, key, operator.conditions)) for each in operator.inputs]
             return Slice(operator, key, inputs) if any(each and each.is_ordered for each in inputs) else None
+        if type(operator) is Union:
+            sides = zip(operator.inputs, (branch.get(name) for branch in operator.branches), strict=True)
+            inputs = [self.slice(each, own.name) if own and alike(own, key) else None for each, own in sides]
+            return Slice(operator, key, inputs) if all(inputs) else None
         source = _source_of(operator, name)
-        if source is None or not (first := self._by_any(operator.inputs[0], [source])) or not first.is_ordered:
+        if (
+            not source
+            or source not in operator.inputs[0].names
+            or not (first := self.slice(operator.inputs[0], source))
+        ):
             return None
         others = (
             self._by_any(other, equal_columns(operator, key, conditions))
