@@ -79,3 +79,15 @@ def test_an_anomaly_is_allowed_only_where_postgresql_allows_it(play, anomaly, le
         assert [each[1:] for each in ours[6:9:2]] == [["waited", "DELETE 1"], [""]]
     else:
         assert ours == theirs
+
+
+def test_one_snapshot_covers_every_database(shared_server, database, db, other):
+    with shared_server.fresh_database() as second:
+        tables = f"{database.dbname}.public.t", f"{second.dbname}.public.t"
+        for table in tables:
+            db.execute(f"CREATE TABLE {table} AS SELECT 0 AS n")
+        db.execute(f"BEGIN ISOLATION LEVEL REPEATABLE READ; FROM {tables[0]}")
+        for table in tables:
+            other.execute(f"UPDATE {table} SET n = 1")
+        assert db.execute(f"FROM {tables[0]} AS a, {tables[1]} AS b").fetchall() == [(0, 0)]
+        db.execute("COMMIT")

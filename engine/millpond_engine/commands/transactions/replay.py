@@ -16,7 +16,6 @@ from millpond_engine.commands.transactions.moment import pin_moment
 from millpond_engine.commands.transactions.recording import secure
 from millpond_engine.commands.transactions.sequences import read_sequences, restore_sequences
 from millpond_engine.duck.results import Result, Values
-from millpond_engine.model.names import Name
 from millpond_engine.store.locks.claim import Claim
 from millpond_engine.store.locks.modes import Scope
 from millpond_engine.store.transactions.block import Transaction
@@ -104,8 +103,7 @@ class Replayer:
         former: Unit | None = None,
     ) -> None:
         def work(unit: Unit) -> None:
-            databases = unit.structure.databases.values()
-            unit.fix_snapshot(Name(each.name, "main", "") for each in databases if each.is_duckdbs)
+            unit.fix_all_snapshots()
             executed = (step for step in journal.steps if isinstance(step, Executed))
             if not all(has_same_inputs(transactor, step, journal.tick, trusts_count=True) for step in executed):
                 raise _ChangedInputs

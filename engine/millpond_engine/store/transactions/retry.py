@@ -99,7 +99,9 @@ def replaying(transactor: UnitOwner, statement: Callable[[], T]) -> T:
 def _try(transactor: UnitOwner, unit: Unit, work: Callable[[Unit], T], *, bare: bool, repeatable: bool) -> T:
     if transactor.transaction or not bare:
         unit.begin()
-    if transactor.transaction:
+    if transactor.transaction and transactor.transaction.isolation.has_one_snapshot:
+        unit.fix_all_snapshots()
+    elif transactor.transaction:
         # Answers that are cached about the block's statements must not be older than its snapshot.
         unit.fix_snapshot([Name(unit.db.settings.search_path.database, "main", "")])
     try:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import time
 from collections.abc import Callable, Collection, Iterable
-from contextlib import closing, suppress
+from contextlib import closing, nullcontext, suppress
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from typing import Any, Protocol
@@ -21,7 +21,7 @@ from millpond_engine.duck.results import Notice
 from millpond_engine.model.catalog import Edits, Structure
 from millpond_engine.model.names import TEMP_DATABASE, Name
 from millpond_engine.model.records import Key
-from millpond_engine.store.commits import Footprint
+from millpond_engine.store.commits import ANY_NAME, Footprint
 from millpond_engine.store.locks.locker import Locker
 from millpond_engine.store.locks.modes import LockType, Mode, Resource, Scope
 from millpond_engine.store.state import Store
@@ -274,6 +274,12 @@ class Unit:
                 self.begin()
                 relation_kind(self.connection, table)
                 self._snapshots.add(table.key[0])
+
+    def fix_all_snapshots(self) -> None:
+        """Make DuckDB take its snapshot of every database now. No commit may start between one and the next."""
+        databases = [Name(each.name, "main", "") for each in self.structure.databases.values() if each.is_duckdbs]
+        with self.commits.holding_back([ANY_NAME]) if len(databases) > 1 else nullcontext():
+            self.fix_snapshot(databases)
 
     def has_changed(self, table: Name, tick: int) -> bool:
         """Return False only if this transaction sees the table as it was at `tick`.
