@@ -31,6 +31,7 @@ from millpond_engine.publish.subscriptions.stream import ChangeStream
 from millpond_engine.publish.subscriptions.subscription import Subscription
 from millpond_engine.query.postgres.additions import uses_additions
 from millpond_engine.query.postgres.definitions import POSTGRES_FUNCTIONS
+from millpond_engine.query.postgres.identifiers import quoted_identifier
 from millpond_engine.query.postgres.markers import with_markers
 from millpond_engine.query.postgres.names import result_name
 from millpond_engine.query.postgres.patterns import refuse_ambiguous_like
@@ -85,6 +86,7 @@ __all__ = [
     "parse_only",
     "path_text",
     "plan_type",
+    "quoted_identifier",
     "read_batch_form",
     "refusal",
     "refuse_ambiguous_like",

@@ -2,7 +2,8 @@
 
 pg_dump can write the clauses only as a storage parameter, as in `WITH (millpond='SCHEDULE EVERY 1 HOUR')`. PostgreSQL
 refuses that, so it never makes the view without them. The rest is in a comment before the query. Comments also enclose
-a table's defaults and checks, which are DuckDB's SQL, and name the real type of a column that is dumped as json.
+a table's defaults, checks and indexed expressions, which are DuckDB's SQL, and name the real type of a column that is
+dumped as json.
 """
 
 import json
@@ -29,6 +30,8 @@ _EXPRESSION = re.compile(rf"{re.escape(DIALECT_MARK)}.*?{re.escape(_END_MARK)}",
 _TYPE_NOTE = re.compile(r'json(?:\[\])? /\* duckdb_type=("(?:[^"\\*]|\\["\\bfnrt]|\\u[0-9a-f]{4})*") \*/')
 # These give `/` and DESC their meaning in DuckDB when PostgreSQL reads them.
 _AS_FRACTION, _NULLS_LAST = "/* duckdb */ * 1.0 ", " /* duckdb */ NULLS LAST"
+# PostgreSQL has no error(), and reports an overflow before it would come to this.
+_OVERFLOW, _NO_OVERFLOW = "'SQLSTATE 22003: value out of range: overflow'", "/* duckdb overflow */ NULL"
 
 
 def is_dumped_view(text: str, command: str) -> bool:
@@ -50,7 +53,7 @@ def dumped_query(query: str, dumped: Dumped | None) -> str:
 
 
 def dumped_expression(expression: str) -> str:
-    """Return a default, a check or a generated column's expression as a dump has it."""
+    """Return a default, a check, an index's key or a generated column's expression as a dump has it."""
     return f"{DIALECT_MARK} {apply_edits(expression, _for_postgres(expression))} {_END_MARK}"
 
 
@@ -71,6 +74,8 @@ def table_as_defined(text: str, tokens: list[Token]) -> Iterator[Edit]:
             yield Edit(token.start, note.end(), json.loads(note[1], strict=False))
         elif token.key == "*" and (start := text.find(_AS_FRACTION, before.end, token.end + len(" 1.0 "))) >= 0:
             yield Edit(start, start + len(_AS_FRACTION), "")
+        elif token.key == "null" and text.endswith(_NO_OVERFLOW, 0, token.end):
+            yield Edit(token.end - len(_NO_OVERFLOW), token.end, f"error({_OVERFLOW})")
 
 
 def _for_comment(value: object) -> str:
@@ -81,6 +86,8 @@ def _for_postgres(query: str) -> Iterator[Edit]:
     for token, following in pairwise(tokenize(query)):
         if token.key == "/":
             yield Edit(token.start, token.start, _AS_FRACTION)
+        elif token.folded == "error" and query.startswith(f"({_OVERFLOW})", token.end):
+            yield Edit(token.start, token.end + len(_OVERFLOW) + 2, _NO_OVERFLOW)
         elif token.key == "desc" and following.key != "nulls" and query[token.start - 1] != ".":
             yield Edit(token.end, token.end, _NULLS_LAST)
 
@@ -94,7 +101,8 @@ def as_defined(cursor: Cursor) -> str:
             clauses = cursor.string()
             cursor.expect(")")
             edits.append(Span.since(cursor, first).replaced_by(f" {clauses}\n"))
-    return apply_edits(cursor.text, edits).replace(_AS_FRACTION, "").replace(_NULLS_LAST, "")
+    text = apply_edits(cursor.text, edits).replace(_NO_OVERFLOW, f"error({_OVERFLOW})")
+    return text.replace(_AS_FRACTION, "").replace(_NULLS_LAST, "")
 
 
 def read_dumped(text: str) -> Dumped | None:

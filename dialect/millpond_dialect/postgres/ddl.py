@@ -52,9 +52,11 @@ def _create_table(cursor: Cursor) -> Iterator[Edit]:
     yield from _removed(cursor, "unlogged")
     yield from _stored_columns(cursor.tokens)
     for column in column_definitions(cursor.text, cursor.tokens):
-        # A dump's column of this type keeps its text. The operators that search one do not exist.
-        if (declared := cursor.tokens[column[1]]).key == "tsvector":
-            yield Edit.of(declared, declared, "VARCHAR")
+        # A dump's column of these types keeps its text. The operators that search one do not exist.
+        declared = Cursor(cursor.text, cursor.tokens, column[1])
+        declared.accept("public", ".")
+        if declared.accept("tsvector") or (declared.at("vector", "(") and declared.take() and declared.group()):
+            yield Span.since(declared, column[1]).replaced_by("VARCHAR")
     cursor.until("with", "as")
     yield from _storage_parameters(cursor)
 
@@ -68,6 +70,7 @@ def _stored_columns(tokens: list[Token]) -> Iterator[Edit]:
 
 
 def _create_index(cursor: Cursor) -> Iterator[Edit]:
+    yield from table_as_defined(cursor.text, cursor.tokens)
     cursor.until("on")
     cursor.accept("on")
     yield from _only(cursor)

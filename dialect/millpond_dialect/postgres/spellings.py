@@ -25,6 +25,7 @@ from millpond_dialect.postgres.time_formats import PARSED_TYPES, parsed_times
 from millpond_dialect.quoting import quote_text
 
 _TYPES = {"jsonb": JSONB, "float": "DOUBLE", "numeric": WIDE_DECIMAL}
+_TIMES = ("time", "timetz", "timestamp", "timestamptz", "interval")
 _WORDS = frozenset({*_TYPES, *PARSED_TYPES, "bytea", "btree"})
 _ARRAY_END = re.compile(r"\}\s*'\s*(?:::|as\b)", re.IGNORECASE)
 _DECIMAL = re.compile(r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]{1,4})?")
@@ -37,7 +38,7 @@ def respell(statement: Statement) -> Statement:
     """Return the statement in DuckDB's spelling, which is the same object if nothing needs replacing."""
     text = statement.text
     is_comment = statement.command == "COMMENT" and "materialized" in statement.words
-    is_special = is_comment or statement.command == "EXPLAIN"
+    is_special = is_comment or statement.command == "EXPLAIN" or "(6)" in text
     if not is_special and _WORDS.isdisjoint(statement.words) and not ("}" in text and _may_hold_array(statement)):
         return statement
     respelled = respell_text(text)
@@ -78,6 +79,8 @@ def _at_type(cursor: Cursor, index: int) -> Iterator[Edit]:
     name, literal = tokens[index], _cast_literal(tokens, index)
     cursor.index = index + 1
     is_sized = cursor.at("(") or (cursor.at("[") and not cursor.at("[", "]"))
+    if name.key in _TIMES and cursor.at("(", "6", ")"):
+        yield Edit.of(tokens[index + 1], tokens[index + 3], " ")
     if name.key in _TYPES and not is_sized and not cursor.at("."):
         exact = _exact_decimal(literal.value, cursor.at("[")) if literal and name.key == "numeric" else None
         yield Edit.of(name, name, exact or _TYPES[name.key])

@@ -20,17 +20,17 @@ from millpond_dialect.postgres.declared import JSONB, is_jsonb
 from millpond_dialect.postgres.view_notes import NOTE_NAME
 from millpond_dialect.quoting import quote_text
 from millpond_engine.app.plain_views import follow_in_temporary_views
+from millpond_engine.app.results import Results, jsonb_types, postgres_results
 from millpond_engine.app.translators import called_macros, relation_columns, statement_translator
 from millpond_engine.codecs.pgtypes import BY_NAME, BY_OID
+from millpond_engine.codecs.rows import Presentation
 from millpond_engine.codecs.table import codec_for_oid
 from millpond_engine.commands.dispatch import Dispatcher
-from millpond_engine.commands.writes.declared_columns import traced_columns
 from millpond_engine.commands.writes.retyping import refuse_retyping
 from millpond_engine.duck.errors import translate
 from millpond_engine.model.names import Name
 from millpond_engine.query.postgres.nodes import Unreadable
 from millpond_engine.query.postgres.queries import SPELLED_OUT
-from millpond_engine.query.postgres.relations import RelationColumn
 from millpond_engine.query.postgres.statements import StatementTranslator
 from millpond_engine.query.postgres.types import Columns, Describe
 from millpond_engine.store.schema_cache import SchemaCache
@@ -40,18 +40,19 @@ T = TypeVar("T")
 
 _LONGEST_CACHED = 16_384
 _JSONB = BY_NAME["jsonb"]
-_JSONB_OIDS = {JSONB: _JSONB.oid, f"{JSONB}[]": _JSONB.array_oid}
 _PARAMETER_TYPES = {BY_NAME["numeric"].oid: WIDE_DECIMAL, _JSONB.oid: JSONB}
 _CONSTANTS = re.compile(r"'[^']*'|\b\d+\b")
+_COMPARED = re.compile(r"(?<=[=<>]) ?(?:'[^']*'|\d+\b)")
 _FILE = re.compile(r"""\.(?:csv|tsv|parquet|json|jsonl|ndjson|gz|zst)['"]""", re.IGNORECASE)
 
 
 class Translated(NamedTuple):
-    """A statement as DuckDB is to run it, with the OIDs of its jsonb results by position, and parameters by number."""
+    """A statement as DuckDB is to run it, with the OIDs that DuckDB's types do not tell, by position and by number."""
 
     statement: Statement
     column_types: dict[int, int]
     parameter_types: dict[int, int]
+    presentation: Presentation | None = None
 
 
 class Dialects:
@@ -62,6 +63,8 @@ class Dialects:
         self._statements: SchemaCache[Hashable, Translated] = SchemaCache(limit=512)
         self._has_jsonb: SchemaCache[Hashable, bool] = SchemaCache()
         self._columns: SchemaCache[Hashable, Columns] = SchemaCache(limit=512)
+        self._known_results: SchemaCache[Hashable, Results] = SchemaCache(limit=512)
+        self._parameters: SchemaCache[Hashable, dict[int, str]] = SchemaCache(limit=512)
         self._views_followed: SchemaCache[None, bool] = SchemaCache()
         self._has_views = False
 
@@ -126,13 +129,27 @@ class Dialects:
             expectations.append(replace(each, expression=expression))
         return replace(definition, expectations=tuple(expectations))
 
-    def executed_types(self, execute: Statement) -> dict[int, int]:
-        """Return the OIDs of the jsonb results of an EXECUTE, by position."""
-        prepare = self._transactor.db.prepared.get(execute.prepared_name or "")
-        if prepare is None or not (JSONB in prepare.text or self.meets_jsonb(prepare)):
-            return {}
-        body = prepare.text[next(token.end for token in prepare.tokens if token.key == "as") :]
-        return self._jsonb_results(classify(body), {})
+    def execute(self, statement: Statement, *, is_postgres: bool) -> Translated:
+        """Return an EXECUTE with its arguments translated, and how to send its prepared statement's result."""
+        prepare = self._transactor.db.prepared.get(statement.prepared_name or "")
+        if prepare is None or not (is_postgres or JSONB in prepare.text or self.meets_jsonb(prepare)):
+            return Translated(statement, {}, {})
+        body = classify(prepare.text[next(token.end for token in prepare.tokens if token.key == "as") :])
+        types, presentation = self._results(body, {}, is_postgres=is_postgres, has_jsonb=True)
+        if is_postgres:
+            translator = statement_translator(self._transactor, statement, self._describe, is_postgres)
+            statement = classify(translator.arguments(statement, self._parameter_types(body)))
+        return Translated(statement, types, {}, presentation)
+
+    def _parameter_types(self, statement: Statement) -> dict[int, str]:
+        def find() -> dict[int, str]:
+            try:
+                parameters = self._dispatcher.describe(self._transactor, statement, None).parameters
+            except SqlError:
+                return {}
+            return {int(name): str(type_) for name, type_ in parameters if name.isdecimal() and type_}
+
+        return self._parameters.get(self._transactor, (statement.text, self._transactor.db.settings.context), find)
 
     def meets_jsonb(self, statement: Statement) -> bool:
         """Return whether a statement names a table or a view that has a jsonb column."""
@@ -187,36 +204,47 @@ class Dialects:
             text = translator.translate(statement)
             self._has_views |= NOTE_NAME in text
             result = statement if text == statement.text else classify(text)
-            if JSONB not in text and _JSONB.oid not in declared and not self._meets_jsonb(statement):
-                return Translated(result, {}, {})
-            parameters = translator.scope.jsonb_parameters | self._dispatcher.assignments.jsonb_parameters(
-                self._transactor, result
-            )
-            return Translated(result, self._jsonb_results(result, types), dict.fromkeys(parameters, _JSONB.oid))
+            has_jsonb = JSONB in text or _JSONB.oid in declared or self._meets_jsonb(statement)
+            is_shown = is_postgres and describe == self._describe
+            columns, presentation = self._results(result, types, is_postgres=is_shown, has_jsonb=has_jsonb)
+            stored = self._dispatcher.assignments.jsonb_parameters(self._transactor, result) if has_jsonb else set()
+            parameters = dict.fromkeys(translator.scope.jsonb_parameters | stored, _JSONB.oid)
+            return Translated(result, columns, parameters, presentation)
         except (duckdb.Error, SqlError) as exception:
             error = translate(exception)
             if not is_postgres and (error.state is State.SYNTAX_ERROR or isinstance(error, Unreadable)):
                 return Translated(statement, {}, {})  # DuckDB will run it, or report the error with its position.
             raise error from exception
 
-    def _jsonb_results(self, statement: Statement, types: Mapping[str, str]) -> dict[int, int]:
-        """Return the OIDs of the columns of a query, or of a RETURNING clause, that are jsonb or arrays of it."""
+    def _results(
+        self, statement: Statement, types: Mapping[str, str], *, is_postgres: bool, has_jsonb: bool
+    ) -> Results:
+        """Return how to send the columns of a query, or of a RETURNING clause."""
         text = statement.pipeline.text if isinstance(statement.pipeline, NoCache) else statement.text
         if (write := statement.dml) and write.returning:
             text = f"{write.ctes.text} SELECT {write.returning.without_first(1).text} FROM {write.target.span.text}"
         elif statement.command != "SELECT":
-            return {}
+            return Results({})
+        find = partial(self._find_results, text, types, is_postgres, has_jsonb)
+        if not (is_postgres or has_jsonb):
+            return Results({})
+        if len(text) > _LONGEST_CACHED or self._may_read_files(statement):
+            return find()
+        # The values that a query compares with do not change its columns.
+        key = _COMPARED.sub("", text), *types.items(), is_postgres, has_jsonb, self._transactor.db.settings.context
+        return self._known_results.get(self._transactor, key, find)
+
+    def _find_results(self, text: str, types: Mapping[str, str], is_postgres: bool, has_jsonb: bool) -> Results:
         tokens = lex(text).tokens
         # Only the types matter, and a parameter that has none would keep the binder from giving any.
         typed = (each.replaced(tokens, _standing_for(types.get(str(each.number)))) for each in mentions(tokens))
         text = apply_edits(text, typed)
         try:
-            columns = [RelationColumn(name, type_) for name, type_ in self._describe(text)]
+            columns = self._describe(text)
         except SqlError:
-            return {}
-        if any(column.type.startswith("JSON") for column in columns):
-            columns = traced_columns(self._transactor, text, columns)
-        return {at: _JSONB_OIDS[each.declared] for at, each in enumerate(columns) if each.declared in _JSONB_OIDS}
+            return Results({})
+        found = postgres_results(self._transactor, text, columns) if is_postgres else Results({})
+        return found._replace(types=found.types | jsonb_types(self._transactor, text, columns)) if has_jsonb else found
 
     def _describe(self, query: str) -> Columns:
         statement = classify(query)

@@ -8,9 +8,9 @@ from duckdb.sqltypes import DuckDBPyType
 from millpond_dialect.errors import SqlError, State
 from millpond_engine.codecs.base import Codec
 from millpond_engine.codecs.pgtypes import BY_OID
-from millpond_engine.codecs.table import codec_for, codec_for_oid
+from millpond_engine.codecs.table import codec_for, codec_for_oid, composite_codec
 from millpond_engine.codecs.types.arrays import List
-from millpond_engine.codecs.types.strings import Printed, Text
+from millpond_engine.codecs.types.strings import Nested, Printed, Text
 
 Oids = Sequence[int] | Mapping[int, int] | None
 """The types in which to send a result's columns: those of all, those of some by position, or none."""
@@ -50,6 +50,8 @@ def _as_described(codec: Codec, column: str, oid: int) -> tuple[Codec, str]:
     """Convert a column to its described type. They differ in the catalog, and where a parameter's value decides."""
     if codec.pg.oid == oid:
         return codec, column
+    if isinstance(codec, Nested) and (composite := composite_codec(codec.type)).pg.oid == oid:
+        return composite, column
     if oid not in BY_OID:
         raise _changed_type()
     described = codec_for_oid(oid)

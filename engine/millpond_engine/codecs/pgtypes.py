@@ -56,6 +56,9 @@ _ARRAYS = tuple(
     for scalar in _SCALARS
     if scalar.array_oid
 )
+RECORD = PgType(2249, "record", "record", -1, "P", 2287)
+"""The type of a row in a result. Nothing is read as one."""
+RECORDS = PgType(2287, "_record", "record[]", -1, "P", element_oid=RECORD.oid)
 
 PG_TYPES = _SCALARS + _ARRAYS
 BY_OID = {pg_type.oid: pg_type for pg_type in PG_TYPES}

@@ -21,8 +21,10 @@ from millpond_engine.codecs.bulk.cells import content
 from millpond_engine.codecs.bulk.framing import Piece, field, fields, message, messages
 from millpond_engine.codecs.bulk.sizing import resized
 from millpond_engine.codecs.bulk.workers import in_order
-from millpond_engine.codecs.pgtypes import BY_OID
+from millpond_engine.codecs.pgtypes import BY_OID, RECORD
 from millpond_engine.codecs.table import codec_for, wire_type, with_iso_intervals
+from millpond_engine.codecs.types.arrays import List
+from millpond_engine.codecs.types.composites import Padded
 from millpond_engine.duck.results import PendingQuery
 
 Chunk = bytes | memoryview
@@ -51,9 +53,19 @@ def describe(names: Sequence[str], types: Sequence[DuckDBPyType]) -> list[Column
 def retyped(columns: list[Column], oids: Mapping[int, int]) -> list[Column]:
     """Return the columns, with those at the given positions announced as other types."""
     return [
-        Column(column.name, oids[index], BY_OID[oids[index]].length, -1) if index in oids else column
+        Column(column.name, oids[index], BY_OID.get(oids[index], RECORD).length, -1) if index in oids else column
         for index, column in enumerate(columns)
     ]
+
+
+class Presentation(NamedTuple):
+    """The `names` that PostgreSQL has for some of a result's columns, and the `widths` of its char(n), by position."""
+
+    names: Mapping[int, str] = {}
+    widths: Mapping[int, int] = {}
+
+    def renamed(self, columns: list[Column]) -> list[Column]:
+        return [each._replace(name=self.names[at]) if at in self.names else each for at, each in enumerate(columns)]
 
 
 class SavedRows(NamedTuple):
@@ -115,6 +127,10 @@ class RowStream:
 
     def use_iso_intervals(self) -> None:
         self._codecs = [with_iso_intervals(codec) for codec in self._codecs]
+
+    def present(self, presentation: Presentation) -> None:
+        self._codecs = [_padded(codec, presentation.widths.get(at)) for at, codec in enumerate(self._codecs)]
+        self._described = presentation.renamed(self.columns)
 
     def read(self, limit: int | None = None) -> Iterator[Chunk]:
         """Yield whole DataRow messages for the next `limit` rows, or for all the rest."""
@@ -199,6 +215,12 @@ class RowStream:
                 limit -= len(batch)
             self.count += len(batch)
             yield batch
+
+
+def _padded(codec: Codec, width: int | None) -> Codec:
+    if width and type(codec) is List:
+        return List(codec.type, _padded(codec.element, width))
+    return Padded(codec.type, width) if width and codec.type == VARCHAR else codec
 
 
 def row_pieces(batch: Any, codecs: Sequence[Codec], binary: Sequence[int]) -> list[Piece]:

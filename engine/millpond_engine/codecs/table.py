@@ -9,10 +9,11 @@ from duckdb.sqltypes import BIGINT, VARCHAR, DuckDBPyType
 
 from millpond_dialect.decimals import WIDE_DECIMAL
 from millpond_engine.codecs.base import Codec
-from millpond_engine.codecs.pgtypes import BY_OID
+from millpond_engine.codecs.pgtypes import BY_OID, RECORDS
 from millpond_engine.codecs.types.arrays import List, NestedList, Vector
 from millpond_engine.codecs.types.binaries import Bits, Bytes, Uuid
 from millpond_engine.codecs.types.calendar import MICROS
+from millpond_engine.codecs.types.composites import Matrix, Record
 from millpond_engine.codecs.types.dates import Date, Timestamp, ZonedTimestamp
 from millpond_engine.codecs.types.floats import Float
 from millpond_engine.codecs.types.integers import Boolean, Integer
@@ -117,6 +118,18 @@ def with_iso_intervals(codec: Codec) -> Codec:
     return IsoInterval(codec.type) if isinstance(codec, Interval) else codec
 
 
+def composite_codec(type_: DuckDBPyType) -> Codec:
+    """Return a codec that sends structs as records, and lists of lists as arrays, rather than as JSON."""
+    if type_.id in ("struct", "tuple"):
+        return Record(type_, [composite_codec(member) for _, member in type_.children])  # type: ignore[arg-type]
+    if type_.id not in ("list", "array"):
+        return codec_for(type_)
+    element = composite_codec(_child(type_))
+    if isinstance(element, List):
+        return Matrix(type_, element)
+    return List(type_, element, RECORDS) if isinstance(element, Record) else codec_for(type_)
+
+
 def holds_plain_numeric(type_: DuckDBPyType) -> bool:
     """Return whether the type is the one that stands for NUMERIC with no scale, or a list of that."""
     return str(type_).rstrip("[]") == _PLAIN_NUMERIC
@@ -133,7 +146,7 @@ def codec_for_oid(oid: int) -> Codec:
     pg = BY_OID[oid]
     if pg.element_oid:
         element = codec_for_oid(pg.element_oid)
-        return (List if pg.name.startswith("_") else Vector)(duckdb.list_type(element.type), element, pg.name)
+        return (List if pg.name.startswith("_") else Vector)(duckdb.list_type(element.type), element, pg)
     if pg.name in _BY_PG_NAME:
         return _BY_PG_NAME[pg.name]()
     return codec_for(DuckDBPyType(_HOLDERS.get(pg.name, pg.name)))

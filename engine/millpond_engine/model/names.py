@@ -16,7 +16,7 @@ RESERVED_PREFIX = "__millpond"
 CATALOG_PREFIX = f"{RESERVED_PREFIX}_pg_"
 """Starts the name of each temporary object of pg_catalog. Every user may read these."""
 
-USER_FUNCTIONS = ("current_user", "session_user", "current_role")
+USER_FUNCTIONS = ("current_user", "session_user", "current_role", "user")
 LONE_WRITE_VARIABLE = f"{RESERVED_PREFIX}_lone_write"
 """Is set while each of a connection's transactions is one statement that writes one table."""
 

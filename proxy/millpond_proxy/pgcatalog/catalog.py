@@ -52,7 +52,7 @@ class Catalog:
         translation = self._with_catalog(statement)
         statement, types, dialects = translation.statement, translation.column_types, self._session.dialects
         if translation.reads_only_catalog:
-            statement, jsonb_types, _ = dialects.translate_catalog_query(statement, declared)
+            statement, jsonb_types, *_ = dialects.translate_catalog_query(statement, declared)
             types = jsonb_types | types
         elif not is_postgres:  # Otherwise the whole statement is about to be translated.
             statement = with_nested_queries(statement, lambda x: dialects.translate_catalog_query(x, declared)[0])

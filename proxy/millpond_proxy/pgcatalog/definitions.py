@@ -19,13 +19,13 @@ from typing import NamedTuple
 
 from millpond_dialect.lexing.edits import Edit, apply_edits
 from millpond_dialect.lexing.tokens import TokenKind, tokenize
-from millpond_engine.api import CATALOG_PREFIX
+from millpond_engine.api import CATALOG_PREFIX, quoted_identifier
 from millpond_proxy.pgcatalog.relations import INFORMATION_SCHEMA, RELATIONS, Attribute
 
 PREFIX = CATALOG_PREFIX
 GENERAL_FILE = "general.sql"
 # Functions whose bodies facts.py writes.
-COMPUTED = frozenset({"_login", "_session", "_keywords", "_serial_mark"})
+COMPUTED = frozenset({"_login", "_session", "_serial_mark"})
 
 _COMMENT = re.compile(r"^--.*", re.MULTILINE)
 _FUNCTION = re.compile(r"FUNCTION (\w+)\((.*?)\) RETURNS (SETOF |TABLE )?(\w+|\(.*?\)) AS\s(.*)", re.DOTALL)
@@ -81,7 +81,8 @@ def physical(name: str) -> str:
 
 def _read() -> Iterator[Function | Query | Fact]:
     for file in (files(__package__) / "sql").iterdir():
-        for text in re.split(r"^CREATE ", _COMMENT.sub("", file.read_text()), flags=re.MULTILINE)[1:]:
+        content = _COMMENT.sub("", file.read_text()).replace("{quoted_identifier}", quoted_identifier())
+        for text in re.split(r"^CREATE ", content, flags=re.MULTILINE)[1:]:
             yield _definition(text.strip().removesuffix(";"), file.name)
 
 

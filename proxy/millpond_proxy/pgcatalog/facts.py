@@ -34,9 +34,6 @@ _JSON_OIDS = (TYPES["json"].oid, TYPES["json"].array_oid)
 _SERVER_START = datetime.now(UTC)
 _VERSION = f"PostgreSQL {SERVER_VERSION} (Millpond, on DuckDB {duckdb.__version__})"
 # DuckDB takes these for names, but a client that reads our SQL may not.
-_RESERVED_IN_POSTGRESQL = (
-    "user current_user session_user current_role current_date current_time current_timestamp grant"
-)
 
 
 class Facts:
@@ -74,10 +71,6 @@ class Facts:
             client_port=activity.client_port or "NULL",
             secret=quote_text(self._secret),
         )
-
-    def keywords(self) -> str:
-        rows = self._session.query("SELECT keyword_name FROM duckdb_keywords() WHERE keyword_category <> 'unreserved'")
-        return quote_text(f" {' '.join(word for (word,) in rows)} {_RESERVED_IN_POSTGRESQL} ")
 
     def serial_mark(self) -> str:
         return quote_text(SERIAL_MARK)

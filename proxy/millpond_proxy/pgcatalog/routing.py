@@ -12,6 +12,7 @@ from millpond_dialect.classifying.classify import classify
 from millpond_dialect.classifying.statement import Statement
 from millpond_dialect.lexing.edits import Edit, apply_edits
 from millpond_dialect.postgres.spellings import respell
+from millpond_engine.codecs.rows import Presentation
 from millpond_proxy.pgcatalog.definitions import PREFIX, mentioned
 from millpond_proxy.pgcatalog.determinism import is_deterministic
 from millpond_proxy.pgcatalog.queries import Translated, translate_query
@@ -45,6 +46,7 @@ class Translation:
     databases: frozenset[str] = frozenset()
     is_cacheable: bool = False
     reads_only_catalog: bool = False
+    presentation: Presentation | None = None
 
 
 def needs_catalog(statement: Statement) -> bool:

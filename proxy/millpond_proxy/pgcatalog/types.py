@@ -6,14 +6,14 @@ A type goes by its name in pg_type, so `_oid` is an array of `oid`.
 import re
 
 from millpond_dialect.decimals import WIDE_DECIMAL
-from millpond_engine.codecs.pgtypes import PG_TYPES, PgType
+from millpond_engine.codecs.pgtypes import PG_TYPES, RECORD, PgType
 
 _CATALOG_ONLY = (
     PgType(28, "xid", "xid", 4, "U", 1011),
     PgType(869, "inet", "inet", -1, "I", 1041),
     PgType(1033, "aclitem", "aclitem", 12, "U", 1034),
     PgType(2202, "regprocedure", "regprocedure", 4, "N", 2207),
-    PgType(2249, "record", "record", -1, "P", 2287),
+    RECORD,
     PgType(2276, "any", '"any"', 4, "P"),
     PgType(2277, "anyarray", "anyarray", -1, "P"),
     PgType(2278, "void", "void", 4, "P"),

@@ -72,13 +72,18 @@ class Runner:
             translation = self.catalog.translate(statement, declared, is_postgres=is_postgres)
             statement = translation.statement
         is_translated = is_postgres or request.uses_additions or dialects.must_keep_settings(statement)
-        if not translation.reads_only_catalog and (is_translated or dialects.meets_jsonb(statement)):
-            statement, columns, parameters = dialects.translate(statement, declared, is_postgres=is_postgres)
-            if columns or parameters:
+        is_execute = statement.command == "EXECUTE"
+        if is_execute or (not translation.reads_only_catalog and (is_translated or dialects.meets_jsonb(statement))):
+            statement, columns, parameters, presentation = (
+                dialects.execute(statement, is_postgres=is_postgres)
+                if is_execute
+                else dialects.translate(statement, declared, is_postgres=is_postgres)
+            )
+            if columns or parameters or presentation:
                 columns, parameters = columns | translation.column_types, parameters | translation.parameter_types
-                translation = replace(translation, column_types=columns, parameter_types=parameters)
-        if statement.command == "EXECUTE":
-            translation = replace(translation, column_types=dialects.executed_types(statement))
+                translation = replace(
+                    translation, column_types=columns, parameter_types=parameters, presentation=presentation
+                )
         typed = self._constants.typed(statement, declared)
         if typed.pipeline and request.statement.pipeline:
             pipeline = noting_originals(typed.pipeline, request.statement.pipeline, is_postgres=is_postgres)
@@ -121,7 +126,8 @@ class Runner:
             return None
         if self._gives_query_plan(statement):
             return describe([PLAN_COLUMN], [self._session.parse_type(plan_type(statement))])
-        return retyped(describe(bound.names, bound.types), translation.column_types)
+        columns = retyped(describe(bound.names, bound.types), translation.column_types)
+        return translation.presentation.renamed(columns) if translation.presentation else columns
 
     def _gives_query_plan(self, statement: Statement) -> bool:
         return statement.command == "EXPLAIN" and not statement.pipeline and self._is_postgres
@@ -161,6 +167,8 @@ class Runner:
         if result.rows is None:
             return Outcome(request.statement.command, count=result.count)
         stream = self._session.stream(result.rows, portal.formats, described, translation.column_types)
+        if translation.presentation:
+            stream.present(translation.presentation)
         if _gives_no_rows(request.statement):
             stream.skip()
             return Outcome(request.statement.command)

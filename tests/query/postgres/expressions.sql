@@ -102,3 +102,12 @@ shop::char(7) || '|', length(shop::char(7)), 'a'::char(3) = 'a  '::char(3), shop
 lag(price, 1, 0.125) OVER (ORDER BY id), lead(units, 1, 0.5) OVER (ORDER BY id), lag(units, 1, 0) OVER (ORDER BY id), 'today'::date = current_date, 'yesterday'::date < 'tomorrow'::date, row_to_json(sale)
 count(*) OVER (PARTITION BY date_trunc('month', sold)), to_number('20km', '99D9'), to_number('23.4 km', '99D9'), to_number('5 minutes', '99')
 pg_typeof(doc)::text, pg_typeof(price / 2)::text, pg_typeof(tags)::text, pg_typeof(sold)::text, pg_typeof(paid)::text, pg_typeof(weight)::text, pg_typeof(big)::text, pg_typeof(raw)::text
+weight * 1e308::float8
+weight / 1e-320::float8
+weight * weight + weight * 2 - weight / 0.5, 'inf'::float8 * 2, 1.1::real = 1.1, 1.1::real > 1.1, nullif(units, 9.0)
+sold::timestamp(1), paid::timestamptz(0), '10:00:00.567'::time(2), '2020-01-01 10:00:00.1234567'::timestamp, ('10:00:00.123456' || id * 2 + 2)::time
+day + interval '1 month - 1 day', interval '1-2', '2020-01-01'::timestamp(6) with time zone
+substring('abcd' FROM 'a|ab|abc'), regexp_replace('https://a', '^(http|https)', ''), regexp_replace(note, '^\s*|\s*$', '', 'g'), note ~ ('\y' || 'two'), substring(note FROM 'e.*? ')
+ROW(id, note, NULL::int, tags, ROW(1, '')), ARRAY[ROW(id, shop)], ARRAY[[id, NULL], [2, 3]], ARRAY[[note], ['']], (ARRAY[[1, 2], [3, 4]])[1], (ARRAY[[1, 2], [3, 4]])[2][1]
+shop::char(7), shop::char(7) || '|', concat(shop::char(7), '|'), shop::char(7) LIKE '%h', octet_length(shop::char(7)), to_json(shop::char(7))::text
+'{"a": 1.50}'::json ->> 'a', '[1e2]'::json #>> '{0}', ('{"a": [12345678901234567890.1]}'::json -> 'a')::text

@@ -50,3 +50,9 @@ INSERT INTO checked (doc) VALUES ('{"k":4}')
 SELECT * FROM checked ORDER BY k
 PREPARE document AS SELECT doc, plain FROM item WHERE id = $1
 EXECUTE document(1)
+CREATE TABLE alike (id int, j jsonb); INSERT INTO alike VALUES (1, '1'), (2, '1.0'), (3, '{"a": 2.50}'), (4, '{"a": 2.5}'), (5, '[1.0]')
+SELECT j = '1' AS is_one, count(*) AS n, min(id) AS first FROM alike GROUP BY j ORDER BY 3
+SELECT j, count(*) AS n FROM alike WHERE id = 5 GROUP BY ROLLUP (j) ORDER BY grouping(j)
+SELECT (SELECT count(*) FROM (SELECT DISTINCT j FROM alike) q) AS a, (SELECT count(*) FROM (SELECT j FROM alike UNION SELECT j FROM alike) q) AS b, count(DISTINCT j) AS c FROM alike
+SELECT count(*) OVER (PARTITION BY j) AS n, j IN (SELECT j FROM alike WHERE id = 2) AS is_in FROM alike ORDER BY id
+SELECT j FROM alike WHERE id < 5 EXCEPT SELECT j FROM alike WHERE id IN (1, 4)

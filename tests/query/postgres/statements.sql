@@ -98,3 +98,17 @@ INSERT INTO visits SELECT * FROM (SELECT map FROM visits) AS texts
 INSERT INTO visits (n) SELECT map FROM visits UNION SELECT '2'
 INSERT INTO visits (n) (VALUES ('4')) RETURNING n
 INSERT INTO visits SELECT '5' RETURNING *
+SELECT * FROM (VALUES (1, 2)) x (a, b) FULL JOIN (VALUES (3, 2), (4, 5)) y (c, b) USING (b) NATURAL JOIN (SELECT 3 AS c) z
+SELECT * FROM (SELECT s.id, t.id, 1, 2 FROM sale s JOIN sale t ON s.id = t.id + 1) q ORDER BY 1
+SELECT array_agg(ARRAY[id, units] ORDER BY id), string_agg(shop, NULL ORDER BY id), json_object_agg(id, units ORDER BY id)::text FROM sale
+SELECT weight * 2 + 1, sum(weight * units) FROM sale GROUP BY weight * 2 ORDER BY 1
+CREATE TABLE tally (k int PRIMARY KEY, n int, code char(4), seen timestamp(6) with time zone); INSERT INTO tally VALUES (1, 1, 'ab')
+INSERT INTO tally SELECT 1, 2.6 ON CONFLICT (k) DO UPDATE SET n = excluded.n * 10 RETURNING *
+CREATE VIEW codes AS SELECT code FROM tally
+SELECT code, code LIKE 'ab' FROM tally
+SELECT * FROM codes
+PREPARE tallied AS SELECT $1::numeric AS a, $2::int[] AS b, $3::bytea AS c, code FROM tally
+EXECUTE tallied(7 / 2, '{1,2}', '\x00ff')
+EXECUTE tallied(1, '{x}', '')
+CREATE TYPE mood AS ENUM ('sad', 'ok', 'happy'); CREATE TABLE face (m mood); INSERT INTO face VALUES ('happy'), ('sad')
+SELECT m > 'ok', greatest(m, 'ok')::text, (m, 1) > ('ok', 0) FROM (SELECT m FROM face UNION SELECT 'ok') q ORDER BY m

@@ -146,6 +146,8 @@ VIEWS = [
     """SELECT doc ->> 'k' AS k, count(*) FROM t WHERE doc ? 'k' AND NOT doc @> '{"k": 2}' GROUP BY 1""",
     "SELECT id, g FROM t, generate_series(1, n / 3) g",
     "SELECT id, generate_series(1, n / 3) FROM t",
+    "SELECT doc, count(*), sum(n::float8 * n) FROM t GROUP BY doc",
+    "SELECT DISTINCT doc FROM t",
     "SELECT id FROM t WHERE price > (SELECT avg(price) / 2 FROM t)",
 ]
 
@@ -333,6 +335,19 @@ def test_a_plain_view_fails_while_its_query_does_not_fit_its_types(db, other):
         db.execute("FROM v")
     other.execute("CREATE OR REPLACE TABLE t AS SELECT 8 AS n")
     assert value(db, "FROM v") == " 8"
+
+
+def test_a_materialized_view_cannot_use_the_bare_word_user(db):
+    assert value(db, "SELECT user") == "tester"
+    with pytest.raises(errors.FeatureNotSupported):
+        db.execute("CREATE MATERIALIZED VIEW m AS SELECT user AS who")
+
+
+def test_lists_of_different_lengths_are_json_in_a_table_and_no_array(db):
+    db.execute("SET sql_dialect = postgres; CREATE TABLE t AS SELECT [[1], [2, 3]] AS ragged")
+    assert value(db, "SELECT ragged FROM t") == [[1], [2, 3]]
+    with pytest.raises(errors.ArraySubscriptError):
+        db.execute("SELECT ragged[1:] AS computed FROM t")
 
 
 def test_a_query_that_is_set_later_is_the_one_that_is_repaired(db):

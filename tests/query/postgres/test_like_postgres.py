@@ -109,6 +109,43 @@ def test_parameters(pair, items, values):
     assert_alike(pair, f"SELECT {items} FROM sale WHERE id < 4 ORDER BY id", values)
 
 
+def test_rows_and_nested_arrays_in_binary_and_in_bulk(pair):
+    query = """SELECT ROW(n, 'a b'::text, ARRAY[n]), ARRAY[[n, NULL], [2, 3]], n::char(4), s
+        FROM generate_series(1, 60) n, (SELECT 1 AS a) s ORDER BY n"""
+    for binary in False, True:
+        ours, theirs = (each.execute(query, binary=binary).fetchall() for each in pair)
+        assert ours == theirs
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "SELECT substring('1.5' FROM '\\d+|\\d+\\.\\d+')",
+        "SELECT substring('foo' FROM '.*?o.*')",
+        "SELECT regexp_split_to_array('a b', ' *')",
+        "SELECT (ARRAY[[1, 2], [3, 4]])[1:2][1:1]",
+        'SELECT a FROM (SELECT 1 AS "A", 2 AS a) q',
+        "WITH u AS (UPDATE shop SET staff = 0 RETURNING name) SELECT sum(staff) FROM shop",
+        "CREATE TABLE rounded (seen timestamp(2))",
+    ],
+)
+def test_what_would_differ_is_refused(pair, statement):
+    assert answer(pair[0], statement).sqlstate == "0A000"
+
+
+def test_a_regular_expression_that_is_accepted_has_postgresqls_matches(pair):
+    chance, accepted = random.Random(0), 0
+    texts = "ARRAY['abcab', 'aabbc', 'cba', 'ababab', 'bbca', 'acb']"
+    for _ in range(40):
+        parts = (chance.choice(["a", "b", ".", "(a|ab)", "(b|.c)", "(ab)"]) for _ in range(3))
+        pattern = "".join(each + chance.choice(["", "", "*", "+", "?", "*?"]) for each in parts)
+        query = f"SELECT regexp_replace(x, '{pattern}', '<\\&>') FROM unnest({texts}) x"
+        ours, theirs = (answer(connection, query) for connection in pair)
+        accepted += (is_accepted := getattr(ours, "sqlstate", None) != "0A000")
+        assert not (is_accepted and differences(ours, theirs)), pattern
+    assert accepted >= 15
+
+
 def test_postgres_fdw_gets_the_rows_that_it_would_find_itself(pair):
     ours, theirs = pair
     theirs.execute(f"""

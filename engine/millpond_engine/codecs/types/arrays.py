@@ -36,7 +36,7 @@ from millpond_engine.codecs.bulk.cells import (
     with_nulls,
 )
 from millpond_engine.codecs.bulk.framing import field, join, length_prefixed
-from millpond_engine.codecs.pgtypes import BY_OID
+from millpond_engine.codecs.pgtypes import BY_OID, PgType
 from millpond_engine.codecs.types.array_literals import malformed, read_array, split_literals, write_array, write_arrays
 from millpond_engine.codecs.types.numerics import FixedPoint, share_a_type
 from millpond_engine.codecs.types.strings import Nested
@@ -50,8 +50,8 @@ _LEAST_ARRAYS = 8
 class List(Codec):
     lower_bound = 1
 
-    def __init__(self, type_: DuckDBPyType, element: Codec, pg_name: str | None = None) -> None:
-        super().__init__(type_, pg_name or BY_OID[element.pg.array_oid].name)
+    def __init__(self, type_: DuckDBPyType, element: Codec, pg: PgType | None = None) -> None:
+        self.type, self.pg = type_, pg or BY_OID[element.pg.array_oid]
         self.element = element
         self.modifier = element.modifier
         self.parsed_type = pa.list_(element.parsed_type)

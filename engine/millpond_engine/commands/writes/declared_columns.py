@@ -1,11 +1,11 @@
 """Looks up what a relation's columns were declared as, where that says more than DuckDB's types do."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 from weakref import WeakKeyDictionary
 
 from millpond_dialect.decimals import WIDE_DECIMAL
-from millpond_dialect.postgres.declared import JSONB, read_default
+from millpond_dialect.postgres.declared import CHAR, JSONB, read_default
 from millpond_dialect.quoting import fold, quote_text
 from millpond_engine.duck import seam
 from millpond_engine.duck.resolution import relation_kind
@@ -61,9 +61,34 @@ def read_columns(transactor: Transactor, relation: Name) -> list[RelationColumn]
         ]
     if not any(column.type.startswith("JSON") for column in columns):
         return columns
-    found = [] if view else transactor.db.query(_VIEW.format(quote_text(relation.name)))
-    query = view.definition.query if view else next((row[0] for row in found if Name(*row[1:]) == relation), "")
-    return traced_columns(transactor, query, columns, relation)
+    return traced_columns(transactor, _query_of(transactor, relation), columns, relation)
+
+
+def _query_of(transactor: Transactor, relation: Name) -> str:
+    """Return the query of a plain or a materialized view, and "" for a table."""
+    if view := transactor.catalog.structure.view_at.get(relation):
+        return view.definition.query
+    is_view = relation_kind(transactor.db.connection, relation) == "view"
+    found = transactor.db.query(_VIEW.format(quote_text(relation.name))) if is_view else []
+    return next((row[0] for row in found if Name(*row[1:]) == relation), "")
+
+
+def padded_columns(transactor: Transactor, parts: Sequence[str]) -> Sequence[RelationColumn]:
+    """Return a relation's columns as `declared_columns` does, but with a view's char(n) declared too."""
+    columns = declared_columns(transactor, parts)
+    if not any(column.type.startswith("VARCHAR") and not column.declared for column in columns):
+        return columns
+
+    def find() -> Sequence[RelationColumn]:
+        name = transactor.resolve(tuple(parts))
+        if not (name and (text := _query_of(transactor, name)) and (query := parser.parse(None, text))):
+            return columns
+        relations = partial(_columns_beside, transactor, name, lookup=padded_columns)
+        traced = Tracer(relations, CHAR, is_strict=True).results(query)
+        pairs = zip(columns, traced, strict=True)
+        return [x._replace(declared=declared) for x, (_, declared) in pairs] if len(traced) == len(columns) else columns
+
+    return _known[transactor].get(transactor, (CHAR, *parts, transactor.db.settings.in_force.search_path), find)
 
 
 def _with_default(column: RelationColumn, default: str | None) -> RelationColumn:
@@ -81,7 +106,8 @@ def traced_columns(
     tree = parser.parse(None, query)
     flags = Tracer(partial(_columns_beside, transactor, view)).results(tree) if tree else []
     if len(flags) != len(columns):  # A star has left some out, or has columns that are not known.
-        flags = [(name, (name, True) in flags) for name in (fold(column.name) for column in columns)]
+        named = {name: declared for name, declared in flags if declared}
+        flags = [(name, named.get(name, "")) for name in (fold(column.name) for column in columns)]
     return [
         column._replace(declared=column.type.replace("JSON", JSONB))
         if flag and column.type.rstrip("[]") == "JSON"
@@ -90,10 +116,15 @@ def traced_columns(
     ]
 
 
-def _columns_beside(transactor: Transactor, view: Name | None, parts: Sequence[str]) -> Sequence[RelationColumn]:
+def _columns_beside(
+    transactor: Transactor,
+    view: Name | None,
+    parts: Sequence[str],
+    lookup: Callable[[Transactor, Sequence[str]], Sequence[RelationColumn]] = declared_columns,
+) -> Sequence[RelationColumn]:
     """Return the columns of a relation that a view's query names, which is sought in the view's own schema first."""
     near = (*view.key[: 3 - len(parts)], *parts) if view and len(parts) < 3 else parts
     for name in (near, parts):
         if (found := transactor.resolve(tuple(name))) and found != view:
-            return declared_columns(transactor, name)
+            return lookup(transactor, name)
     return []

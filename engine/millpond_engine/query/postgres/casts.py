@@ -11,9 +11,10 @@ from millpond_dialect.postgres.jsonb_text import jsonb_text
 from millpond_dialect.quoting import fold
 from millpond_engine.duck.parsing import evaluate
 from millpond_engine.query.postgres.binary_constants import as_bytes, has_hex
+from millpond_engine.query.postgres.markers import ROUNDED
 from millpond_engine.query.postgres.nodes import cast, sql
 from millpond_engine.query.postgres.tracing import is_type
-from millpond_engine.query.postgres.types import OPAQUE, TIME_KINDS, UNKNOWN, Scope, element_of, kind_of, untyped
+from millpond_engine.query.postgres.types import OPAQUE, TIME_KINDS, UNKNOWN, Scope, element_of, kind_of, typed, untyped
 from millpond_engine.query.syntax import make, parser, tree
 from millpond_engine.query.syntax.tree import Node
 
@@ -21,9 +22,11 @@ _READERS = {"int": "_read_integer", "bool": "_read_boolean", "bytea": "_read_byt
 _READERS |= dict.fromkeys(("date", "timestamp", "timestamptz"), "_read_date")
 _READERS["time"] = "_read_time"
 _READ_ALIKE = {
-    **dict.fromkeys(("date", "timestamp", "timestamptz"), r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d:[\d.]+([-+][\d:]+|Z)?)?"),
-    "time": r"[\d:.]+",
-    "interval": r"(?!\s*\d+(\s*$| +\d+:))[^-P]*",
+    **dict.fromkeys(
+        ("date", "timestamp", "timestamptz"), r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d:\d+(\.\d{0,6})?([-+][\d:]+|Z)?)?"
+    ),
+    "time": r"[\d:]+(\.\d{0,6})?",
+    "interval": r"(?!\s*\d+(\s*$| +\d+:))[^-+P]*",
     "int": r"-?\d+",
     "bool": "t|f|true|false",
     "bytea": r"[^\\]*",
@@ -39,6 +42,10 @@ def rewrite_cast(node: Node, scope: Scope) -> Node:
     value, type_node = node["child"], node["type_expr"]
     if node.get("try_cast"):
         return node
+    if (name := type_node["type_name"]).endswith(ROUNDED):
+        exact = scope.rewrite(cast(value, name.removesuffix(ROUNDED)))
+        rounded = scope.rewrite(sql("pg._rounded_seconds(x, digits)", x=exact, digits=type_node["children"][0]))
+        return typed(rounded, scope.type(exact))
     if fold(type_node["type_name"]) == "name" and scope.kind(node) == OPAQUE:
         return scope.rewrite(cast(value, "VARCHAR"))
     if fold(tree.path_of(type_node)[0]) == "pg_catalog":
@@ -71,6 +78,9 @@ def rewrite_cast(node: Node, scope: Scope) -> Node:
         read = scope.rewrite(sql(f"pg.{_READERS[kind]}(x)", x=value))
         if constant is not None and kind != "bytea":
             read = make.constant(str(evaluate(parser.render_expression(untyped(read)))))
+        is_long = constant is None or re.search(r"\.\d{7}", constant)
+        if kind in ("time", "timestamp", "timestamptz") and is_long:
+            return typed(scope.rewrite(sql("pg._with_rounding(x, text)", x=node | {"child": read}, text=value)), target)
         return node | {"child": read}
     return node
 

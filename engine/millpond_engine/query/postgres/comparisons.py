@@ -6,6 +6,7 @@ from functools import reduce
 from millpond_dialect.postgres.declared import JSONB
 from millpond_engine.query.postgres.calls import applied
 from millpond_engine.query.postgres.casts import coerced, is_read_alike
+from millpond_engine.query.postgres.equal_documents import among_documents
 from millpond_engine.query.postgres.markers import SYMMETRIC
 from millpond_engine.query.postgres.nodes import bare, called, cast, row_members, sql, with_arguments
 from millpond_engine.query.postgres.numbers import common_decimal
@@ -14,7 +15,7 @@ from millpond_engine.query.syntax import make, tree
 from millpond_engine.query.syntax.tree import Node
 
 _EQUAL, _UNEQUAL = ("COMPARE_EQUAL", "COMPARE_NOT_DISTINCT_FROM"), ("COMPARE_NOTEQUAL", "COMPARE_DISTINCT_FROM")
-_READ_DIFFERENTLY = ("int", "bool", "array", "json", "bytea", "numeric", "interval")
+_READ_DIFFERENTLY = ("int", "bool", "array", "json", "bytea", "numeric", "interval", "enum")
 
 
 def unified(values: Sequence[Node], scope: Scope) -> list[Node]:
@@ -40,7 +41,14 @@ def _comparable(values: Sequence[Node], scope: Scope, *, is_ordered: bool = Fals
     may_be_padded = [x["class"] == "PARAMETER" or (tree.text_of(x) or "").endswith(" ") for x in values]
     if any(may_be_padded) and any(map(scope.is_char, values)):
         return [sql("rtrim(x, ' ')", x=x) if flag else x for x, flag in zip(values, may_be_padded, strict=True)]
-    return unified(values, scope)
+    return unified(_widened(values, scope) if len(values) == 2 else values, scope)
+
+
+def _widened(values: Sequence[Node], scope: Scope) -> Sequence[Node]:
+    """A real is compared with a numeric as a double. DuckDB would round the numeric to a real."""
+    if "FLOAT" not in map(scope.type, values) or "numeric" not in map(scope.kind, values):
+        return values
+    return [cast(each, "DOUBLE") if scope.type(each) != UNKNOWN else each for each in values]
 
 
 def comparison(node: Node, scope: Scope) -> Node:
@@ -94,7 +102,7 @@ def between(node: Node, scope: Scope) -> Node:
         ends = (sql("x >= a", x=node["input"], a=node["lower"]), sql("x <= b", x=node["input"], b=node["upper"]))
         return _joined("AND", [scope.rewrite(each) for each in ends])
     keys = ("input", "lower", "upper")
-    return node | dict(zip(keys, unified([node[key] for key in keys], scope), strict=True))
+    return node | dict(zip(keys, unified(_widened([node[key] for key in keys], scope), scope), strict=True))
 
 
 def case(node: Node, scope: Scope) -> Node:
@@ -119,6 +127,8 @@ def quantified(node: Node, scope: Scope) -> Node:
     """Translate `x = ANY (array)`, which DuckDB reads as a subquery. It is NULL if the array is."""
     query = node["subquery"]["node"]
     items = query.get("select_list", ())
+    if node["subquery_type"] == "ANY" and (documents := among_documents(node, scope)):
+        return documents
     if node["subquery_type"] != "ANY" or len(items) != 1 or called(items[0]) != "unnest":
         return node
     array = tree.arguments_of(items[0])[0]
@@ -132,7 +142,10 @@ def quantified(node: Node, scope: Scope) -> Node:
 
 
 def with_one_type(node: Node, scope: Scope) -> Node:
-    return with_arguments(node, *unified(tree.arguments_of(node), scope))
+    values = unified(tree.arguments_of(node), scope)
+    if called(node) == "nullif" and [scope.kind(each) for each in values] == ["int", "numeric"]:
+        values[0] = cast(values[0], "DECIMAL(19, 0)")
+    return with_arguments(node, *values)
 
 
 def with_default(node: Node, scope: Scope) -> Node | None:

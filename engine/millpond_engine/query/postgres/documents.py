@@ -60,5 +60,5 @@ def with_rows_written(call: Node, scope: Scope) -> Node:
 def _written_row(value: Node, scope: Scope) -> Node:
     members = {f"f{number}": _written_row(each, scope) for number, each in enumerate(row_members(value), 1)}
     members = members or {name: make.column(tree.name_of(value), name) for name in scope.row_columns(value)}
-    written = dict(zip(members, applied("_json", list(members.values()), scope), strict=True))
+    written = dict(zip(members, applied("_json", list(map(scope.padded, members.values())), scope), strict=True))
     return make.struct({name: each | {"alias": name} for name, each in written.items()}) if members else value

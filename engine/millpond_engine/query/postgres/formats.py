@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from millpond_dialect.errors import SqlError, State
 from millpond_dialect.quoting import quote_text
-from millpond_engine.duck.parsing import evaluate
 from millpond_engine.query.postgres.calls import applied, filled
+from millpond_engine.query.postgres.identifiers import quoted_identifier
 from millpond_engine.query.postgres.nodes import (
     bare,
     constant_text,
@@ -17,9 +17,6 @@ from millpond_engine.query.postgres.types import TIME_KINDS, Scope, typed
 from millpond_engine.query.syntax import make, tree
 from millpond_engine.query.syntax.tree import Node
 
-_KEYWORDS = (
-    "(SELECT list(keyword_name ORDER BY keyword_name) FROM duckdb_keywords() WHERE keyword_category <> 'unreserved')"
-)
 # Each numeric field has its value and its width.
 _NUMBERS = {
     "HH24": ("hour(x)", 2),
@@ -227,7 +224,5 @@ def to_number_call(node: Node, scope: Scope) -> Node | None:
 
 
 def quote_ident(node: Node, scope: Scope) -> Node:
-    keywords = ", ".join(map(quote_text, evaluate(_KEYWORDS)))
-    test = f"main.regexp_full_match(x, '[a-z_][a-z0-9_]*') AND NOT list_contains([{keywords}], x)"
     [name] = applied("_text", tree.arguments_of(node)[:1], scope)
-    return sql(f"""if({test}, x, '"' || replace(x, '"', '""') || '"')""", x=name)
+    return sql(quoted_identifier(), word=name)

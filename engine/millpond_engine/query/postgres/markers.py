@@ -20,10 +20,13 @@ from millpond_engine.query.postgres.nodes import unsupported
 
 CALLED = " by name"
 """Ends the name of a function that was called by name, where DuckDB gives an operator the same tree."""
+ROUNDED = " rounded"
+"""Ends the name of a type of times in a cast that gives it a precision."""
 SYMMETRIC, WITH_TIES = "between symmetric", "with ties"
 
 _OPERATORS = re.compile(r"#>>|#>|#-|#(?!\d)|\?\||\?&|\?|->>|->")
 _ADDED_OPERATORS = re.compile(r"#>>|#>|#-|\?[|&](?=\s*(?:'|array\b))|\?(?=\s*')", re.IGNORECASE)
+_TIMES = ("time", "timestamp", "timestamptz")
 _AMBIGUOUS_CALLS = frozenset({"regexp_matches", "regexp_full_match"})
 # PostgreSQL lets these be names. DuckDB reserves them, but needs each only before certain words.
 _KEYWORD_BEFORE = {
@@ -99,6 +102,9 @@ def _types(text: str, tokens: list[Token]) -> Iterator[Edit]:
         cursor.accept("pg_catalog", ".")
         if cursor.at("bit", "(") and start not in columns:
             raise unsupported("a cast to bit(n)")
+        if cursor.key in _TIMES:
+            yield from _precision(cursor, is_column=start in columns)
+            continue
         word = cursor.choose("varchar", "character", "char", "bpchar", "decimal", "dec")
         is_varying = word == "varchar" or cursor.accept("varying")
         size = cursor.group().strip() if word and cursor.at("(") else ""
@@ -111,6 +117,22 @@ def _types(text: str, tokens: list[Token]) -> Iterator[Edit]:
             spelling = f"{CHAR}({size or 1})" if is_sized else ""
         if spelling:
             yield Edit.of(tokens[start], tokens[cursor.index - 1], spelling)
+
+
+def _precision(cursor: Cursor, *, is_column: bool) -> Iterator[Edit]:
+    """Mark a cast to a type such as `timestamp(2)`, and refuse a column whose precision DuckDB would not keep."""
+    first = cursor.tokens[cursor.index]
+    cursor.index += 1
+    digits = cursor.group().strip() if cursor.at("(") else ""
+    is_zoned = cursor.accept("with", "time", "zone")
+    cursor.accept("without", "time", "zone")
+    name = first.key + "tz" * is_zoned
+    if not digits.isdecimal() or int(digits) >= 6 or cursor.at("["):
+        return
+    if not is_column:
+        yield Edit.of(first, cursor.tokens[cursor.index - 1], f"{quote_name(name + ROUNDED)}({digits})")
+    elif name != "timestamp" or int(digits) not in (0, 3):
+        raise unsupported(f"a column of type {name}({digits})", "Leave the precision out, or use timestamp(0) or (3).")
 
 
 def _calls(tokens: list[Token]) -> Iterator[Edit]:

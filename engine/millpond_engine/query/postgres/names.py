@@ -7,7 +7,7 @@ from functools import lru_cache
 
 from millpond_dialect.postgres.declared import JSONB
 from millpond_dialect.quoting import fold
-from millpond_engine.query.postgres.markers import CALLED, with_folded_names, with_markers
+from millpond_engine.query.postgres.markers import CALLED, ROUNDED, with_folded_names, with_markers
 from millpond_engine.query.postgres.nodes import called
 from millpond_engine.query.postgres.tracing import is_type
 from millpond_engine.query.syntax import parser, tree
@@ -91,7 +91,7 @@ def _weak_name(node: Node) -> str:
         type_node = node["type_expr"]
         while type_node["type_name"] == "list":
             type_node = type_node["children"][0]
-        name = "jsonb" if is_type(type_node, JSONB) else fold(type_node["type_name"])
+        name = "jsonb" if is_type(type_node, JSONB) else fold(type_node["type_name"]).removesuffix(ROUNDED)
         return _TYPES.get(name, name)
     return "case" if node["class"] == "CASE" else UNNAMED
 

@@ -80,3 +80,9 @@ def constant_text(node: Node, what: str) -> str:
 def row_members(node: Node) -> list[Node]:
     """Return the members of a row constructor, or an empty list for any other expression."""
     return tree.arguments_of(node) if called(node) == "row" else []
+
+
+def has_star(item: Node) -> bool:
+    """Return whether an item of a select list stands for several columns."""
+    is_expanded = called(item) == "unnest" and tree.has_named_arguments(item)
+    return is_expanded or any(part["class"] == "STAR" for part in tree.parts_of(item))

@@ -4,10 +4,12 @@ from millpond_engine.query.postgres import numbers
 from millpond_engine.query.postgres.calls import applied, filled, inline
 from millpond_engine.query.postgres.casts import coerced
 from millpond_engine.query.postgres.containment import contains_sql
-from millpond_engine.query.postgres.nodes import bare, called, cast, sql, with_arguments
-from millpond_engine.query.postgres.types import TIME_KINDS, UNKNOWN, Scope, typed
+from millpond_engine.query.postgres.nodes import bare, called, cast, sql, unsupported, with_arguments
+from millpond_engine.query.postgres.types import TIME_KINDS, UNKNOWN, Scope, kind_of, typed
 from millpond_engine.query.syntax import make, tree
 from millpond_engine.query.syntax.tree import Node
+
+SUBSCRIPTS = ("ARRAY_EXTRACT", "ARRAY_SLICE")
 
 
 def arithmetic(node: Node, scope: Scope) -> Node | None:
@@ -35,7 +37,24 @@ def arithmetic(node: Node, scope: Scope) -> Node | None:
     node = with_arguments(make.renamed(node, operator), *operands) | {"schema": ""}
     if operator == "*" and kinds == ["numeric", "numeric"]:
         return numbers.product(node, scope)
+    if _may_overflow(operator, operands, scope):
+        return _checked(operator, operands, scope)
     return inline(node, scope, only_added=False) or node
+
+
+def _may_overflow(operator: str, operands: list[Node], scope: Scope) -> bool:
+    """Return whether arithmetic is on floats, and may give a larger magnitude than an operand has."""
+    kinds = set(map(scope.kind, operands))
+    if operator == "%" or "float" not in kinds or not kinds <= {"float", "int", "numeric"}:
+        return False
+    if operator in "+-":
+        return kinds == {"float"}  # No exact number is large enough to change a float near the limit.
+    return operator == "*" or scope.kind(operands[1]) != "int"
+
+
+def _checked(operator: str, operands: list[Node], scope: Scope) -> Node:
+    result = filled(f'pg."_float{operator}"(a, b)', scope, a=operands[0], b=operands[1])
+    return typed(result, "FLOAT" if set(map(scope.type, operands)) == {"FLOAT"} else "DOUBLE")
 
 
 def concatenation(node: Node, scope: Scope) -> Node | None:
@@ -80,3 +99,26 @@ def subscript(node: Node, scope: Scope) -> Node:
         for x, is_missing in zip(bounds, is_open, strict=True)
     ]  # fmt: skip
     return node | {"children": [value, *safe]}
+
+
+def with_separator(call: Node, scope: Scope) -> Node | None:
+    """Make `string_agg` with a NULL separator join its values. DuckDB would give NULL."""
+    arguments = tree.arguments_of(call)
+    is_null = len(arguments) == 2 and tree.literal_kind(bare(arguments[1])) == "NULL_LITERAL"
+    return with_arguments(call, arguments[0], make.constant("")) if is_null else None
+
+
+def after_last_subscript(subscripted: Node, scope: Scope) -> Node:
+    """Return the value of a whole chain of subscripts. It is NULL unless it has one for each dimension."""
+    links = [subscripted]
+    while links[-1]["type"] in SUBSCRIPTS and links[-1]["children"][0]["type"] in SUBSCRIPTS:
+        links.append(links[-1]["children"][0])
+    if links[-1]["type"] not in SUBSCRIPTS or scope.kind(links[-1]["children"][0]) != "array":
+        return subscripted
+    if any(each["type"] == "ARRAY_SLICE" for each in links):
+        if len(links) > 1 and scope.type(links[-1]["children"][0]).endswith("[][]"):
+            raise unsupported("a slice of several dimensions")
+        return subscripted
+    element = scope.type(subscripted).rstrip("[]")
+    is_partial = scope.kind(subscripted) == "array" and kind_of(element) not in ("record", "other")
+    return cast(make.constant(None), element) if is_partial else subscripted

@@ -5,14 +5,10 @@ import re
 from millpond_dialect.classifying.statement import Statement
 from millpond_dialect.errors import SqlError, State
 from millpond_dialect.lexing.tokens import TokenKind, outermost
-from millpond_engine.query.postgres.markers import CALLED
 from millpond_engine.query.postgres.nodes import (
     bare,
     called,
-    constant_text,
     sql,
-    unsupported,
-    with_arguments,
 )
 from millpond_engine.query.postgres.types import Scope
 from millpond_engine.query.syntax import make, tree
@@ -20,11 +16,6 @@ from millpond_engine.query.syntax.tree import Node
 
 LIKES = {"~~": "like_escape", "!~~": "not_like_escape", "~~*": "ilike_escape", "!~~*": "not_ilike_escape"}
 
-_ESCAPES = {r"\b": r"\x08", r"\B": r"\\", r"\y": r"\b", r"\m": r"\b", r"\M": r"\b", r"\Y": r"\B", r"\Z": r"\z"}
-_REGEXP_FUNCTIONS = {"_substring_matching"} | {
-    f"regexp_{name}"
-    for name in ("matches", "match", "like", "replace", "count", "substr", "split_to_array", "split_to_table")
-}
 _ESCAPED_WILDCARD = re.compile(r"\\[_%]")
 _AFTER_PATTERN = frozenset(
     {"and", "or", ",", "then", "when", "else", "end", "as", "from", "where", "group", "having", "order", "limit"}
@@ -39,27 +30,6 @@ def with_escape(call: Node) -> Node:
     if constant is not None and "\\" not in constant:
         return call
     return make.call(LIKES[called(call)], text, pattern, sql(r"'\'"))
-
-
-def with_duckdb_escapes(call: Node) -> Node:
-    """Respell the escapes of a constant regular expression that mean something else to DuckDB, or nothing."""
-    text, pattern, *rest = [*tree.arguments_of(call), make.constant(None), make.constant(None)]
-    constant = tree.text_of(bare(pattern))
-    if constant is None or called(call).removesuffix(CALLED) not in _REGEXP_FUNCTIONS:
-        return call
-    respelled = re.sub(r"\\.", lambda escape: _ESCAPES.get(escape[0], escape[0]), constant)
-    return call if respelled == constant else with_arguments(call, text, make.constant(respelled), *rest[:-2])
-
-
-def regexp_options(call: Node) -> Node:
-    """Return DuckDB's options for PostgreSQL's, without those in the call's second argument.
-
-    In PostgreSQL a dot matches a line break, which DuckDB's option `s` allows.
-    """
-    flags, *dropped = (constant_text(each, "an option of a regular expression") for each in tree.arguments_of(call))
-    if flags.strip("gic"):
-        raise unsupported("an option of a regular expression other than g, i and c")
-    return make.constant("s" + "".join(flag for flag in flags if flag not in dropped))
 
 
 def refuse_ambiguous_like(statement: Statement, values: object = None) -> None:

@@ -8,21 +8,30 @@ from millpond_dialect.postgres.declared import JSONB
 from millpond_dialect.quoting import fold
 from millpond_engine.query.postgres import rules
 from millpond_engine.query.postgres.binary_constants import with_bytes
-from millpond_engine.query.postgres.calls import SET_COLUMNS, applied
+from millpond_engine.query.postgres.calls import SET_COLUMNS
 from millpond_engine.query.postgres.casts import assigned
 from millpond_engine.query.postgres.combining import widened_anchor, with_common_decimals, with_typed_constants
+from millpond_engine.query.postgres.equal_documents import (
+    combined_documents,
+    with_document_arguments,
+    with_document_keys,
+)
 from millpond_engine.query.postgres.grouping import with_dependent_columns
 from millpond_engine.query.postgres.markers import WITH_TIES
 from millpond_engine.query.postgres.names import UNNAMED, column_name, is_array_subquery
-from millpond_engine.query.postgres.nodes import called, sql, unsupported
+from millpond_engine.query.postgres.nodes import called, cast, has_star, sql, unsupported
+from millpond_engine.query.postgres.operators import SUBSCRIPTS, after_last_subscript
 from millpond_engine.query.postgres.sets import function_source, scalar_column, value_source
-from millpond_engine.query.postgres.types import OPAQUE, Scope, cross_join, typed, untyped
+from millpond_engine.query.postgres.snapshots import refuse_written_table
+from millpond_engine.query.postgres.stars import refuse_names_alike, with_joined_columns_first
+from millpond_engine.query.postgres.types import OPAQUE, TIME_KINDS, Scope, cross_join, typed, untyped
 from millpond_engine.query.syntax import make, parser, tree
 from millpond_engine.query.syntax.tree import Node
 
 SPELLED_OUT = ("integer_division", "default_order", "default_null_order")
 """The settings whose effect can be written into a query. DuckDB reads a plain view under its reader's settings."""
 
+_SUBSCRIPTED = "is_subscripted"
 _SERIES = ("generate_series", "generate_subscripts")
 
 
@@ -46,7 +55,8 @@ class Translator:
                 return self._select(query, scope)
             case "SET_OPERATION_NODE":
                 children = self._with_one_type([self.query(each, scope) for each in query["children"]], query, scope)
-                return query | {"children": children, "modifiers": self.parts(query["modifiers"], scope)}
+                query = query | {"children": children, "modifiers": self.parts(query["modifiers"], scope)}
+                return combined_documents(query, scope)
             case "RECURSIVE_CTE_NODE":
                 return self._recursive(query, self.query(query["left"], scope), scope, may_widen=self.is_postgres)
         return self._write(query, scope)
@@ -55,9 +65,16 @@ class Translator:
         """Return the scope that has a query's CTEs, translated."""
         scope = outer.inner()
         for entry in tree.ctes_of(query):
-            body = self.query(entry["value"]["query_node"], scope)
+            body = self._relation(entry["value"]["query_node"], scope)
             scope = outer.inner(ctes=[*scope.ctes, entry | {"value": entry["value"] | {"query_node": body}}])
         return scope
+
+    def _relation(self, query: Node, scope: Scope) -> Node:
+        """Translate a query whose columns another will name."""
+        translated = self.query(query, scope)
+        if self.is_postgres:
+            refuse_names_alike(translated)
+        return translated
 
     def _select(self, query: Node, outer: Scope) -> Node:
         source = self.source(query["from_table"], outer)
@@ -65,10 +82,9 @@ class Translator:
         items = self.select_list(query["select_list"], scope)
         rest = {key: value for key, value in query.items() if key not in ("cte_map", "from_table", "select_list")}
         query = query | self.parts(rest, scope) | {"from_table": source, "select_list": items}
-        for key in tree.modifier(query, "ORDER").get("orders", ()):
-            _order_documents(key, items, scope)
         if self.is_postgres:
-            query = with_dependent_columns(query, scope)
+            query = with_dependent_columns(with_joined_columns_first(query, scope), scope)
+        query = with_document_keys(query, scope)
         limit = tree.modifier(query, "LIMIT").get("limit")
         return _with_ties(query) if limit and called(limit) == WITH_TIES else query
 
@@ -78,7 +94,7 @@ class Translator:
             result = self.expression(item, scope)
             if item["alias"]:
                 scope.aliases.setdefault(fold(item["alias"]), typed(result, OPAQUE) if _is_circular(item) else result)
-            elif not _has_star(item) and (self.is_postgres or untyped(result) != item):
+            elif not has_star(item) and (self.is_postgres or untyped(result) != item):
                 name = column_name(item)
                 if not self.is_postgres and (name == UNNAMED or self.spelled_out):
                     name = parser.render_expression(item).replace(JSONB, "JSONB")
@@ -131,7 +147,9 @@ class Translator:
                 return item | {"left": left, "right": right, "condition": condition}
             case "SUBQUERY":
                 inner = item["subquery"]["node"]
-                return item | {"subquery": item["subquery"] | {"node": self.query(inner, scope)}}
+                return item | {"subquery": item["subquery"] | {"node": self._relation(inner, scope)}}
+            case "BASE_TABLE" if self.is_postgres:
+                refuse_written_table(item, scope)
             case "TABLE_FUNCTION":
                 return self._function_source(item, scope)
             case "EXPRESSION_LIST":
@@ -160,6 +178,8 @@ class Translator:
         if known is None or not any(tree.text_of(each) is not None for each in column):
             return column
         target, only_bytes = scope.type(known), not self.is_postgres
+        if target == JSONB:
+            return [x if tree.text_of(x) is None else rules.rewrite(cast(x, JSONB), scope) for x in column]
         return [x if tree.text_of(x) is None else assigned(x, target, scope, only_bytes=only_bytes) for x in column]
 
     def _function_source(self, item: Node, scope: Scope) -> Node:
@@ -217,33 +237,34 @@ class Translator:
             # This is DuckDB's way to say it, in which the series is a list.
             series = tree.inside(tree.arguments_of(node)[0], lambda part: self.expression(part, scope))
             return node | {"arguments": [{"name": "", "expression": series}]}
+        if node["type"] in SUBSCRIPTS and (first := node["children"][0])["type"] in SUBSCRIPTS and self.is_postgres:
+            node = node | {"children": [first | {_SUBSCRIPTED: True}, *node["children"][1:]]}
+        if self.is_postgres and (proposed := _proposed_value(node, scope)):
+            return proposed
         inner = {key: self.parts(each, scope) if type(each) in (dict, list) else each for key, each in node.items()}
         if node["class"] == "SUBQUERY" and is_array_subquery(node["subquery"]["node"]):
             return inner
-        inner = with_bytes(inner, scope)
+        inner = with_document_arguments(with_bytes(inner, scope), scope)
         if called(node) in self.macros:
             return inner
         if called(node) == "/" and not self.is_postgres and self.spelled_out.get("integer_division") == "TRUE":
             return make.renamed(inner, "//")
         result = (rules.rewrite if self.is_postgres else rules.rewrite_additions)(inner, scope)
+        if self.is_postgres and node["type"] in SUBSCRIPTS and _SUBSCRIPTED not in node:
+            result = after_last_subscript(result, scope)
         return result | {"alias": node["alias"]}
 
 
-def _order_documents(key: Node, items: list[Node], scope: Scope) -> None:
-    """Make a key of ORDER BY that is jsonb sort by kind and value, rather than by its text."""
-    value: Node = key["expression"]
-    position = tree.integer_of(value) or 0
-    if 0 < position <= len(items) and not any(map(_has_star, items[:position])):
-        value = items[position - 1]
-    value = scope.aliases.get(fold(tree.name_of(value)), value)
-    if scope.tracer.has_type(value) and scope.type(value := untyped(value) | {"alias": ""}) == JSONB:
-        [key["expression"]] = applied("_jsonb_order", [value], scope)
-
-
-def _has_star(item: Node) -> bool:
-    """Return whether an item of a select list stands for several columns."""
-    is_expanded = called(item) == "unnest" and tree.has_named_arguments(item)
-    return is_expanded or any(part["class"] == "STAR" for part in tree.parts_of(item))
+def _proposed_value(node: Node, scope: Scope) -> Node | None:
+    """Return `excluded.x` with its column's type. DuckDB leaves it the type that the inserted query gave it."""
+    path = node.get("column_names", ())
+    if (
+        len(path) != 2
+        or fold(path[0]) != "excluded"
+        or scope.kind(node) not in ("int", "numeric", "float", *TIME_KINDS)
+    ):
+        return None
+    return cast(node | {"alias": ""}, scope.type(node)) | {"alias": node["alias"]}
 
 
 def _is_circular(item: Node) -> bool:
@@ -262,7 +283,7 @@ def _with_ties(query: Node) -> Node:
         if (position := tree.integer_of(key)) is None:
             named: Node = outputs.get(fold(tree.name_of(key)), key)
             return named
-        if not 0 < position <= len(items) or any(map(_has_star, items[:position])):
+        if not 0 < position <= len(items) or any(map(has_star, items[:position])):
             raise unsupported("WITH TIES with this position in ORDER BY")
         item: Node = items[position - 1]
         return item

@@ -8,13 +8,24 @@ from collections.abc import Callable
 
 from millpond_dialect.errors import SqlError, State
 from millpond_dialect.postgres.declared import JSONB
-from millpond_engine.query.postgres import comparisons, documents, formats, numbers, operators, patterns, sets, times
+from millpond_engine.query.postgres import (
+    comparisons,
+    documents,
+    formats,
+    numbers,
+    operators,
+    patterns,
+    regexps,
+    sets,
+    times,
+)
 from millpond_engine.query.postgres.calls import applied, filled, inline
 from millpond_engine.query.postgres.casts import rewrite_cast, type_name
 from millpond_engine.query.postgres.definitions import DEFINITIONS
+from millpond_engine.query.postgres.equal_documents import among_documents
 from millpond_engine.query.postgres.markers import CALLED, SYMMETRIC
 from millpond_engine.query.postgres.nodes import called, cast, sql, with_arguments
-from millpond_engine.query.postgres.patterns import LIKES, regexp_options, with_escape
+from millpond_engine.query.postgres.patterns import LIKES, with_escape
 from millpond_engine.query.postgres.tracing import is_type
 from millpond_engine.query.postgres.types import Scope
 from millpond_engine.query.syntax import make, tree
@@ -24,6 +35,9 @@ _Rule = Callable[[Node, Scope], Node | None]
 # PostgreSQL finds the distinct values by sorting them, and queries count on that.
 _ORDERED_IF_DISTINCT = ("array_agg", "string_agg", "json_agg", "jsonb_agg")
 _CAST_FUNCTIONS = ("text", "int2", "int4", "int8", "float4", "float8", "bool", "date" + CALLED, "timestamptz")
+_MATCHING = frozenset({*LIKES, *LIKES.values(), "regexp_matches", "regexp_full_match"})
+# Any other function takes a char(n) as text, which drops its trailing spaces.
+_SEEING_PADDING = _MATCHING | documents.WRITERS | {"concat", "concat_ws", "format", "octet_length"}
 _CLOCK = {"current_date": "today", "current_timestamp": "now", "current_time": "get_current_time"}
 _CLOCK |= {"localtime": "current_localtime", "localtimestamp": "current_localtimestamp"}
 
@@ -46,6 +60,8 @@ def rewrite_additions(node: Node, scope: Scope) -> Node:
         return comparisons.between(node, scope)
     if node["class"] == "CAST" and node["type_expr"]["type_name"] == "bytea" and scope.kind(node["child"]) == "text":
         return filled("pg._hex_or_blob(x)", scope, x=node["child"])
+    if node.get("subquery_type") == "ANY":
+        return among_documents(node, scope) or node
     if _works_on_jsonb(node, scope):
         return rewrite(node, scope)
     function = called(node)
@@ -74,10 +90,14 @@ def _works_on_jsonb(node: Node, scope: Scope) -> bool:
 
 
 def _call(function: str, node: Node, scope: Scope) -> Node:
+    if function in _SEEING_PADDING:
+        seen = 1 if function in _MATCHING else len(node["arguments"])
+        padded = [each | {"expression": scope.padded(each["expression"])} for each in node["arguments"][:seen]]
+        node = node | {"arguments": padded + node["arguments"][seen:]}
     if function in documents.WRITERS:
         node = documents.with_rows_written(node, scope)
     if function.startswith("regexp_") or function == "_substring_matching":
-        node = patterns.with_duckdb_escapes(node)
+        node = regexps.with_duckdb_pattern(node)
     if node.get("distinct") and function in _ORDERED_IF_DISTINCT and not node.get("order_bys", {"orders": 1})["orders"]:
         key = {"type": "ASCENDING", "null_order": "NULLS LAST", "expression": tree.arguments_of(node)[0]}
         node = node | {"order_bys": node["order_bys"] | {"orders": [key]}}
@@ -128,7 +148,7 @@ _CALLS: dict[str, _Rule] = {
     "_quotient": numbers.quotient,
     "_integer_series": sets.integer_series,
     **_named("substring", "substr", rule=patterns.substring),
-    "_options": lambda node, _: regexp_options(node),
+    "_options": lambda node, _: regexps.options(node),
     "_hours_west": times.hours_west,
     "_unit": times.plain_unit,
     "format": formats.format_call,
@@ -137,6 +157,7 @@ _CALLS: dict[str, _Rule] = {
     **_named("lag", "lead", rule=comparisons.with_default),
     **_named("corr", "regr_slope", "regr_intercept", "regr_r2", rule=lambda x, _: sql("nullif(x, 'NaN')", x=x)),
     **_named(*_CAST_FUNCTIONS, rule=_cast_function),
+    "string_agg": operators.with_separator,
     "sum": numbers.typed_sum,
     "_quote_ident": formats.quote_ident,
     "quantile_cont": numbers.percentile,

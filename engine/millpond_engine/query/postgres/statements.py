@@ -3,7 +3,7 @@
 The rest of the text stays as it was typed, and so does any part that its translation would not change.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from millpond_dialect.classifying.classify import classify
@@ -77,6 +77,18 @@ class StatementTranslator:
             return self._query(marked.text, self.scope)
         return apply_edits(marked.text, self._write(marked) if marked.command in _WRITES else self._definition(marked))
 
+    def arguments(self, execute: Statement, types: Mapping[int, str]) -> str:
+        """Return an EXECUTE with its arguments translated, for parameters that have these types by number."""
+        whole = whole_span(classify(with_markers(execute.text, is_postgres=True)))
+        listed = split(bracketed(whole, 2)) if whole.stop > 2 and whole.tokens[2].key == "(" else ()
+        edits = [
+            edit
+            for number, span in enumerate(listed, 1)
+            if until(span, ":=", "=>").stop == span.stop
+            for edit in expression_edits(self.translator, span, self.scope, types.get(number, OPAQUE))
+        ]
+        return apply_edits(whole.whole.text, edits)
+
     def marked_query(self, text: str) -> str:
         """Return the translation of a query that already has its markers, as that in a view's note has."""
         return self._query(text, self.scope)
@@ -139,7 +151,7 @@ class StatementTranslator:
             spans = [
                 span
                 for span in _stored_expressions(statement)
-                if span and not is_in_dumped_expression(statement.text, span.tokens[0].start)
+                if span and not any(is_in_dumped_expression(statement.text, each.start) for each in span.tokens[:2])
             ]
             scope = self.scope.inner(_defined_table(statement)) if spans else self.scope
             for span in spans:

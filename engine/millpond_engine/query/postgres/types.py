@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from millpond_dialect.errors import SqlError, State
-from millpond_dialect.postgres.declared import CHAR, JSONB
+from millpond_dialect.postgres.declared import CHAR, JSONB, length_limit
 from millpond_dialect.quoting import fold
 from millpond_engine.query.postgres.nodes import cast, sql, unsupported
 from millpond_engine.query.postgres.relations import Relations
@@ -55,6 +55,8 @@ def kind_of(type_name: str) -> str:
         return "array"
     if type_name.startswith(("STRUCT", "TUPLE")):
         return "record"
+    if type_name.startswith("ENUM("):
+        return "enum"
     return "numeric" if type_name.startswith("DECIMAL") else _KINDS.get(type_name, "other")
 
 
@@ -117,6 +119,11 @@ class Scope:
     def is_char(self, node: Node) -> bool:
         """Return whether a value is a char(n), whose trailing spaces do not count."""
         return replace(self.tracer, declared=CHAR).has_type(node)
+
+    def padded(self, node: Node) -> Node:
+        """Return a char(n) with the trailing spaces that it is stored without, and any other value as it is."""
+        width = length_limit(replace(self.tracer, declared=CHAR, is_strict=True).type_of(node))
+        return typed(sql(f"rpad(x, {width}, ' ')", x=node), "VARCHAR") if width and self.kind(node) == "text" else node
 
     def has_cte(self, path: Sequence[str]) -> bool:
         return any([fold(entry["key"])] == list(map(fold, path)) for entry in self.tracer.ctes)
@@ -214,20 +221,23 @@ class Scope:
         name = fold(tree.name_of(node))
         scope: Scope | None = self
         while name and scope and not scope.own_column("", name):
-            scope.own_column(name, "")
-            if columns := scope._columns.get(name):
+            if columns := scope.columns_of(name):
                 return [column for column, _ in columns]
             scope = scope.outer
         return []
 
     def own_column(self, table: str, name: str) -> str | None:
         """Return the type of a column of this scope's own FROM clause. `table` may be empty."""
+        return next((type_name for column, type_name in self.columns_of(table) if fold(column) == name), None)
+
+    def columns_of(self, table: str) -> Columns:
+        """Return the columns of the item of this scope's own FROM clause that has this folded alias, or of all."""
         if not self.source or (table and table not in (fold(tree.alias_of(x)) for x in tree.from_items(self.source))):
-            return None
+            return []
         if table not in self._columns:
             every = make.select([make.star() | {"relation_name": table}], self.source)
             self._columns[table] = self.outer.columns(every) if self.outer else []
-        return next((type_name for column, type_name in self._columns[table] if fold(column) == name), None)
+        return self._columns[table]
 
 
 def cross_join(left: Node, right: Node) -> Node:

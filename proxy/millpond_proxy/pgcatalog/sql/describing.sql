@@ -12,7 +12,10 @@ CREATE FUNCTION format_type(id oid, type_modifier int4) RETURNS text AS
 
 -- A constant, or a call of a sequence, is already in PostgreSQL's spelling and means the same in both dialects.
 CREATE VIEW _expressions AS
-SELECT expression FROM (SELECT expression FROM _columns UNION SELECT expression FROM _stored_constraints)
+SELECT expression FROM (
+    SELECT expression FROM _columns UNION SELECT expression FROM _stored_constraints
+    UNION SELECT key FROM _index_keys WHERE position = 0
+)
 WHERE NOT regexp_matches(expression, '^(''|nextval\(|-?[\d.]+$|(?i:true|false|null)$)');
 
 -- A stored expression is its own text here, where PostgreSQL keeps a parse tree.
@@ -38,8 +41,11 @@ CREATE FUNCTION pg_get_ruledef(id oid, is_pretty bool := false) RETURNS text AS
 CREATE TABLE _index_definitions AS
 SELECT i.oid AS _key, i.keys AS _keys, i.schema AS _schema, i.table_name AS _table, n._is_visible,
     'CREATE ' || if(i.is_unique, 'UNIQUE ', '') || 'INDEX ' || quote_ident(i.name) || ' ON ' AS _head,
-    ' USING btree (' || list_aggregate(i.keys, 'string_agg', ', ') || ')' AS _tail
-FROM _indexes i JOIN _class_names n ON n._key = i.relation;
+    ' USING btree (' || k.listed || ')' AS _tail
+FROM _indexes i JOIN _class_names n ON n._key = i.relation JOIN (
+    SELECT index, string_agg(if(position = 0 AND _dumped IS NOT NULL, '(' || _dumped || ')', key), ', ' ORDER BY ordinal) AS listed
+    FROM _index_keys LEFT JOIN _dumped_expressions ON _text = key GROUP BY index
+) k ON k.index = i.oid;
 
 CREATE FUNCTION pg_get_indexdef(id oid, key_number int4 := 0, is_pretty bool := false) RETURNS text AS
     (SELECT if(key_number = 0, _head || _shown_name(_schema, _table, is_pretty AND _is_visible) || _tail,

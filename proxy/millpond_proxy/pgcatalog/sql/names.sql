@@ -9,9 +9,7 @@ CREATE FUNCTION _quoted_text(content text) RETURNS text AS '''' || replace(conte
 
 CREATE FUNCTION _unquoted(word text) RETURNS text AS if(word[1] = '"', replace(word[2:-2], '""', '"'), word);
 
-CREATE FUNCTION quote_ident(word text) RETURNS text AS
-    if(regexp_full_match(word, '[a-z_][a-z0-9_]*') AND NOT contains(_keywords(), ' ' || word || ' '),
-        word, '"' || replace(word, '"', '""') || '"');
+CREATE FUNCTION quote_ident(word text) RETURNS text AS {quoted_identifier};
 
 CREATE FUNCTION parse_ident(dotted text, is_strict bool := true) RETURNS _text AS
     list_transform(regexp_extract_all(dotted, '"(?:[^"]|"")*"|[^."\s]+'),

@@ -9,6 +9,17 @@ FUNCTION "/"(a any, b float) AS a // b;
 FUNCTION "/"(a any, b any) AS if(main.regexp_matches(typeof(a) || typeof(b), 'DECIMAL|HUGEINT'),
     error('SQLSTATE 0A000: the type of a value in a division cannot be found; cast it'), a // b);
 FUNCTION "%", mod(a float, b any) AS if(b = 0, error('SQLSTATE 22012: division by zero'), a % b);
+-- PostgreSQL must be able to read these in a dump. See the dialect's pipeline/dumps.py.
+FUNCTION _is_finite(x float) AS abs(x) < 'Infinity';
+FUNCTION _is_finite(x any) AS 1 = 1;
+FUNCTION "_float+"(a any, b any) AS CASE WHEN abs(a + b) = 'Infinity' AND pg._is_finite(a) AND pg._is_finite(b)
+    THEN error('SQLSTATE 22003: value out of range: overflow') ELSE a + b END;
+FUNCTION "_float-"(a any, b any) AS CASE WHEN abs(a - b) = 'Infinity' AND pg._is_finite(a) AND pg._is_finite(b)
+    THEN error('SQLSTATE 22003: value out of range: overflow') ELSE a - b END;
+FUNCTION "_float*"(a any, b any) AS CASE WHEN abs(a * b) = 'Infinity' AND pg._is_finite(a) AND pg._is_finite(b)
+    THEN error('SQLSTATE 22003: value out of range: overflow') ELSE a * b END;
+FUNCTION "_float/"(a any, b any) AS CASE WHEN abs(a // b) = 'Infinity' AND pg._is_finite(a) AND pg._is_finite(b)
+    THEN error('SQLSTATE 22003: value out of range: overflow') ELSE a // b END;
 ADD FUNCTION div(a int|numeric, b int|numeric) AS CAST(pg._quotient(a - a % b, b) AS DECIMAL(38, 0));
 FUNCTION gcd(a int, b int) AS cast_to_type(gcd(a, b), a + b);
 FUNCTION lcm(a int, b int) AS cast_to_type(lcm(a, b), a + b);

@@ -17,8 +17,6 @@ FUNCTION _object(members any) AS CAST('{' || pg._joined(list_transform(members, 
     CAST(to_json(_member.key) AS VARCHAR) || ':' || coalesce(CAST(_member.value AS VARCHAR), 'null')), ',') || '}' AS JSON);
 FUNCTION _jsonb_members(x any) AS list_transform(pg._members(pg._guarded(pg._require(x, 'OBJECT'))),
     lambda _each: {'key': _each.key, 'value': pg._jsonb_part(_each.value)});
-FUNCTION _as_text(members any) AS
-    list_transform(members, lambda _one: {'key': _one.key, 'value': pg._unquoted(_one.value)});
 
 -- `_jsonb` gives a document jsonb's text. DuckDB's VARIANT sorts the keys and keeps the last of each. Meanwhile each key
 -- has its length in front, and each number is a string so that it keeps its digits. Both start with \u0000.
@@ -48,7 +46,7 @@ FUNCTION _lower_escapes(x any) AS invoke(lambda _text: if(contains(_text, '\u00'
     ''), _text), x);
 FUNCTION _each_jsonb(items any) AS list_transform(items, lambda _each: pg._jsonb(_each));
 -- DuckDB reads a fraction as a float. While it works on a document, numbers that would suffer by that are strings.
-FUNCTION _guarded(x any) AS CAST(if(main.regexp_matches(CAST(x AS VARCHAR), '\.\d*0\b|[\d.]{16}|\.0000'),
+FUNCTION _guarded(x any) AS CAST(if(main.regexp_matches(CAST(x AS VARCHAR), '\.\d*0\b|[\d.]{16}|\.0000|[:,\[]\s*-?[\d.]+[eE]|-0\b'),
     replace(replace(replace(main.regexp_replace(CAST(x AS VARCHAR), '("(?:[^"\\]|\\.)*")|(-?\d[-+.\deE]*)',
         '\1' || chr(1) || '\2' || chr(2), 'g'), chr(1) || chr(2), ''), chr(1), '"\u0000'), chr(2), '"'),
     CAST(x AS VARCHAR)) AS JSON);
@@ -60,10 +58,15 @@ FUNCTION _jsonb_part(x any) AS CAST(pg._spaced(pg._unguarded(x)) AS JSONB);
 FUNCTION _jsonb_part_text(x any) AS invoke(lambda _part: CASE
     WHEN starts_with(_part, '{') OR starts_with(_part, '[') THEN pg._spaced(pg._unguarded(_part))
     ELSE ltrim(pg._unquoted(_part), chr(0)) END, x);
+FUNCTION _json_part(x any) AS CAST(pg._unguarded(x) AS JSON);
+FUNCTION _json_part_text(x any) AS invoke(lambda _part: CASE
+    WHEN starts_with(_part, '{') OR starts_with(_part, '[') THEN pg._unguarded(_part)
+    ELSE ltrim(pg._unquoted(_part), chr(0)) END, x);
 FUNCTION _edited(x any) AS pg._jsonb(pg._unguarded(x));
 -- Two values are equal if their texts are, apart from the zeros that end a fraction.
 FUNCTION _jsonb_identity(x any) AS
     main.regexp_replace(CAST(x AS VARCHAR), '("(?:[^"\\]|\\.)*")|(\.\d*[1-9])0+\b|\.0+\b', '\1\2', 'g');
+FUNCTION _jsonb_shortest(x any) AS CAST(pg._jsonb_identity(x) AS JSONB);
 FUNCTION _jsonb_order(x any) AS invoke(lambda _value: CASE WHEN _value IS NOT NULL THEN (
     if(CAST(_value AS VARCHAR) = '[]', 0, list_position(['null', 'string', 'number', 'boolean', 'array', 'object'], pg._kind(_value))),
     CASE pg._kind(_value) WHEN 'number' THEN TRY_CAST(CAST(_value AS VARCHAR) AS DOUBLE)
@@ -77,19 +80,22 @@ FUNCTION _json_text(x any) AS coalesce(CAST(to_json(pg._json(x)) AS VARCHAR), 'n
 FUNCTION _json_texts(items any) AS list_transform(items, lambda _element: pg._json_text(_element));
 FUNCTION _json_member(key any, value any) AS CAST(to_json(pg._json_key(key)) AS VARCHAR) || ' : ' || pg._json_text(value);
 
-FUNCTION "->"(x jsonb, key text|int) AS pg._jsonb_part(pg."->"(pg._guarded(x), key));
-FUNCTION "->>"(x jsonb, key text|int) AS pg._jsonb_part_text(pg."->"(pg._guarded(x), key));
-ADD FUNCTION "#>"(x jsonb, path text[]) AS if(len(path) = 0, x, pg._jsonb_part(pg."#>"(pg._guarded(x), path)));
-ADD FUNCTION "#>>"(x jsonb, path text[]) AS pg._jsonb_part_text(json(pg."#>"(pg._guarded(x), path)));
-FUNCTION "->"(x json|text, key text) AS json_extract(x, pg._key_path(key));
-FUNCTION "->"(x json|text, position int) AS json_extract(x, pg._index_path(position));
+FUNCTION "->"(x jsonb, key text|int) AS pg._jsonb_part(pg._part(pg._guarded(x), key));
+FUNCTION "->>"(x jsonb, key text|int) AS pg._jsonb_part_text(pg._part(pg._guarded(x), key));
+ADD FUNCTION "#>"(x jsonb, path text[]) AS if(len(path) = 0, x, pg._jsonb_part(pg._along(pg._guarded(x), path)));
+ADD FUNCTION "#>>"(x jsonb, path text[]) AS pg._jsonb_part_text(json(pg._along(pg._guarded(x), path)));
+FUNCTION "->"(x json, key text|int) AS pg._json_part(pg._part(pg._guarded(x), key));
+FUNCTION "->>"(x json, key text|int) AS pg._json_part_text(pg._part(pg._guarded(x), key));
+FUNCTION "->", _part(x json|text, key text) AS json_extract(x, pg._key_path(key));
+FUNCTION "->", _part(x json|text, position int) AS json_extract(x, pg._index_path(position));
 FUNCTION "->"(x any, key any) AS json_extract(x, key);
-FUNCTION "->>"(x json|text, key text) AS json_extract_string(x, pg._key_path(key));
-FUNCTION "->>"(x json|text, position int) AS json_extract_string(x, pg._index_path(position));
+FUNCTION "->>"(x text, key text) AS json_extract_string(x, pg._key_path(key));
+FUNCTION "->>"(x text, position int) AS json_extract_string(x, pg._index_path(position));
 FUNCTION "->>"(x any, key any) AS json_extract_string(x, key);
-ADD FUNCTION "#>"(x json, path text[]) AS CAST(list_reduce(path,
+FUNCTION _along(x any, path any) AS CAST(list_reduce(path,
     lambda _found, _step: CAST(pg._step(CAST(_found AS JSON), _step) AS VARCHAR), CAST(x AS VARCHAR)) AS JSON);
-ADD FUNCTION "#>>"(x json, path text[]) AS pg._unquoted(pg."#>"(x, path));
+ADD FUNCTION "#>"(x json, path text[]) AS pg._json_part(pg._along(pg._guarded(x), path));
+ADD FUNCTION "#>>"(x json, path text[]) AS pg._json_part_text(json(pg._along(pg._guarded(x), path)));
 
 FUNCTION _strings(x any) AS CASE json_type(x)
     WHEN 'OBJECT' THEN json_keys(x)
@@ -162,16 +168,20 @@ FUNCTION json_array_length(x json) AS pg.jsonb_array_length(x);
 ADD FUNCTION jsonb_array_length(x json) AS CAST(json_array_length(pg._require(x, 'ARRAY')) AS INTEGER);
 FUNCTION json_strip_nulls(x json) AS CAST(pg._unguarded(json_strip_nulls(pg._guarded(x))) AS JSON);
 ADD FUNCTION jsonb_strip_nulls(x json) AS pg._edited(json_strip_nulls(pg._guarded(x)));
-ADD FUNCTION json_array_elements(x json) SETOF value AS pg._elements(pg._require(x, 'ARRAY'));
+ADD FUNCTION json_array_elements(x json) SETOF value AS
+    list_transform(pg._elements(pg._guarded(pg._require(x, 'ARRAY'))), lambda _each: pg._json_part(_each));
 ADD FUNCTION jsonb_array_elements(x jsonb|json) SETOF value AS
     list_transform(pg._elements(pg._guarded(pg._require(x, 'ARRAY'))), lambda _each: pg._jsonb_part(_each));
-ADD FUNCTION json_array_elements_text(x json) SETOF value AS json_extract_string(pg._require(x, 'ARRAY'), '$[*]');
+ADD FUNCTION json_array_elements_text(x json) SETOF value AS
+    list_transform(pg._elements(pg._guarded(pg._require(x, 'ARRAY'))), lambda _each: pg._json_part_text(_each));
 ADD FUNCTION jsonb_array_elements_text(x jsonb|json) SETOF value AS
     list_transform(pg._elements(pg._guarded(pg._require(x, 'ARRAY'))), lambda _each: pg._jsonb_part_text(_each));
 ADD FUNCTION json_object_keys(x json) SETOF AS json_keys(pg._require(x, 'OBJECT'));
 ADD FUNCTION jsonb_object_keys(x jsonb|json) SETOF AS json_keys(pg._require(x, 'OBJECT'));
-FUNCTION json_each(x json) SETOF key, value AS pg._members(pg._require(x, 'OBJECT'));
-ADD FUNCTION json_each_text(x json) SETOF key, value AS pg._as_text(pg._members(pg._require(x, 'OBJECT')));
+FUNCTION json_each(x json) SETOF key, value AS list_transform(pg._members(pg._guarded(pg._require(x, 'OBJECT'))),
+    lambda _one: {'key': _one.key, 'value': pg._json_part(_one.value)});
+ADD FUNCTION json_each_text(x json) SETOF key, value AS list_transform(pg._members(pg._guarded(pg._require(x, 'OBJECT'))),
+    lambda _one: {'key': _one.key, 'value': pg._json_part_text(_one.value)});
 ADD FUNCTION jsonb_each(x jsonb|json) SETOF key, value AS pg._jsonb_members(x);
 ADD FUNCTION jsonb_each_text(x jsonb|json) SETOF key, value AS list_transform(pg._members(pg._guarded(pg._require(x, 'OBJECT'))),
     lambda _one: {'key': _one.key, 'value': pg._jsonb_part_text(_one.value)});
@@ -190,9 +200,10 @@ FUNCTION to_json, array_to_json, row_to_json(x any) AS CASE WHEN x IS NOT NULL T
 ADD FUNCTION to_jsonb(x json) AS pg._jsonb(x);
 ADD FUNCTION to_jsonb(x any) AS pg._jsonb(pg.to_json(x));
 ADD FUNCTION jsonb_pretty(x jsonb|json) AS pg._unguarded(json_pretty(pg._guarded(x)));
+ADD FUNCTION json_agg(x record|array) AS CAST('[' || pg._joined(pg._json_texts(list(x)), ', ' || chr(10) || ' ') || ']' AS JSON);
 ADD FUNCTION json_agg(x any) AS pg._spaced_array(pg._json_texts(list(x)));
 ADD FUNCTION jsonb_agg(x any) AS pg._jsonb(pg._spaced_array(pg._json_texts(list(x))));
 ADD FUNCTION json_object_agg(key any, value any) AS
-    pg._object(list({'key': pg._json_key(key), 'value': pg.to_json(value)}));
+    CAST('{ ' || pg._joined(list(pg._json_member(key, value)), ', ') || ' }' AS JSON);
 ADD FUNCTION jsonb_object_agg(key any, value any) AS
     pg._jsonb(pg._object(list({'key': pg._json_key(key), 'value': pg._json_text(value)})));

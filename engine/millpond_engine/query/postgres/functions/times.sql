@@ -54,6 +54,15 @@ FUNCTION _overlaps(a any, b any, c any, d any) AS CASE
 ADD FUNCTION statement_timestamp, clock_timestamp() AS now();
 FUNCTION current_timestamp(digits int) AS CAST(make_timestamptz(CAST(round(epoch_us(now()), digits - 6) AS BIGINT)) AS TIMESTAMPTZ);
 FUNCTION localtimestamp(digits int) AS CAST(pg.current_timestamp(digits) AS TIMESTAMP);
+-- PostgreSQL rounds a timestamp away from the year 2000.
+FUNCTION _rounded_seconds(x time, digits any) AS CASE WHEN round(epoch_us(x), digits - 6) = 86400000000
+    THEN TIME '24:00:00' ELSE x + to_microseconds(round(epoch_us(x), digits - 6) - epoch_us(x)) END;
+FUNCTION _rounded_seconds(x any, digits any) AS x + to_microseconds(
+    coalesce(round(epoch_us(x) - 946684800000000, digits - 6) - (epoch_us(x) - 946684800000000), 0));
+-- DuckDB has read `x` from `text`, and cut its seconds off after six decimals.
+FUNCTION _with_rounding(x any, text any) AS x + to_microseconds(coalesce(CAST(
+    round_even(TRY_CAST(regexp_extract(text, ':\d+(\.\d{7,})', 1) AS DOUBLE) * 1000000, 0) AS BIGINT)
+    - TRY_CAST(regexp_extract(text, ':\d+\.(\d{6})', 1) AS BIGINT), 0));
 FUNCTION isfinite(x interval) AS if(x IS NULL, NULL, true);
 
 -- These respell a text in the form that DuckDB reads as PostgreSQL reads the original.
@@ -61,7 +70,9 @@ FUNCTION _read_interval(x any) AS CASE
     WHEN main.regexp_full_match(x, 'P(-?[\d.]+[YMWD])*(T(-?[\d.]+[HMS])+)?') THEN concat(
         replace(replace(replace(replace(split_part(x[2:], 'T', 1), 'Y', ' years '), 'M', ' months '), 'W', ' weeks '), 'D', ' days '),
         replace(replace(replace(split_part(x, 'T', 2), 'H', ' hours '), 'M', ' minutes '), 'S', ' seconds '))
-    ELSE main.regexp_replace(main.regexp_replace(x, '^\s*(-?\d+)\s*$', '\1 seconds'), '^\s*(-?\d+) +([-+]?\d+:)', '\1 days \2') END;
+    WHEN main.regexp_full_match(x, '\s*-?\d+-\d+\s*') THEN main.regexp_replace(x, '(-?)(\d+)-(\d+)', '\1\2 years \1\3 months')
+    ELSE main.regexp_replace(main.regexp_replace(main.regexp_replace(x, '(?:\+|(-))\s*(\d)', '\1\2', 'g'),
+        '^\s*(-?\d+)\s*$', '\1 seconds'), '^\s*(-?\d+) +(-?\d+:)', '\1 days \2') END;
 FUNCTION _read_time(x any) AS if(main.regexp_matches(x, '(?i)\d\s*[ap]m\b'), invoke(lambda _time: printf('%02d:%s%s',
         CAST(_time.hour AS INTEGER) % if(CAST(_time.hour AS INTEGER) > 12, error('SQLSTATE 22008: the hour is out of range: "' || x || '"'), 12)
             + if(lower(_time.half) = 'p', 12, 0), _time.minute, _time.rest),
