@@ -367,3 +367,16 @@ def test_nocache_never_reads_a_views_stored_rows(db, query):
     db.execute("CREATE MATERIALIZED VIEW v AS FROM items; CREATE MACRO listed() AS TABLE FROM v")
     with fails("0A000", "NOCACHE"):
         db.execute(f"{query} OPTION NOCACHE", [1] * query.count("%s"))
+
+
+def test_a_table_that_a_run_did_not_find_is_missing_in_the_lineage(db, pg):
+    kind = "SELECT source_kind FROM pipeline_lineage() WHERE view_name = 'reader'"
+    pg.execute("CREATE TABLE there (n int)")
+    db.execute("CREATE MATERIALIZED VIEW reader AS FROM pg.public.there")
+    pg.execute("ALTER TABLE there RENAME TO away")
+    with fails("42P01"):
+        db.execute("REFRESH MATERIALIZED VIEW reader")
+    assert rows(db, kind) == [("missing",)]
+    pg.execute("ALTER TABLE away RENAME TO there")
+    db.execute("REFRESH MATERIALIZED VIEW reader")
+    assert rows(db, kind) == [("opaque",)]

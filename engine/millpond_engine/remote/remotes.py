@@ -12,6 +12,7 @@ from millpond_dialect.errors import SqlError, State
 from millpond_dialect.quoting import fold
 from millpond_engine.model.names import TEMP_DATABASE, Name
 from millpond_engine.model.settings import EngineSettings
+from millpond_engine.remote.absences import Absences
 from millpond_engine.remote.attached import AttachedDatabase
 from millpond_engine.remote.cluster.cluster import Cluster
 from millpond_engine.remote.lakes.lakes import Lakes
@@ -45,6 +46,7 @@ class Remotes:
         self._configured = {fold(name): _configured(fold(name), each.url) for name, each in settings.targets.items()}
         self.servers = {name: each for name, each in self._configured.items() if isinstance(each, PostgresTarget)}
         self.lakes = Lakes(settings)
+        self.absences = Absences()
         self._attached: dict[str, AttachedDatabase] = {}
         self._script_links: dict[Transactor, Links] = {}
         databases = (Path(settings.database).stem, *settings.attach)

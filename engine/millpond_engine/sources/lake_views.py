@@ -30,7 +30,8 @@ class LakeViews:
     def snapshot(self, holder: _Holder | None, name: LakeName) -> Snapshot:
         pinned = self._pinned.setdefault(holder, {}) if holder else {}
         if name not in pinned:
-            pinned[name] = self.lakes.table(name).current()
+            with self.lakes.absences.looking_for(str(name)):
+                pinned[name] = self.lakes.table(name).current()
         return pinned[name]
 
     def define(self, db: Db, holder: _Holder | None, name: LakeName) -> None:

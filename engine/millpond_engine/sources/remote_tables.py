@@ -79,7 +79,8 @@ class RemoteTables:
                 receive_rows(server, self._transactor, source, read, copies[name], fields[0])
 
     def _describe(self, server: Server, name: RemoteName) -> list[Field]:
-        fields = self._remotes.servers[name.target].last_seen[name] = source_fields(server, name.sql)
+        with self._remotes.absences.looking_for(str(name)):
+            fields = self._remotes.servers[name.target].last_seen[name] = source_fields(server, name.sql)
         return fields
 
     def _last_seen(self, name: RemoteName) -> list[Field]:

@@ -3,6 +3,7 @@
 import json
 import random
 import shlex
+import shutil
 import signal
 import subprocess
 from itertools import combinations
@@ -70,7 +71,7 @@ def db(own_server):
         for (name,) in rows(connection, "SELECT name FROM pipeline_views()"):
             connection.execute(f"DROP MATERIALIZED VIEW IF EXISTS {name} CASCADE")
         for (name,) in rows(connection, "SELECT name FROM pipeline_sources()"):
-            connection.execute(f"DROP SOURCE {name}")
+            connection.execute(f"DROP SOURCE {name} CASCADE")
         connection.execute("DROP SCHEMA IF EXISTS a CASCADE")
         for (name,) in rows(connection, "SELECT table_name FROM duckdb_tables() WHERE schema_name = 'public'"):
             connection.execute(f"DROP TABLE {quote_name(name)}")
@@ -476,6 +477,10 @@ def test_files_sources_and_lakes_are_drawn(tab, own_server, db):
     assert facts(tab)["Stored in"] == "the lake table pond.s.kept"
     select(tab, "total")
     tab.until(lambda: facts(tab)["Next run"].startswith("when a source changes"))
+    db.execute("CREATE MATERIALIZED VIEW direct AS FROM 'data/good.csv'")
+    (own_server.data / "good.csv").unlink()
+    shutil.rmtree(own_server.data.parent / "lake/s/copied")
+    tab.until(lambda: sorted(tab.texts(".node.missing .name")) == ["data/good.csv", "pond.s.copied"])
 
 
 def test_a_hung_server_is_not_live(tab, own_server):

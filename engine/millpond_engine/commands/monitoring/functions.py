@@ -88,7 +88,7 @@ class Monitors:
             "pipeline_expectations": listings.expectations,
             "pipeline_schedules": listings.schedules,
             "pipeline_fires": partial(listings.fire, refresher),
-            "pipeline_lineage": listings.lineage,
+            "pipeline_lineage": partial(listings.lineage, refresher.binder.remotes),
             "pipeline_views": partial(listings.views, refresher, scheduler),
             "pipeline_targets": partial(target_rows, publisher),
             "pipeline_sources": partial(source_rows, feeds),

@@ -1,21 +1,27 @@
 """The rows of the functions that describe the views as they are now."""
 
 from collections.abc import Iterator
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from functools import cache, partial
 
+import duckdb
+
+from millpond_dialect.errors import SqlError
 from millpond_dialect.pipeline.render import describe_schedule
 from millpond_engine.commands.naming import shown
 from millpond_engine.duck.resolution import relation_kind
 from millpond_engine.model.names import Name
 from millpond_engine.model.publish_options import publish_options
 from millpond_engine.model.records import View
+from millpond_engine.query.analysis.files.listing import list_files
 from millpond_engine.query.analysis.inlining import macros
+from millpond_engine.query.analysis.model import FileScan
 from millpond_engine.refresh.batch import committing_view_by_view, refresh_in_order, steps_for
 from millpond_engine.refresh.partitions.staleness import list_partitions
 from millpond_engine.refresh.record import Request, Trigger
 from millpond_engine.refresh.run import Refresher
 from millpond_engine.refresh.survey import Survey
+from millpond_engine.remote.remotes import Remotes
 from millpond_engine.schedule.following import refreshed_with, schedule_of
 from millpond_engine.schedule.scheduler import Scheduler
 from millpond_engine.store.transactor import Transactor
@@ -58,7 +64,8 @@ def schedules(transactor: Transactor) -> Rows:
             yield shown(transactor, view.name), schedule, transactor.catalog.states[view.key].is_paused
 
 
-def lineage(transactor: Transactor) -> Rows:
+def lineage(remotes: Remotes, transactor: Transactor) -> Rows:
+    kind_outside = cache(partial(_kind_outside, remotes, transactor))
     kind_of = cache(partial(_present_kind, transactor))
     for view in transactor.views():
         binding, name = view.binding, shown(transactor, view.name)
@@ -69,8 +76,18 @@ def lineage(transactor: Transactor) -> Rows:
         kinds = [(source, kind_of(source, kind)) for source, kind in read]
         kinds += [(each, "materialized view") for each in view.depends_on if each not in dict(read)]
         yield from ((shown(transactor, source), kind, name) for source, kind in dict.fromkeys(kinds))
-        yield from ((each, "lake" if each in binding.lakes else "file", name) for each in binding.files)
-        yield from ((source, "opaque", name) for source in binding.opaque)
+        outside = [(each, "lake" if each in binding.lakes else "file") for each in binding.files]
+        outside += [(each, "opaque") for each in binding.opaque]
+        yield from ((source, kind_outside(source, kind), name) for source, kind in outside)
+
+
+def _kind_outside(remotes: Remotes, transactor: Transactor, source: str, kind: str) -> str:
+    """Return "missing" for a pattern that matches no file, or another system's table that was last found to be gone."""
+    is_missing = source in remotes.absences or source in remotes.lakes.absences
+    if kind == "file":
+        with suppress(duckdb.Error, SqlError):
+            is_missing = not list_files(transactor.db.connection, FileScan("glob", (source,), ()))
+    return "missing" if is_missing else kind
 
 
 def _present_kind(transactor: Transactor, name: Name, bound_as: str) -> str:

@@ -14,6 +14,7 @@ from millpond_engine.duck.storage.extra import require_library
 from millpond_engine.model.lakes import LakeName
 from millpond_engine.model.publish_options import RemoteName
 from millpond_engine.model.settings import DeltaSettings, EngineSettings, IcebergSettings
+from millpond_engine.remote.absences import Absences
 from millpond_engine.remote.lakes.references import DELTA_SCAN, lake_name, over_views, refuse_writes
 from millpond_engine.remote.lakes.storage import Storage
 from millpond_engine.remote.lakes.table import LakeTable
@@ -36,6 +37,7 @@ class Lakes:
         self._configured = {fold(name): (name, each) for name, each in settings.lakes.items()}
         self.names = frozenset(self._configured)
         self.words = self.names if "delta" in settings.extensions else self.names | {DELTA_SCAN}
+        self.absences = Absences()
         self.table = lru_cache(_TABLES_KEPT)(self._table)
         self._catalog = cache(self._open_catalog)
 

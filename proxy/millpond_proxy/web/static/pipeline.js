@@ -16,9 +16,9 @@ const SOURCE_KINDS = {
 
 const FEED_KINDS = { postgres: "PostgreSQL source", files: "files source" };
 
-// A relation keeps its id when it goes missing, so that it stays selected.
-const ID_PREFIXES = { "materialized view": "mv", missing: "table", view: "table" };
-const idOf = (kind, name) => `${ID_PREFIXES[kind] ?? kind}:${name}`;
+// An input keeps its id when it goes missing, so that it stays selected.
+const TABLE_LIKE = ["missing", "view", "file", "lake", "opaque"];
+const idOf = (kind, name) => `${kind === "materialized view" ? "mv" : TABLE_LIKE.includes(kind) ? "table" : kind}:${name}`;
 export const nameInId = (id) => id.slice(id.indexOf(":") + 1);
 
 export const isBroken = (node) => node.status === "failed" || node.status === "inactive";
@@ -34,14 +34,14 @@ export function buildNodes({ views, lineage, sources = [] }) {
   for (const feed of sources)
     add(`source:${feed.relation}`, feed.relation, feed.state === "failed" ? "failed" : "source").feed = feed;
   // The table of a view that is stored in a lake is that view, under another name.
-  const stored = new Map(views.map((view) => [`lake:${view.stored_in}`, nodes.get(`mv:${view.name}`)]));
+  const stored = new Map(views.map((view) => [view.stored_in && idOf("lake", view.stored_in), nodes.get(`mv:${view.name}`)]));
   for (const { source, source_kind: kind, view_name: reader } of lineage) {
     const [id, child] = [idOf(kind, source), nodes.get(`mv:${reader}`)];
     const status = kind === "materialized view" ? "missing" : kind;
     if (child) connect(nodes.get(id) ?? stored.get(id) ?? add(id, source, status), child);
   }
   for (const { name, target } of views) {
-    const table = target && (nodes.get(`lake:${target}`) ?? nodes.get(`opaque:${target}`));
+    const table = target && nodes.get(idOf("table", target));
     if (table) connect(nodes.get(`mv:${name}`), table);
   }
   findCauses([...nodes.values()]);
