@@ -187,6 +187,9 @@ def test_a_file_must_stay_unchanged_for_a_time(db, inbox):
     assert inbox.land({"a.csv": HEADER + "x,1\n"}) == {}
     os.utime(inbox / "a.csv", (1e9, 1e9))
     assert inbox.land({}) == {"a.csv": 1}
+    db.execute("ALTER SOURCE orders SET (QUIET_SECONDS 0)")
+    others = dict.fromkeys(("B.CSV", "c.tsv", "notes.txt"), HEADER + "y,2\n")
+    assert inbox.land(others) == {"a.csv": 1, "B.CSV": 1, "c.tsv": 1}
 
 
 def test_a_file_that_changes_while_it_is_read_is_never_mixed(db, inbox):

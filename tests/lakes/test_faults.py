@@ -9,7 +9,9 @@ import pytest
 
 from millpond_dialect.errors import SqlError
 from millpond_engine.app.engine import Engine
+from millpond_engine.model.lakes import LakeName
 from millpond_engine.model.settings import EngineSettings
+from millpond_engine.remote.lakes.lakes import Lakes
 from tests.lakes.tables import DeltaLake, IcebergLake, orders
 from tests.support.checks import fails, one, rows
 from tests.support.embedded import run
@@ -125,3 +127,9 @@ def test_wrong_configurations_say_what_is_wrong(tmp_path, monkeypatch):
         for name in ("lake.a.b", "delta_scan('a')"):
             with pytest.raises(SqlError, match=r"needs the extra millpond\[lake\]"):
                 run(started.connect(), f"FROM {name}")
+
+
+def test_the_environment_cannot_redirect_a_delta_table(monkeypatch):
+    monkeypatch.setenv("AWS_ENDPOINT_URL", "http://127.0.0.1:1")
+    with pytest.raises(SqlError, match="AWS_ENDPOINT_URL is set"):
+        Lakes(EngineSettings(allow_paths=["s3://bucket/"])).table(LakeName(("s3://bucket/t",)))

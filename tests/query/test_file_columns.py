@@ -283,6 +283,7 @@ def test_files_without_headers_are_matched_by_position(folder):
         ("shop,amount\nx,1\ny,2,3\n", "z.csv"),
         ("shop,amount\nx,1\n  \nz,4\n", 'z.csv": the line has only spaces'),
         ("shop,amount\r\nx,1\nz,4\r\n", "its line endings"),
+        ("shop,2023,2024\nx,1,2\ny,3,4\n", "could be a header or a row"),
         ("shop,id,amount\nShell,1,40\nBP,2,10\nTotal,3,25\n", 'labelled "Total", but could also be data'),
         ("shop,amount,note\nx,1,a\nTotal,2,\n", 'labelled "Total", but has the sum of no column'),
     ],

@@ -6,7 +6,7 @@ import random
 import pytest
 
 from tests.sources.helpers import ITEMS, NOTES, REFRESH, assert_same, copies_made, follow, is_same, slot
-from tests.support.checks import one, refresh, rows
+from tests.support.checks import fails, one, refresh, rows
 from tests.support.waiting import wait_until
 
 ROUNDS = int(os.environ.get("MILLPOND_SOURCE_ROUNDS", "6"))
@@ -134,9 +134,12 @@ def test_writes_to_other_tables_hold_no_log(db, pg):
     wait_until(lambda: slot(pg, f"confirmed_flush_lsn >= '{end}'"))
 
 
-def test_inheriting_tables_and_unlisted_columns_are_left_out(db, pg):
+def test_inheriting_tables_are_followed_apart_and_unlisted_columns_left_out(db, pg):
     pg.execute(f"{ITEMS}; CREATE TABLE heir () INHERITS (items); INSERT INTO heir VALUES (1, 'heir', 1)")
-    follow(db, "items (price, id)")
+    with fails("55000", "also shows the rows of public.heir"):
+        follow(db, "items (price, id)")
+    pg.execute("ALTER TABLE heir REPLICA IDENTITY FULL")
+    follow(db, "items (price, id)", "heir")
     pg.execute("UPDATE items SET price = 3, label = 'other' WHERE id = 1")
     db.execute(REFRESH)
     assert rows(db, "FROM shop.items ORDER BY id") == rows(pg, "SELECT price, id FROM ONLY items ORDER BY id")

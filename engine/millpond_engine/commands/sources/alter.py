@@ -8,7 +8,7 @@ from millpond_dialect.errors import SqlError, State
 from millpond_dialect.names import Parts
 from millpond_dialect.pipeline import source_nodes as nodes
 from millpond_dialect.quoting import fold
-from millpond_engine.commands.sources.create import check_columns, with_choices
+from millpond_engine.commands.sources.create import check_new_tables, with_choices
 from millpond_engine.commands.sources.files import refresh_files
 from millpond_engine.commands.sources.naming import changing, changing_tables, require_source
 from millpond_engine.duck.results import Notice, Result
@@ -33,7 +33,7 @@ def add_tables(feeds: Feeds, transactor: Transactor, statement: nodes.AddSourceT
         added = status.source.tables.keys() - before.tables.keys()
         try:
             with closing(Replica(transactor, status, required=added)) as replica:
-                warnings = check_columns(replica.link.control, replica.review(), added)
+                warnings = check_new_tables(replica.link.control, replica.review(), added)
                 replica.copy_stale()
         except BaseException:
             _tidy_publication(transactor, status)

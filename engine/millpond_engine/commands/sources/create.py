@@ -15,7 +15,11 @@ from millpond_engine.duck.results import Notice, Result
 from millpond_engine.model.names import Name
 from millpond_engine.model.sources import Phase, Source, SourceTable
 from millpond_engine.remote.replication.client import Client, Upstream
-from millpond_engine.remote.replication.requirements import check_server, refuse_unreadable_columns
+from millpond_engine.remote.replication.requirements import (
+    check_server,
+    refuse_unfollowed_heirs,
+    refuse_unreadable_columns,
+)
 from millpond_engine.remote.replication.slots import connect_sender, require_free_slot
 from millpond_engine.sources.feeds.link import Link
 from millpond_engine.sources.feeds.replica import Replica
@@ -66,10 +70,12 @@ def with_choices(source: Source, choices: Iterable[TableChoice]) -> Source:
     return source
 
 
-def check_columns(client: Client, review: Review, keys: Collection[str]) -> list[Notice]:
-    """Refuse new tables that would send forbidden columns, and return a warning for each generated one they lack."""
+def check_new_tables(client: Client, review: Review, keys: Collection[str]) -> list[Notice]:
+    """Refuse new tables that would send too much or too little, and warn of each generated column that they lack."""
+    followed = {table.oid for table in review.fit.values()}
     for key in keys:
         refuse_unreadable_columns(client, review.source, review.source.tables[key].choice, review.fit[key])
+        refuse_unfollowed_heirs(client, review.fit[key], followed)
     return [
         _warning(
             f'generated column "{column.name}" of {table.schema}.{table.name} is left out', "Compute it in a view."
@@ -97,7 +103,7 @@ def _checked(transactor: Transactor, source: Source) -> tuple[Source, list[Notic
                 error = table.failure.error()
                 error.detail = "EXCEPT leaves a table out." if definition.schema is not None else None
                 raise error
-        return review.source, check_columns(link.control, review, review.fit)
+        return review.source, check_new_tables(link.control, review, review.fit)
 
 
 def _check_name(transactor: Transactor, schema: Name) -> None:

@@ -56,6 +56,8 @@ def clean_up(transactor: Transactor, status: Status) -> None:
 
 def _drop(running: Running, transactor: Transactor, source: AnySource, cascade: bool, unit: Unit) -> None:
     unit.is_own_work = True
+    if not (cascade or isinstance(source, Source)):
+        refuse_losing_rows(unit, source)
     graph, readers = unit.structure.graph, unit.structure.readers
     direct = {view for table in source.table_names for view in readers.get(table, ())}
     views = graph.in_order(direct.union(*map(graph.downstream, direct)))
@@ -66,8 +68,6 @@ def _drop(running: Running, transactor: Transactor, source: AnySource, cascade: 
     if isinstance(source, Source):
         discard(unit, source)
     else:
-        if not cascade:
-            refuse_losing_rows(unit, source)
         file_table.discard(unit, source)
     for view in reversed(views):
         drop_view(running, unit, view)

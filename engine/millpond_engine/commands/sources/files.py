@@ -108,7 +108,7 @@ def refuse_losing_rows(unit: Unit, source: FileSource) -> None:
             State.DEPENDENT_OBJECTS_STILL_EXIST,
             f"Cannot drop source '{source.name}': it has the rows of files that have gone or changed",
             detail=f'The first is "{min(gone)}".',
-            hint="ALTER SOURCE changes it and keeps them. DROP SOURCE ... CASCADE drops them too.",
+            hint="ALTER SOURCE changes it and keeps them. DROP SOURCE ... CASCADE drops them, and any views over it.",
         )
 
 

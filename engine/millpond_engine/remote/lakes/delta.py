@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 from deltalake.exceptions import DeltaError, DeltaProtocolError, TableNotFoundError
 
+from millpond_dialect.errors import SqlError, State
 from millpond_engine.duck.paths import canonical
 from millpond_engine.model.lakes import LakeName
 from millpond_engine.model.secrets import S3_PREFIX, S3Secret
@@ -213,6 +214,9 @@ def _storage_options(secret: S3Secret) -> dict[str, str]:
         options["aws_skip_signature"] = "true"
     if url := secret.endpoint_url:
         options |= {"aws_endpoint_url": url, "aws_allow_http": str(url.startswith("http:")).lower()}
+    elif variables := [name for name in os.environ if name.startswith("AWS_ENDPOINT")]:
+        message = f"{variables[0]} is set, and would send a Delta table's requests to another store than its files'"
+        raise SqlError(State.CONFIG_FILE_ERROR, message, hint="Unset it, or give the secret an endpoint.")
     elif secret.url_style == "vhost":
         options["aws_virtual_hosted_style_request"] = "true"
     return options

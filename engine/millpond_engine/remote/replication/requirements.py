@@ -1,7 +1,7 @@
 """What a server and a table need in order to be followed. Each error gives the statement that mends it."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from millpond_dialect.errors import SqlError, State
 from millpond_dialect.pipeline.source_nodes import TableChoice
@@ -19,6 +19,7 @@ _SERVER = """
 SELECT current_setting('wal_level'), pg_is_in_recovery(), current_setting('max_wal_senders')::int,
     (SELECT count(*) FROM pg_stat_replication), current_setting('max_slot_wal_keep_size') <> '-1'
 """
+_HEIRS = "SELECT inhrelid, inhrelid::regclass::text FROM pg_inherits WHERE inhparent = {oid} ORDER BY 2"
 _STANDBYS = "SELECT current_setting('synchronous_standby_names'), current_setting('application_name')"
 _STANDBY_NAME = re.compile(r'"((?:[^"]|"")*)"|([^\s,()"]+)')
 
@@ -84,6 +85,18 @@ def refuse_unreadable_columns(client: Client, source: Source, choice: TableChoic
         f"Cannot follow {choice.schema}.{choice.table}: its publication sends {hidden}, which the role may not read"
     )
     raise SqlError(State.INSUFFICIENT_PRIVILEGE, message, hint=hint)
+
+
+def refuse_unfollowed_heirs(client: Client, table: UpstreamTable, followed: Collection[int]) -> None:
+    """Raise if a query of the table on its server has rows that no table of the source would have."""
+    heirs = (
+        ""
+        if table.is_partitioned
+        else ", ".join(name for oid, name in client.run(_HEIRS.format(oid=table.oid)) if oid not in followed)
+    )
+    if heirs:
+        message = f"Cannot follow {table.schema}.{table.name} alone: it also shows the rows of {heirs}"
+        raise SqlError(_UNFIT, message, hint="Follow those too, and join them to it with UNION ALL in a view.")
 
 
 def problem_with(client: Client, source: Source, choice: TableChoice, table: UpstreamTable | None) -> SqlError | None:

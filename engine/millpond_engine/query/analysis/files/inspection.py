@@ -5,6 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
+from itertools import pairwise
 from typing import Any, TypeVar, cast
 
 from duckdb import DuckDBPyConnection, InvalidInputException
@@ -175,6 +176,8 @@ def _csv(connection: DuckDBPyConnection, file: File) -> File:
             sniffed = _sniff(connection, file, {"header": "true"})
         if sniffed["header"] and given.keys().isdisjoint(("skip", "all_varchar")):
             sniffed = _below_title(connection, file, sniffed)
+    if not sniffed["header"] and given.keys().isdisjoint(("header", "names")):
+        _refuse_years(connection, file, sniffed)
     return _as_sniffed(connection, file, sniffed)
 
 
@@ -205,13 +208,25 @@ def _is_spaced(connection: DuckDBPyConnection, file: File, sniffed: dict[str, An
     """Return whether the file's first line has a space after each of its separators."""
     if len(sniffed["columns"]) < 2:
         return False
+    others = _first_line(connection, file, sniffed)[1:]
+    return bool(others) and all(cell.startswith(" ") for cell in others)
+
+
+def _refuse_years(connection: DuckDBPyConnection, file: File, sniffed: dict[str, Any]) -> None:
+    """Refuse a first line such as `shop,2023,2024`, which DuckDB takes for a row."""
+    years = [int(cell) for cell in _first_line(connection, file, sniffed) if re.fullmatch(r" ?(19|20)\d\d", cell)]
+    if len(years) > 1 and {later - year for year, later in pairwise(years)} in ({1}, {-1}):
+        message = f'The first line of file "{file.path}" has consecutive years, so it could be a header or a row'
+        raise SqlError(State.BAD_COPY_FILE_FORMAT, message, hint="Give read_csv header = true or header = false.")
+
+
+def _first_line(connection: DuckDBPyConnection, file: File, sniffed: dict[str, Any]) -> list[str]:
     names = [f"c{index}" for index in range(len(sniffed["columns"]))]
     options = _dialect({name: sniffed[name] for name in ("delim", "quote", "escape", "new_line", "comment", "skip")})
     options |= {name: value for name, value in file.options.items() if name in ("encoding", "compression")}
     options |= {"columns": struct_sql(dict.fromkeys(names, "VARCHAR")), "header": "false", "auto_detect": "false"}
     reader = call_sql("read_csv", as_patterns([file.path]), (options | _NO_HIVE | {"ignore_errors": "true"}).items())
-    spaced = " AND ".join(f"starts_with({name}, ' ')" for name in names[1:])
-    return connection.execute(f"SELECT {spaced} FROM {reader} LIMIT 1").fetchall() == [(True,)]
+    return [cell or "" for row in connection.execute(f"FROM {reader} LIMIT 1").fetchall() for cell in row]
 
 
 def _without_spaces(connection: DuckDBPyConnection, file: File, sniffed: dict[str, Any]) -> tuple[File, dict[str, Any]]:

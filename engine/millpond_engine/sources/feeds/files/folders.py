@@ -19,6 +19,7 @@ from millpond_engine.duck.storage.s3 import S3Clients
 from millpond_engine.model.secrets import S3_PREFIX, s3_secrets
 from millpond_engine.model.settings import EngineSettings
 from millpond_engine.query.analysis.files.listing import Stamp, object_stamp, stamp_from, stamp_of
+from millpond_engine.sources.feeds.files.options import SUFFIXES
 
 COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
 
@@ -61,13 +62,14 @@ def folder_of(settings: EngineSettings, pattern: str, format_: str) -> Folder:
     require_allowed(settings, fixed if fixed == pattern else fixed[: fixed.rfind("/") + 1])
     if ".." in pattern[len(fixed) :].split("/"):
         raise SqlError(State.INSUFFICIENT_PRIVILEGE, f'Cannot access "{pattern}": ".." may not follow a wildcard')
+    names = re.compile("")
     if pattern.endswith("/") or os.path.isdir(pattern):
-        pattern = f"{pattern.rstrip('/')}/**/*.{format_}"
+        pattern, names = f"{pattern.rstrip('/')}/**/*", re.compile(f"{SUFFIXES[format_]}$", re.IGNORECASE)
     if pattern.startswith(S3_PREFIX):
-        return _Bucket(settings, pattern)
+        return _Bucket(settings, pattern, names)
     if "://" in pattern:
         raise SqlError(State.FEATURE_NOT_SUPPORTED, f'A source reads local files and s3:// URLs, and not "{pattern}"')
-    return _Directory(settings, pattern, format_)
+    return _Directory(settings, pattern, names, format_)
 
 
 def _before_wildcards(pattern: str) -> str:
@@ -86,8 +88,8 @@ def _entries_below(top: str) -> Iterator[os.DirEntry[str]]:
 
 
 class _Directory:
-    def __init__(self, settings: EngineSettings, pattern: str, format_: str) -> None:
-        self._format = format_
+    def __init__(self, settings: EngineSettings, pattern: str, names: re.Pattern[str], format_: str) -> None:
+        self._names, self._format = names, format_
         self._pattern, self._top = pattern, os.path.dirname(_before_wildcards(pattern)) or "."
         self._allowed = tuple(allowed_folders(settings))
         self._undecodable: dict[str, str] = {}
@@ -100,6 +102,8 @@ class _Directory:
         for path in glob.iglob(self._pattern, recursive=True):
             if stamp := trusted.get(path):
                 found[path] = stamp
+                continue
+            if not self._names.search(path):
                 continue
             try:
                 status = os.stat(path)
@@ -179,12 +183,13 @@ class _Directory:
 class _Bucket:
     """An object appears only once it is whole, so none has to settle."""
 
-    def __init__(self, settings: EngineSettings, pattern: str) -> None:
-        self._clients, self._pattern = S3Clients(s3_secrets(settings.secrets)), pattern
+    def __init__(self, settings: EngineSettings, pattern: str, names: re.Pattern[str]) -> None:
+        self._clients, self._pattern, self._names = S3Clients(s3_secrets(settings.secrets)), pattern, names
 
     def stamps(self, trusted: Mapping[str, Stamp]) -> dict[str, Stamp]:
         found = self._clients.objects(self._pattern)
-        return {url: object_stamp(url, *each) for url, each in found.items() if not _TEMPORARY.search(url)}
+        wanted = (url for url in found if self._names.search(url) and not _TEMPORARY.search(url))
+        return {url: object_stamp(url, *found[url]) for url in wanted}
 
     def unsettled_seconds(self, stamp: Stamp, quiet_seconds: float, now: float) -> float:
         return 0

@@ -8,11 +8,13 @@ from millpond_dialect.errors import SqlError, State
 from millpond_dialect.pipeline.source_nodes import FilesDefinition
 from millpond_engine.codecs.copy.options import Options, checked_options
 
-_FORMAT_BY_SUFFIX = {
-    "csv": r"\.(csv|tsv|txt)(\.(gz|bz2|zst))?\*?$",
-    "json": r"\.(json|jsonl|ndjson)(\.(gz|zst))?\*?$",
-    "parquet": r"\.parquet$",
+SUFFIXES = {
+    "csv": r"\.(csv|tsv)(\.(gz|bz2|zst))?",
+    "json": r"\.(json|jsonl|ndjson)(\.(gz|zst))?",
+    "parquet": r"\.parquet",
 }
+# A pattern that asks for text files means CSV, but those in a folder may be anything.
+_FORMAT_BY_SUFFIX = SUFFIXES | {"csv": SUFFIXES["csv"].replace("tsv", "tsv|txt")}
 _OF_EVERY_FORMAT = ("dateformat", "timestampformat", "quiet_seconds", "on_change")
 _CHOICES = {"on_change": ("replace", "append"), "total_row": ("skip", "load"), "missing_keys": ("null",)}
 _DEFAULT_QUIET_SECONDS = "1"
@@ -58,7 +60,7 @@ def _choice(name: str, argument: str | tuple[str, ...]) -> str:
 
 def _format_of(pattern: str) -> str:
     for format_, suffix in _FORMAT_BY_SUFFIX.items():
-        if re.search(suffix, pattern, re.IGNORECASE):
+        if re.search(rf"{suffix}\*?$", pattern, re.IGNORECASE):
             return format_
     message = f'The format of "{pattern}" cannot be told from its suffix'
     raise SqlError(State.INVALID_PARAMETER_VALUE, message, hint="Add FORMAT CSV, FORMAT JSON or FORMAT PARQUET.")
