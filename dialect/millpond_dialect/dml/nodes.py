@@ -1,5 +1,6 @@
 """INSERT, UPDATE, DELETE and MERGE as spans of tokens. The span of a clause that is absent is empty."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import Enum
 from typing import NamedTuple
@@ -112,3 +113,8 @@ class Merge(Dml):
     source_alias: str
     join: Span
     clauses: tuple[When, ...]
+
+
+def assigned_columns(assignments: Iterable[Assignment]) -> set[str]:
+    """Return a set that has the folded name of every column that is assigned to."""
+    return {token.folded for each in assignments for token in each.column.tokens}

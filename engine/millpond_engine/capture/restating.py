@@ -14,7 +14,7 @@ from millpond_dialect.caching import cached_by_size
 from millpond_dialect.classifying.statement import Statement
 from millpond_dialect.lexing.edits import Edit, apply_edits
 from millpond_dialect.lexing.tokens import tokenize
-from millpond_engine.duck.results import Values
+from millpond_engine.duck.results import Values, by_number
 from millpond_engine.model.names import Name
 
 _POSITION = re.compile(r',"position":"\d+"|"position":"\d+",|\n\nLINE \d+:.*', re.DOTALL)
@@ -32,8 +32,7 @@ def values_asked(values: Values, sql: str) -> dict[str, Any] | None:
     if not values:
         return None
     asked = _parameters(sql)
-    given = values.items() if isinstance(values, dict) else enumerate(values, 1)
-    return {str(number): value for number, value in given if str(number) in asked}
+    return {number: value for number, value in by_number(values).items() if number in asked} or None
 
 
 @cached_by_size

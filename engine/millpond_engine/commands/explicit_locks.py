@@ -29,8 +29,7 @@ def lock_tables(admission: Admission, transactor: Transactor, names: Iterable[Pa
         _require_writer(transactor, "LOCK TABLE")
     tables: list[Name] = []
     for parts in names:
-        if (name := transactor.resolve(parts)) is None:
-            raise SqlError(State.UNDEFINED_TABLE, f'relation "{".".join(parts)}" does not exist')
+        name = transactor.require_relation(parts)
         require_privilege(transactor, name, Privilege.UPDATE, Privilege.DELETE, *_ALSO_ALLOWING.get(mode, ()))
         tables += _tables_behind(transactor, name)
     take_locks(admission, transactor, [Claim(Resource(LockType.TABLE, table), mode) for table in tables], nowait=nowait)
@@ -94,8 +93,7 @@ def _note_lock(transactor: Transactor) -> None:
 
 
 def _require_writer(transactor: Transactor, command: str) -> None:
-    if transactor.read_only:
-        raise SqlError(State.INSUFFICIENT_PRIVILEGE, f'permission denied: user "{transactor.user}" is read-only')
+    transactor.require_writer()
     if transactor.transaction and transactor.transaction.read_only and command != "LOCK TABLE":
         raise SqlError(State.READ_ONLY_SQL_TRANSACTION, f"cannot execute {command} in a read-only transaction")
 

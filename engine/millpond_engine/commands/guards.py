@@ -42,7 +42,7 @@ def check_statement(transactor: Transactor, statement: Statement, values: Values
         hint = "Secrets, extensions and remote databases come from the configuration: [secrets], extensions, [attach]."
         raise SqlError(State.INSUFFICIENT_PRIVILEGE, f"permission denied for {statement.command}", hint=hint)
     if transactor.read_only and (not _only_reads(statement) or _copies_in_cte(statement)):
-        raise SqlError(State.INSUFFICIENT_PRIVILEGE, f'permission denied: user "{transactor.user}" is read-only')
+        transactor.require_writer()
     refuse_undivertable_calls(statement)
     check_written_paths(transactor.store.settings, statement, values)
     if statement.command in ("CHECKPOINT", "FORCE") or not statement.calls.isdisjoint(_CHECKPOINTS):

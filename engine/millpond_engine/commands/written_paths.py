@@ -6,7 +6,7 @@ from millpond_dialect.classifying.statement import Statement
 from millpond_dialect.errors import SqlError, State
 from millpond_dialect.lexing.tokens import Token, TokenKind, bracket_partners
 from millpond_engine.duck.paths import require_clients_path
-from millpond_engine.duck.results import Values
+from millpond_engine.duck.results import Values, by_number
 from millpond_engine.model.settings import EngineSettings
 
 _WORDS = frozenset({"copy", "export", "attach"})
@@ -44,7 +44,7 @@ def _path_positions(statement: Statement) -> Iterator[int]:
 
 def _value(tokens: list[Token], at: int, values: Values) -> object:
     """Return the value of the parameter that starts at this index, or None if it has none."""
-    named = values if isinstance(values, dict) else {str(n): value for n, value in enumerate(values or (), 1)}
+    named = by_number(values)
     if tokens[at].key == "?":
         return named.get(str(sum(token.key == "?" for token in tokens[: at + 1])))
     return named.get("".join(token.text for token in tokens[at + 1 : at + 2]))

@@ -95,6 +95,10 @@ def split_names(text: str) -> list[list[str]]:
     return names if text else []
 
 
+def no_such_relation(parts: Sequence[str]) -> SqlError:
+    return SqlError(State.UNDEFINED_TABLE, f'relation "{".".join(parts)}" does not exist')
+
+
 def relation_kind(connection: DuckDBPyConnection, name: Name) -> str:
     """Return "table", "view" or "none", according to what has this name."""
     return seam.table_kind(connection, (name.database, name.schema, name.name))

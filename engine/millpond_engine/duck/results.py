@@ -13,6 +13,11 @@ Values = list[Any] | dict[str, Any] | None
 """The values of $1, $2, ..., as anything that DuckDB's Python client binds. They go by number if some are skipped."""
 
 
+def by_number(values: Values) -> dict[str, Any]:
+    """Return the values by the numbers of their parameters, as text."""
+    return values if isinstance(values, dict) else {str(number): each for number, each in enumerate(values or (), 1)}
+
+
 @dataclass(frozen=True)
 class Substitute:
     """A faster query with the same rows as another, provided that `is_valid` returns True once it has started."""

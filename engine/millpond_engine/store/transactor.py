@@ -18,7 +18,7 @@ from millpond_dialect.quoting import fold
 from millpond_engine.duck.db import Db
 from millpond_engine.duck.errors import translate
 from millpond_engine.duck.opening import DEFAULT_SCHEMA
-from millpond_engine.duck.resolution import resolve
+from millpond_engine.duck.resolution import no_such_relation, resolve
 from millpond_engine.duck.results import Notice
 from millpond_engine.model.catalog import Catalog
 from millpond_engine.model.names import Name
@@ -188,6 +188,17 @@ class Transactor:
         connection, settings = self.db.connection, self.db.settings
         key = parts, settings.in_force.search_path
         return self._resolved.get(self, key, lambda: resolve(connection, parts, path=settings.search_path))
+
+    def require_relation(self, parts: Parts) -> Name:
+        """Return the table or view that a name means here, or raise 42P01."""
+        if (name := self.resolve(parts)) is None:
+            raise no_such_relation(parts)
+        return name
+
+    def require_writer(self) -> None:
+        """Raise 42501 if the user is read-only."""
+        if self.read_only:
+            raise SqlError(State.INSUFFICIENT_PRIVILEGE, f'permission denied: user "{self.user}" is read-only')
 
     def shape(self, table: Name) -> Shape:
         return self.store.shape(self.committed, self.db, table)

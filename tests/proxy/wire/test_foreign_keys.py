@@ -135,6 +135,14 @@ def test_an_update_that_cannot_be_followed_is_refused(db):
     assert rows(db, "FROM c") == [(7,)]
 
 
+def test_a_keys_column_keeps_a_type_that_fits_the_other_side(db, pg):
+    statements = [
+        "CREATE TABLE p (id int PRIMARY KEY); CREATE TABLE c (p int REFERENCES p ON DELETE CASCADE)",
+        *(f"ALTER TABLE {each} TYPE {type_}" for type_ in ("text", "bigint") for each in ("c ALTER p", "p ALTER id")),
+    ]
+    assert_same_outcomes(db, pg, statements)
+
+
 def test_a_writer_that_began_before_a_key_cannot_break_it(db, other):
     db.execute(f"{PARENT}; CREATE TABLE c (p int)")
     other.execute("BEGIN ISOLATION LEVEL REPEATABLE READ; FROM c")

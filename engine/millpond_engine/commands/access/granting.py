@@ -64,9 +64,7 @@ def _subjects(transactor: Transactor, unit: Unit, grant: Grant) -> Iterator[Name
         yield Name(transactor.db.settings.search_path.database, "", "")
     for parts in grant.names:
         if grant.scope is Scope.TABLES:
-            if (table := transactor.resolve(parts)) is None:
-                raise SqlError(State.UNDEFINED_TABLE, f'relation "{".".join(parts)}" does not exist')
-            yield table
+            yield transactor.require_relation(parts)
         elif grant.scope is Scope.DATABASES:
             if fold(".".join(parts)) not in unit.structure.databases:
                 raise SqlError(State.INVALID_CATALOG_NAME, f'database "{".".join(parts)}" does not exist')

@@ -16,7 +16,7 @@ from millpond_engine.commands.access.macros import Macros
 from millpond_engine.commands.access.mentions import ANY_COLUMN, Change, Mentions, find_mentions
 from millpond_engine.commands.access.plain_views import require_fixed_meaning
 from millpond_engine.duck.configuration import SESSION_SETTINGS
-from millpond_engine.duck.resolution import existing_schemas, is_temporary, table_columns
+from millpond_engine.duck.resolution import existing_schemas, is_temporary, no_such_relation, table_columns
 from millpond_engine.model.names import CATALOG_PREFIX, Name
 from millpond_engine.query.analysis.views import view_if_any
 from millpond_engine.query.function_dependencies import MONITORS
@@ -86,7 +86,7 @@ class _Resolver:
             return table
         schemas = existing_schemas(self._connection)
         if _is_plain(parts[-1]) and any(x.key[:2] in schemas for x in self._path.candidates(self._connection, parts)):
-            raise SqlError(State.UNDEFINED_TABLE, f'relation "{".".join(parts)}" does not exist')
+            raise no_such_relation(parts)
         raise refusal(f'"{".".join(parts)}", which is not a table or view')
 
     def _read(self, table: Name) -> None:

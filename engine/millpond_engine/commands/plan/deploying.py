@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Protocol
 
-from millpond_dialect.errors import SqlError, State
 from millpond_engine.commands.plan import sources
 from millpond_engine.commands.plan.applying import Application
 from millpond_engine.commands.plan.comparing import Action, Change, Goal, Plan, compare, outdated_records
@@ -56,8 +55,7 @@ class Deployer:
         """Check or make the deployment's changes, and return their description as JSON's values."""
         if not applies:
             return self._deploy(transactor, deployment, applies=False)
-        if transactor.read_only:
-            raise SqlError(State.INSUFFICIENT_PRIVILEGE, f'permission denied: user "{transactor.user}" is read-only')
+        transactor.require_writer()
         if self._applying.locked():
             transactor.notify(Notice("waiting for another apply to end"))
         while not self._applying.acquire(timeout=_CANCEL_CHECK_SECONDS):  # Two at once could leave a part of each.

@@ -13,7 +13,8 @@ from millpond_dialect.lexing.cursor import Cursor
 from millpond_dialect.lexing.edits import apply_edits
 from millpond_dialect.lexing.tokens import dotted, tokenize
 from millpond_dialect.quoting import fold, quote_name
-from millpond_engine.commands.remote.parameters import renumbered, values_in, with_values
+from millpond_engine.capture.restating import values_asked
+from millpond_engine.commands.remote.parameters import renumbered, with_values
 from millpond_engine.commands.remote.remote import describe_on, run_on
 from millpond_engine.duck import seam
 from millpond_engine.duck.results import PendingQuery, Result, Values
@@ -80,13 +81,13 @@ class RemoteInsert:
         ]
         server.run(f"DROP TABLE IF EXISTS {_ROWS}; CREATE TEMP TABLE {_ROWS} ({definitions(staged)}) ON COMMIT DROP")
         send_rows(server, rows, _ROWS, staged, transactor=transactor)
-        tail = with_values(transactor, self._tail_there(), values_in(self.tail, values))
+        tail = with_values(transactor, self._tail_there(), values_asked(values, self.tail))
         insert = f"INSERT INTO {self._aliased} ({names(fields)}) {overriding} TABLE {_ROWS} {tail}"
         return run_on(server, transactor, insert)
 
     def query_values(self, values: Values) -> Values:
         """Return the parameter values for the query alone, without those that only the tail uses."""
-        return values_in(self.query, values) if "$" in self.tail else values
+        return values_asked(values, self.query) if "$" in self.tail else values
 
     def describe_tail(self, server: Server, transactor: Transactor) -> seam.Signature:
         tail, numbers = renumbered(self._tail_there())

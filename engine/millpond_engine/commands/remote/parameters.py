@@ -9,11 +9,12 @@ from millpond_dialect.errors import SqlError, State
 from millpond_dialect.lexing.edits import Edit, apply_edits
 from millpond_dialect.lexing.tokens import Token, tokenize
 from millpond_dialect.quoting import quote_name, quote_text
+from millpond_engine.capture.restating import values_asked
 from millpond_engine.codecs.base import decode
 from millpond_engine.codecs.batches import open_batches
 from millpond_engine.codecs.pgtypes import BY_OID
 from millpond_engine.codecs.table import codec_for_oid
-from millpond_engine.duck.results import PendingQuery, Values
+from millpond_engine.duck.results import PendingQuery, Values, by_number
 from millpond_engine.remote.fit import STRINGS
 from millpond_engine.store.transactor import Transactor
 
@@ -62,7 +63,7 @@ def with_values(transactor: Transactor, text: str, values: Values) -> str:
 
 def with_literals(transactor: Transactor, text: str, values: Values) -> str:
     """Return a local statement with a literal in the place of each parameter that one spells exactly, for planning."""
-    if not (wanted := values_in(text, values)):
+    if not (wanted := values_asked(values, text)):
         return text
     described = ", ".join(_DESCRIBED.format(f"${number}") for number in wanted)
     [row] = transactor.db.connection.execute(f"SELECT {described}", wanted).fetchall()
@@ -81,17 +82,6 @@ def renumbered(part: str) -> tuple[str, list[str]]:
     numbers = list(dict.fromkeys(number.text for _, number in mentions))
     edits = (Edit.of(number, number, str(numbers.index(number.text) + 1)) for _, number in mentions)
     return apply_edits(part, edits), numbers
-
-
-def values_in(part: str, values: Values) -> Values:
-    """Return the values that one part of a statement mentions, since DuckDB refuses any others."""
-    wanted = {number.text for _, number in _mentions(part)}
-    return {number: value for number, value in by_number(values).items() if number in wanted} or None
-
-
-def by_number(values: Values) -> dict[str, object]:
-    """Return the values by the names of their parameters."""
-    return values if isinstance(values, dict) else {str(number): each for number, each in enumerate(values or (), 1)}
 
 
 def _literal(type_: str, value: str | None) -> str:

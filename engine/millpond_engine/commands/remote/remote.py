@@ -10,9 +10,9 @@ from millpond_dialect.lexing.edits import Edit, apply_edits
 from millpond_dialect.lexing.tokens import outermost, tokenize
 from millpond_dialect.postgres.columns import column_definitions
 from millpond_dialect.quoting import fold
-from millpond_engine.commands.remote.parameters import by_number, with_literals, with_values
+from millpond_engine.commands.remote.parameters import with_literals, with_values
 from millpond_engine.duck import seam
-from millpond_engine.duck.results import Result, Values
+from millpond_engine.duck.results import Result, Values, by_number
 from millpond_engine.remote.postgres.copying import held_type, receive_result, result_type
 from millpond_engine.remote.postgres.server import Server
 from millpond_engine.remote.references import remote_table, target_names, without_target

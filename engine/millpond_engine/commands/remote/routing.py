@@ -115,8 +115,7 @@ def _native(remotes: Remotes, statement: Statement) -> NativeCall | None:
 
 
 def _run_native(remotes: Remotes, transactor: Transactor, call: NativeCall) -> Result:
-    if transactor.read_only:
-        raise SqlError(State.INSUFFICIENT_PRIVILEGE, f'permission denied: user "{transactor.user}" is read-only')
+    transactor.require_writer()
     if transactor.transaction and transactor.transaction.read_only:
         raise SqlError(
             State.READ_ONLY_SQL_TRANSACTION, f"cannot execute {call.target}.native in a read-only transaction"

@@ -35,7 +35,7 @@ def source_handlers(feeds: Feeds, running: Running) -> dict[type[nodes.PipelineS
 
 
 def _outside_transaction(handler: Handler, transactor: Transactor, statement: source_nodes.SourceStatement) -> Result:
-    """These statements commit as they go, and wait for commits that an open transaction would not see."""
+    """Run a statement on a source, which commits as it goes and waits for commits that a snapshot would not show."""
     if transactor.unit:
         message = "A source cannot be changed or refreshed in a transaction that has written or has a fixed snapshot"
         raise SqlError(State.ACTIVE_SQL_TRANSACTION, message, hint="Commit first.")

@@ -7,7 +7,7 @@ from functools import partial
 from millpond_dialect.classifying.lexed import lex
 from millpond_dialect.classifying.statement import Kind, Statement, Verb
 from millpond_dialect.dml.equalities import fixed_columns, whole_constant
-from millpond_dialect.dml.nodes import Assignment, Delete, Insert, Update
+from millpond_dialect.dml.nodes import Delete, Insert, Update, assigned_columns
 from millpond_dialect.quoting import fold
 from millpond_engine.commands.transactions.inputs import skips_conflicts
 from millpond_engine.duck.results import Values
@@ -118,10 +118,6 @@ def _column_names(transactor: Transactor, table: Name, text: str | None) -> Sequ
     """Return the columns that an INSERT of one row fills if it lists none, and nothing for any other statement."""
     dml = text and lex(text).dml
     return list(transactor.shape(table).stored) if isinstance(dml, Insert) and dml.row and not dml.columns else ()
-
-
-def assigned_columns(assignments: Sequence[Assignment]) -> set[str]:
-    return {token.folded for each in assignments for token in each.column.tokens}
 
 
 def _may_assign(text: str | None, columns: set[str]) -> bool:

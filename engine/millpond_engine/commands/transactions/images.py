@@ -1,8 +1,7 @@
 """Copying the rows that an UPDATE or an upsert left, for a statement that could not be run again to the same effect."""
 
-from millpond_dialect.dml.nodes import Insert, Update
+from millpond_dialect.dml.nodes import Insert, Update, assigned_columns
 from millpond_dialect.quoting import quote_name
-from millpond_engine.commands.transactions.claims import assigned_columns
 from millpond_engine.commands.transactions.exactness import has_same_inputs, uses_varying_default, variation
 from millpond_engine.duck import seam
 from millpond_engine.store.transactions.journal import Executed, Image, Inserted, Journal

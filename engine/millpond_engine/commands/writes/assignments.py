@@ -9,7 +9,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
 from decimal import Decimal
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import duckdb
 
@@ -24,7 +24,7 @@ from millpond_dialect.postgres.jsonb_text import jsonb_text
 from millpond_dialect.quoting import fold, quote_name, quote_text
 from millpond_engine.commands.writes.declared_columns import PLAIN_NUMERIC, conversion_of, declared_columns
 from millpond_engine.duck import seam
-from millpond_engine.duck.results import Values
+from millpond_engine.duck.results import Values, by_number
 from millpond_engine.query.postgres.clauses import Place, is_values_list, stored_values, until, whole_span
 from millpond_engine.query.postgres.relations import RelationColumn
 from millpond_engine.query.postgres.storing import converted
@@ -139,7 +139,7 @@ def _is_within(text: str, type_: str) -> bool:
 
 def _holds(type_: str, values: Values, number: int) -> bool:
     """Return whether a parameter's value can be seen to need no conversion."""
-    given: dict[str, Any] = values if isinstance(values, dict) else {str(n): x for n, x in enumerate(values or (), 1)}
+    given = by_number(values)
     if str(number) not in given:
         return False
     value = given[str(number)]

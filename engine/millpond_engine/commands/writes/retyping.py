@@ -34,7 +34,7 @@ def refuse_retyping(transactor: Transactor, alter: Statement) -> None:
 
 
 def _columns_used(transactor: Transactor, view: Name, table: Name) -> set[str]:
-    """Return none for a view that does not bind."""
+    """Return the folded names of the table's columns that a view reads, which are none if it does not bind."""
     with suppress(duckdb.Error, SqlError):
         tables = analyze(transactor.db.connection, f"FROM {view.sql}").tables
         return {fold(column.name) for column in tables.get(table, ())}

@@ -6,7 +6,6 @@ from graphlib import TopologicalSorter
 
 from millpond_dialect.classifying.classify import classify
 from millpond_dialect.classifying.statement import Statement
-from millpond_dialect.errors import SqlError, State
 from millpond_dialect.lexing.split import split_statements
 from millpond_dialect.names import Parts
 from millpond_dialect.postgres.compound import (
@@ -31,7 +30,7 @@ from millpond_engine.commands.writes.sequences import altering_sequence
 from millpond_engine.commands.writes.serials import owned_sequences, with_identity, with_owner, without_identity
 from millpond_engine.commands.writes.tables.definition import TableDefinition
 from millpond_engine.commands.writes.tables.following import forget_tables
-from millpond_engine.duck.resolution import find_sequence, search_path
+from millpond_engine.duck.resolution import find_sequence, no_such_relation, search_path
 from millpond_engine.model.names import Name
 from millpond_engine.store.catalog.tables import find_index, free_name, referenced_tables
 from millpond_engine.store.transactions.unit import Unit
@@ -78,7 +77,7 @@ def steps_of(transactor: Transactor, unit: Unit, statement: Statement, compound:
         case CreatePartitioned():
             yield from creating_partitioned(unit, target.name, compound)
         case AttachPartition(partition):
-            yield from attaching(unit, target.name, _require_table(transactor, partition), compound)
+            yield from attaching(unit, target.name, transactor.require_relation(partition), compound)
         case DropIdentity():
             yield from without_identity(unit, target.name, compound)
         case UnnamedIndex(position, keys):
@@ -87,7 +86,7 @@ def steps_of(transactor: Transactor, unit: Unit, statement: Statement, compound:
         case AddIdentity():
             yield from with_identity(unit, target.name, compound)
         case OwnSequence(parts, column):
-            table = _require_table(transactor, parts)
+            table = transactor.require_relation(parts)
             sequence = target.name if len(target.write.name) > 1 else table.sibling(target.name.name)
             yield from with_owner(unit.connection, sequence, table, column)
 
@@ -99,7 +98,7 @@ def _referencing_first(unit: Unit, tables: Collection[Name]) -> list[Name]:
 
 
 def _truncating(transactor: Transactor, unit: Unit, truncate: Truncate) -> Iterator[Statement]:
-    tables = [_require_table(transactor, parts) for parts in truncate.tables]
+    tables = [transactor.require_relation(parts) for parts in truncate.tables]
     for table in tables if truncate.cascades else ():
         children = [key.table for key in unit.structure.keys_of(table) if key.parent == table]
         children += [each.child for each in unit.shape(table).references]
@@ -128,10 +127,4 @@ def _renaming_index(unit: Unit, parts: Parts, rename: Rename) -> Iterator[Statem
                 yield classify(f"ALTER TABLE {table.sql} RENAME CONSTRAINT {names}")
                 return
     if not rename.if_exists:
-        raise SqlError(State.UNDEFINED_TABLE, f'relation "{".".join(parts)}" does not exist')
-
-
-def _require_table(transactor: Transactor, parts: Parts) -> Name:
-    if (table := transactor.resolve(parts)) is None:
-        raise SqlError(State.UNDEFINED_TABLE, f'relation "{".".join(parts)}" does not exist')
-    return table
+        raise no_such_relation(parts)

@@ -36,7 +36,7 @@ class CannotHold(SqlError):
 
 
 class Copier:
-    """Reports its progress in `status`, and by notices to the transactor's client."""
+    """Copies one source's tables, and reports its progress in `status` and by notices to the transactor's client."""
 
     def __init__(self, transactor: Transactor, status: Status) -> None:
         self._transactor, self._status, self._source = transactor, status, status.source
@@ -48,7 +48,7 @@ class Copier:
             self._transactor.notify(Notice(f"source {self._source.name}: {doing}", is_progress=True))
 
     def copy(self, snapshot: Snapshot, key: str, choice: TableChoice, table: UpstreamTable) -> Copy:
-        """Raises CannotHold. Each group of rows is committed by itself, so no local transaction stays open."""
+        """Copy a table, or raise CannotHold. Each group of rows commits by itself, so no transaction stays open."""
         name, layout = new_copy_name(self._transactor, self._source), snapshot.layout(choice, table)
         mirror = Mirror(self._transactor.db.connection, name, layout)
         persistently(self._transactor, self._source, lambda unit: mirror.create())

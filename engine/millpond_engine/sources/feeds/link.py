@@ -29,7 +29,7 @@ _SHORTEST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.001, 0.1
 
 
 class Link:
-    """Each connection is opened when it is first needed. Large transactions wait in `folder`."""
+    """One source's connections, each opened when it is first needed. Large transactions wait in `folder`."""
 
     def __init__(self, upstream: Upstream, status: Status, folder: Path | None = None) -> None:
         self.upstream, self._status, self._folder = upstream, status, folder
@@ -204,7 +204,7 @@ class Link:
 
 @contextmanager
 def _as_history_lost() -> Iterator[None]:
-    """The server would give the same error each time that it decoded that part of its log."""
+    """Turn an error into HistoryLost if the server would give it each time that it decoded that part of its log."""
     try:
         yield
     except SqlError as error:

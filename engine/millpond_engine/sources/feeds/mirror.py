@@ -46,7 +46,7 @@ class Mirror:
         self._places = [sent.index(name) for name in names]
 
     def create(self) -> None:
-        """It has no index, because DuckDB would hold one in memory."""
+        """Create the table. It has no index, because DuckDB would hold one in memory."""
         columns = ", ".join(f"{quote_name(column.name)} {column.type}" for column in self._columns)
         self._connection.execute(f"CREATE OR REPLACE TABLE {self._table} ({columns})")
 
@@ -181,7 +181,7 @@ def _reader(type_: str) -> Codec:
 
 
 def _typed(value: str, column: MirrorColumn) -> str:
-    """PostgreSQL ignores the padding of a char(n) when it compares, and DuckDB would not."""
+    """Return SQL that casts a value for a column. A char(n) loses its padding, which DuckDB would compare."""
     typed = f"CAST({value} AS {column.type})"
     if not column.is_padded:
         return typed

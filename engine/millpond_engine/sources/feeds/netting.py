@@ -30,7 +30,10 @@ class Net:
 
 
 def net_effect(changes: RowChanges, key: Sequence[int]) -> Net:
-    """`key` has the places of the key columns. Without one nothing is netted, and rows must be added first."""
+    """Return the rows that these changes remove and add.
+
+    `key` has the places of the key columns. Without one nothing is netted, and rows must be added first.
+    """
     new = [_with_old_values(changes, place) for place in range(len(changes.new))]
     is_insert = changes.kinds[changes.kinds != DELETE] == INSERT
     if any((column.unchanged & is_insert).any() for column in new):
@@ -56,7 +59,7 @@ def _with_old_values(changes: RowChanges, place: int) -> Cells:
 
 
 def _net_by_key(changes: RowChanges, new: list[Cells], key: Sequence[int]) -> Net:
-    """Each change removes a key, adds one, or does both. Only a key's first and last such events count."""
+    """Net changes that each remove a key, add one, or do both. Only a key's first and last such events count."""
     has_new, count = changes.kinds != DELETE, len(new[0].texts)
     keys = [pa.concat_arrays([new[place].texts, changes.old[place].texts]) for place in key]
     if any(column.null_count for column in keys):

@@ -15,7 +15,10 @@ from millpond_engine.remote.replication.requirements import problem_with
 
 
 class Review:
-    """`source` has the new tables of its schema, and the failures that the catalog shows. `fit` has the others."""
+    """A source beside the upstream catalog.
+
+    `source` has the new tables of its schema, and the failures that the catalog shows. `fit` has the other tables.
+    """
 
     def __init__(self, client: Client, source: Source, catalog: UpstreamCatalog) -> None:
         self.catalog = catalog
@@ -46,7 +49,7 @@ def _is_outdated(table: SourceTable, upstream: UpstreamTable) -> bool:
 
 
 def _tables(source: Source, catalog: UpstreamCatalog) -> Iterator[SourceTable]:
-    """A table that has gone from the schema keeps its local rows, unless it never had any."""
+    """Yield the tables that the source now has. One that has gone from the schema stays, unless it never had rows."""
     definition, known, names = source.definition, set(), set(source.tables)
     for table in source.tables.values():
         place = table.choice.schema, table.choice.table

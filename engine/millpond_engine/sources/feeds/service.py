@@ -32,7 +32,7 @@ AnyStatus = Status | FileStatus
 
 
 class _Feed:
-    """Whoever holds `lock` may start and stop the follower."""
+    """One source's status and follower. Whoever holds `lock` may start and stop the follower."""
 
     def __init__(self, source: AnySource, *, is_in_memory: bool) -> None:
         self.status, self.is_in_memory = _new_status(source), is_in_memory
@@ -167,7 +167,7 @@ class Feeds(Daemon):
             feed.follower.start()
 
     def _retire(self, feed: _Feed) -> None:
-        """A source in an in-memory database ends with that database, and nothing would drop its slot later."""
+        """Stop a follower for good. For an in-memory database drop the slot too, which nothing would do later."""
         feed.stop_follower()
         status = feed.status
         if feed.is_in_memory and isinstance(status, Status) and not status.is_removed and status.source.home == "":

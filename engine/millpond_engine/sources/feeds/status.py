@@ -15,7 +15,7 @@ _MOST_SAMPLES = 3600
 
 @dataclass
 class Status:
-    """It is written by the one thread that works on the source, and read by any.
+    """The state of a source that follows PostgreSQL. The one thread that works on it writes this, and any reads it.
 
     `source` may be ahead of the stored one. `copying` has the rows read so far of each table that awaits a copy.
     `sender` is the upstream process that last served the stream. `is_removed` says that its slot is gone for good.

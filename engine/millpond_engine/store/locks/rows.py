@@ -11,7 +11,7 @@ from millpond_dialect.dml.equalities import Constant
 from millpond_dialect.quoting import fold, quote_name, quote_text
 from millpond_engine.duck import seam
 from millpond_engine.duck.db import Db
-from millpond_engine.duck.results import Values
+from millpond_engine.duck.results import Values, by_number
 from millpond_engine.model.names import Name
 
 MOST_ROW_LOCKS = 1000
@@ -87,8 +87,7 @@ def value_of(constant: Constant, values: Values) -> object:
     """Return the value of a literal, or of a parameter among these values. Return None if it is not sure."""
     value: object = constant.value if constant.is_string else _as_type(constant.value, "integer")
     if constant.is_parameter:
-        given = values if isinstance(values, dict) else dict(enumerate(values or (), 1))
-        value = next((each for number, each in given.items() if str(number) == constant.value), None)
+        value = by_number(values).get(constant.value)
     if isinstance(value, duckdb.Value):
         value = _as_type(value.object, value.type.id)
     return _as_type(value, constant.cast) if constant.cast else value

@@ -9,7 +9,7 @@ from functools import partial
 from weakref import WeakKeyDictionary
 
 from millpond_dialect.classifying.statement import Statement, Verb
-from millpond_dialect.dml.nodes import Insert, Update
+from millpond_dialect.dml.nodes import Insert, Update, assigned_columns
 from millpond_dialect.errors import SqlError, State
 from millpond_dialect.postgres.compound import SetConstraints
 from millpond_dialect.postgres.constraints import KeyAction
@@ -188,5 +188,4 @@ def _may_assign(statement: Statement | None, columns: Sequence[str]) -> bool:
             assignments = conflict.assignments
         case _:
             return True
-    assigned = {token.folded for each in assignments for token in each.column.tokens}
-    return not assigned.isdisjoint(map(fold, columns))
+    return not assigned_columns(assignments).isdisjoint(map(fold, columns))

@@ -62,9 +62,7 @@ def _check_types(unit: Unit, key: ForeignKey) -> None:
 
 def _parent_of(transactor: Transactor, unit: Unit, table: Name, declared: Declared) -> Name:
     """Return the table that a key points at, which must be one whose every write the server checks."""
-    parent = transactor.resolve(declared.parent)
-    if parent is None:
-        raise SqlError(State.UNDEFINED_TABLE, f'relation "{".".join(declared.parent)}" does not exist')
+    parent = transactor.require_relation(declared.parent)
     is_servers = (
         parent in unit.structure.view_at or unit.structure.source_of(parent) or parent.key[1] in RESERVED_SCHEMAS
     )
@@ -130,5 +128,6 @@ def check_column(unit: Unit, table: Name, column: str) -> None:
     """Check the foreign keys that have this column on either side, after its values have been converted."""
     for key in unit.structure.keys_of(table):
         if fold(column) in map(fold, (*key.columns, *key.parent_columns)):
+            _check_types(unit, key)
             keep_writers_out(unit, list({key.table, key.parent}))
             check_key(unit, key)

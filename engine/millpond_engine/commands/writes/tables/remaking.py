@@ -16,12 +16,9 @@ from millpond_engine.commands.writes.tables.definition import TableDefinition
 from millpond_engine.duck.resolution import is_temporary
 from millpond_engine.model.names import Name, scratch_table
 from millpond_engine.store.catalog.tables import column_comments, comment_on_column, entries_on, is_referenced
+from millpond_engine.store.foreign_keys import read_foreign_keys
 from millpond_engine.store.transactions.unit import Unit, conflict
 
-_FOREIGN_KEYS = """
-SELECT database_name, schema_name, table_name, referenced_table FROM system.main.duckdb_constraints()
-WHERE constraint_type = 'FOREIGN KEY'
-"""
 _KEY_COLUMNS = "referenced_table, constraint_column_names, referenced_column_names"
 
 
@@ -74,8 +71,8 @@ def keep_writers_out(unit: Unit, tables: list[Name]) -> None:
 
 def _with_referencing_tables(unit: Unit, table: Name) -> list[Name]:
     """Return the table and those whose foreign keys lead to it, each after the ones that it points at."""
-    rows = unit.query(_FOREIGN_KEYS) if is_referenced(unit, table) else []
-    keys = [(Name(*row[:3]), Name(row[0], row[1], row[3])) for row in rows]
+    by_table = read_foreign_keys(unit.db) if is_referenced(unit, table) else {}
+    keys = {(key.child, key.parent) for links in by_table.values() for key in links}
     found = {table}
     while more := {child for child, parent in keys if parent in found} - found:
         found |= more

@@ -11,7 +11,7 @@ from millpond_engine.sources.feeds.files.folders import Folder
 
 @dataclass
 class FileStatus:
-    """It is written by the one thread that works on the source, and read by any.
+    """The state of a source over files. The one thread that works on it writes this, and any reads it.
 
     `files` repeats what is stored, or is None if that has to be read again. `error` is why the last look failed, and
     `current_at` when the last one that succeeded began. `turn` says which share of many files it checked.
