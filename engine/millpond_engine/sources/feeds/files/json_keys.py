@@ -21,10 +21,9 @@ class JsonKeys:
     def __init__(self, connection: DuckDBPyConnection, patterns: list[str]) -> None:
         self._connection = connection
         self._objects = call_sql("read_json_objects", patterns, [("format", "'auto'"), ("hive_partitioning", "false")])
-        keys = "CASE json_type(json) WHEN 'OBJECT' THEN list_sort(json_keys(json)) END"
-        self._shapes = [
-            each for (each,) in connection.execute(f"SELECT DISTINCT {keys} FROM {self._objects}").fetchall()
-        ]
+        # Few objects differ in their keys, so those are sorted afterwards. The reader trims each value.
+        own = f"SELECT DISTINCT CASE WHEN starts_with(json, '{{') THEN json_keys(json) END AS keys FROM {self._objects}"
+        self._shapes = [x for (x,) in connection.execute(f"SELECT DISTINCT list_sort(keys) FROM ({own})").fetchall()]
         if None in self._shapes:
             raise SqlError(State.BAD_COPY_FILE_FORMAT, "the file has a JSON value that is not an object of columns")
         self.names: list[str] = sorted(set().union(*self._shapes))

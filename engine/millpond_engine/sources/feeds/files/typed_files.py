@@ -143,8 +143,9 @@ def _text(column: str, type_: Type) -> str:
     if str(type_) == "JSON":
         return f"to_json({column})::VARCHAR"
     # A data frame turns whole numbers into floats as soon as one is missing.
-    is_integer = type_.id.endswith(("int", "integer"))
-    return rf"regexp_replace({column}::VARCHAR, {quote_text(_WHOLE)}, '\1')" if is_integer else f"{column}::VARCHAR"
+    text = f"{column}::VARCHAR"
+    whole = rf"CASE WHEN contains({text}, '.') THEN regexp_replace({text}, {quote_text(_WHOLE)}, '\1') ELSE {text} END"
+    return whole if type_.id.endswith(("int", "integer")) else text
 
 
 def _parse(name: str, codec: Codec, texts: pa.Array) -> pa.Array:
