@@ -10,7 +10,6 @@ from millpond_engine.duck.resolution import table_columns
 from millpond_engine.model.names import Name
 from millpond_engine.model.settings import EngineSettings
 from millpond_engine.store.schema_cache import SchemaCache
-from millpond_engine.store.transactions.block import Isolation
 from tests.support.embedded import run
 
 TABLE = Name("side", "public", "t")
@@ -67,8 +66,9 @@ def widen(engine):
 
 
 def open_transaction(session):
-    session.begin(Isolation.REPEATABLE_READ)
-    session.take_snapshot()
+    """DuckDB's transaction is then open, and has no snapshot yet of the database that has TABLE."""
+    session.begin()
+    session.atomically(lambda unit: unit.write("SELECT 1"))
 
 
 def test_an_answer_lasts_until_ddl_that_concerns_it(engine, session, widths, widen):
