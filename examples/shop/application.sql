@@ -1,4 +1,4 @@
--- An application's database. Run this on PostgreSQL, which needs wal_level = logical and a max_slot_wal_keep_size:
+-- An application's database. Run this on PostgreSQL, which needs wal_level = logical:
 --     createdb shop && psql -d shop -f examples/shop/application.sql
 
 CREATE TABLE customers (id int PRIMARY KEY, name text NOT NULL, region text NOT NULL, password_hash text);

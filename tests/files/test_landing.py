@@ -15,7 +15,7 @@ TOTALS = "CREATE MATERIALIZED VIEW totals REFRESH POLICY INCREMENTAL AS SELECT s
 
 
 def test_a_file_is_loaded_once_replaces_its_own_rows_and_leaves_them_when_archived(db, inbox):
-    inbox.create(options="ON_CHANGE 'replace'")
+    inbox.create()
     db.execute(TOTALS)
     assert first_column(db, "DESCRIBE orders") == ["shop", "amount", "_file"]
     assert inbox.land({"a.csv": HEADER + "x,1\nx,1\n", "b.csv": HEADER + "y,2\n"}) == {"a.csv": 2, "b.csv": 1}
@@ -41,7 +41,7 @@ def test_a_file_is_loaded_once_replaces_its_own_rows_and_leaves_them_when_archiv
 
 def test_a_delivery_under_the_name_of_an_archived_file_adds_its_rows(db, inbox):
     inbox.put({"o.csv": HEADER + "mon,1\n"})
-    inbox.create(options="ON_CHANGE 'replace'")
+    inbox.create()
     db.execute(TOTALS)
     (inbox / "o.csv").unlink()
     assert inbox.land({}) == {"o.csv": 1}
@@ -74,27 +74,23 @@ def test_a_source_that_appends_keeps_the_rows_of_a_file_that_changes(db, inbox):
     assert inbox.land({"o.csv": HEADER + "x,3\n"}) == {"o.csv": 1, "o.csv#1": 1, "p.csv": 1}
 
 
-def test_a_change_that_may_be_a_new_delivery_is_refused_until_the_source_says(db, inbox):
+def test_a_source_can_be_made_to_append(db, inbox):
     inbox.put({"o.csv": HEADER + "a,1\n"})
     inbox.create()
     db.execute(TOTALS)
     assert inbox.land({"o.csv": HEADER + "a,1\nb,2\nc,3\n"}) == {"o.csv": 3}
     assert inbox.land({"o.csv": HEADER + "a,1\nb,2\nc,30\n"}) == {"o.csv": 3}
-    assert "lacks 2 of its 3 loaded rows" in inbox.land({"o.csv": HEADER + "a,1\nd,4\n"})["o.csv"]
-    db.execute("REFRESH SOURCE orders FULL")
     assert loaded(db) == [("a", 1), ("b", 2), ("c", 30)]
     db.execute("ALTER SOURCE orders SET (ON_CHANGE 'append')")
-    assert file_states(db) == {"o.csv": 2, "o.csv#1": 3}
+    assert inbox.land({"o.csv": HEADER + "a,1\nd,4\n"}) == {"o.csv": 2, "o.csv#1": 3}
     assert inbox.land({"o.csv": HEADER + "a,1\nd,4\ne,5\n"}) == {"o.csv": 3, "o.csv#1": 3}
     assert refresh(db, "totals") == "incremental"
 
 
-def test_altering_keeps_the_rows_of_archived_files_and_dropping_them_takes_cascade(db, inbox):
+def test_altering_keeps_the_rows_of_archived_files(db, inbox):
     inbox.put({"a.csv": HEADER + "x,1\n", "b.txt": "shop,amount,note\ny,-,new\n"})
     inbox.create()
     (inbox / "a.csv").unlink()
-    with fails("2BP01", "a.csv"):
-        db.execute("DROP SOURCE orders")
     db.execute(TOTALS)
     files = f"FROM FILES '{inbox}/*' FORMAT CSV WITH (NULL '-', QUIET_SECONDS 0)"
     for change, state in {
@@ -135,7 +131,7 @@ def test_declared_lengths_and_jsonb_hold(db, inbox):
 
 def test_a_renamed_file_is_the_same_file(db, inbox):
     inbox.put({"now.csv": HEADER + "x,1\n"})
-    inbox.create(options="ON_CHANGE 'replace'")
+    inbox.create()
     db.execute(TOTALS)
     (inbox / "now.csv").rename(inbox / "old.csv")
     assert inbox.land({"now.csv": HEADER + "y,2\n"}) == {"now.csv": 1, "old.csv": 1}
@@ -196,7 +192,7 @@ def test_a_file_that_changes_while_it_is_read_is_never_mixed(db, inbox):
     """The writer is not open for long, so only the stamp can tell."""
     line, done = "x,{}\n", threading.Event()
     inbox.put({"a.csv": HEADER + line.format(0) * 20_000})
-    inbox.create(options="ON_CHANGE 'replace'")
+    inbox.create()
 
     def rewrite():
         for version in range(1, 10):
@@ -283,7 +279,7 @@ def test_polling_loads_each_file_exactly_once_through_kills(start_server):
     server = start_server(config="[pipeline]\nfile_poll_seconds = 0.02")
     with server.connect() as db:
         inbox = Inbox(db, server.data / "in")
-        inbox.create(options="ON_CHANGE 'replace'")
+        inbox.create()
         db.execute(TOTALS.replace("REFRESH", "TRIGGER ON UPDATE REFRESH"))
     done, versions = threading.Event(), {}
 

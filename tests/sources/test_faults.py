@@ -227,7 +227,7 @@ def test_the_server_can_shut_down_while_it_is_followed(server, app, upstream):
     assert copies_made(server) == 0
 
 
-def test_a_restored_backup_leaves_the_slot_alone_until_it_is_resumed(server, app, tmp_path):
+def test_an_older_file_is_brought_up_to_date(server, app, tmp_path):
     run(app, ITEMS)
     run(server, "CREATE SOURCE shop FROM app FOR SCHEMA public")
     run(server, "CREATE MATERIALIZED VIEW v AS FROM shop.items")
@@ -238,14 +238,7 @@ def test_a_restored_backup_leaves_the_slot_alone_until_it_is_resumed(server, app
     assert copies_made(server) == 0
     server.stop()
     shutil.copy(tmp_path / "backup", tmp_path / "millpond.duckdb")
-    with server.start().connect() as db, app.connect() as pg:
-        before = slot(pg, "confirmed_flush_lsn")
-        with fails("55000", "restored backup"):
-            db.execute(REFRESH)
-        assert state(db, "items") == "paused" and one(db, "SELECT count(*) FROM shop.items") == 100
-        assert slot(pg, "confirmed_flush_lsn") == before
-        db.execute("ALTER SOURCE shop RESUME")
-    assert_converges(server, app, "items")
+    assert_converges(server.start(), app, "items")
     assert "older than its replication slot" in server.log
     with server.connect() as db:
         assert refresh(db, "v") == "incremental"

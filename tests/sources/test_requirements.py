@@ -17,7 +17,7 @@ from tests.sources.helpers import (
     logical_postgres,
     standby_names,
 )
-from tests.support.checks import fails, hidden, rows
+from tests.support.checks import fails, hidden, notices, rows
 from tests.support.relay import Relay
 from tests.support.waiting import wait_until
 
@@ -97,23 +97,19 @@ def test_a_server_that_is_not_ready(start_server):
             pg.execute(f"{ITEMS}; CREATE ROLE locked LOGIN PASSWORD 'right'; SELECT pg_reload_conf()")
         endpoints = {"app": replace(postgres.endpoint, port=relay.port)}
         endpoints["locked"] = replace(postgres.endpoint, user="locked:hunter2")
-        unbounded = config_for("allow_unbounded_log = true", unbounded=postgres.endpoint)
-        server = start_server(config=config_for("timeout_seconds = 1", **endpoints) + unbounded)
+        server = start_server(config=config_for("timeout_seconds = 1", **endpoints))
         db = server.connect()
         assert refusal(db, "55000")[1] == "ALTER SYSTEM SET wal_level = logical"
         message, _ = refusal(db, "08006", "CREATE SOURCE shop FROM locked FOR SCHEMA public")
         assert message == "Cannot connect to source server 'locked': the login was refused"
         postgres.stop()
         postgres.start(wal_level="logical")
-        assert refusal(db, "55000")[1] == "ALTER SYSTEM SET max_slot_wal_keep_size = '10GB'"
-        db.execute("CREATE SOURCE risky FROM unbounded FOR SCHEMA public")
-        db.execute("DROP SOURCE risky")
-        postgres.stop()
-        postgres.start(wal_level="logical", max_slot_wal_keep_size="1GB")
         relay.stall(after_bytes=1500)
         assert refusal(db, "08006")[0] == "No answer from source server 'app' for 1 seconds"
         relay.flow()
+        heard = notices(db)
         follow(db, "items")
+        assert len(heard) == 1 and "WARNING: source server 'app' sets no max_slot_wal_keep_size" in heard[0]
         assert "hunter2" not in server.log
 
 

@@ -50,14 +50,10 @@ class TargetSettings(Section):
 
 
 class SourceSettings(Section):
-    """`timeout_seconds` is how long the server may leave a short statement unanswered.
-
-    Only with `allow_unbounded_log` may a source be made on a server that would keep any amount of log for it.
-    """
+    """`timeout_seconds` is how long the server may leave a short statement unanswered."""
 
     url: SecretStr
     timeout_seconds: PositiveFloat = 10
-    allow_unbounded_log: bool = False
 
 
 AlertEvent = Literal["failed", "recovered", "inactive", "violation", "late"]

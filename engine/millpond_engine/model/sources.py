@@ -103,7 +103,6 @@ class Source:
     """`slot` also names the publication, unless the definition gives one. `tables` are keyed by `SourceTable.key`.
 
     `home` is the database file that may use the slot, or "" for a database in memory. Any other file is a copy.
-    It is None once this file has been found to be a restored backup.
     """
 
     id: int
@@ -114,7 +113,7 @@ class Source:
     phase: Phase = Phase.CREATING
     is_paused: bool = False
     tables: dict[str, SourceTable] = field(default_factory=dict)
-    home: str | None = ""
+    home: str = ""
 
     @property
     def key(self) -> tuple[str, int]:

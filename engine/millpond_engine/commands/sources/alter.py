@@ -59,8 +59,6 @@ def pause_source(feeds: Feeds, transactor: Transactor, statement: nodes.PauseSou
             if original := feeds.original_of(source):
                 message = f"Source '{source.name}' is a copy of the one in database '{original.database}'"
                 raise SqlError(State.OBJECT_IN_USE, f"{message}, which has its slot")
-            assert isinstance(status, Status)
-            status.takes_slot = feeds.is_copy(source)
             source, status.error = replace(source, home=feeds.file_of(source.database)), None
         transactor.atomically(partial(save_source, source=source))
     return Result()

@@ -92,7 +92,7 @@ def _checked(transactor: Transactor, source: Source) -> tuple[Source, list[Notic
     definition = source.definition
     upstream = Upstream.named(definition.server, transactor.store.settings, transactor.db.require_not_cancelled)
     with closing(Link(upstream, Status(source))) as link:
-        check_server(link.control)
+        is_bounded = check_server(link.control)
         connect_sender(upstream, link.control).close()
         require_free_slot(link.control)
         review = Review(link.control, source, link.catalog(source))
@@ -103,7 +103,12 @@ def _checked(transactor: Transactor, source: Source) -> tuple[Source, list[Notic
                 error = table.failure.error()
                 error.detail = "EXCEPT leaves a table out." if definition.schema is not None else None
                 raise error
-        return review.source, check_new_tables(link.control, review, review.fit)
+        warnings = check_new_tables(link.control, review, review.fit)
+    if not is_bounded:
+        message = f"{upstream.label} sets no max_slot_wal_keep_size, so its disk can fill while Millpond is stopped"
+        hint = "Run ALTER SYSTEM SET max_slot_wal_keep_size = '10GB' and SELECT pg_reload_conf() there."
+        warnings.append(_warning(message, hint))
+    return review.source, warnings
 
 
 def _check_name(transactor: Transactor, schema: Name) -> None:

@@ -8,7 +8,6 @@ from millpond_dialect.errors import SqlError, State
 from millpond_dialect.pipeline.source_nodes import DropSource
 from millpond_dialect.quoting import quote_name, quote_text
 from millpond_engine.commands.naming import shown
-from millpond_engine.commands.sources.files import refuse_losing_rows
 from millpond_engine.commands.sources.naming import changing, find_source
 from millpond_engine.duck.results import Notice, Result
 from millpond_engine.model.sources import AnySource, Source
@@ -56,8 +55,6 @@ def clean_up(transactor: Transactor, status: Status) -> None:
 
 def _drop(running: Running, transactor: Transactor, source: AnySource, cascade: bool, unit: Unit) -> None:
     unit.is_own_work = True
-    if not (cascade or isinstance(source, Source)):
-        refuse_losing_rows(unit, source)
     graph, readers = unit.structure.graph, unit.structure.readers
     direct = {view for table in source.table_names for view in readers.get(table, ())}
     views = graph.in_order(direct.union(*map(graph.downstream, direct)))

@@ -95,7 +95,7 @@ def check_change(transactor: Transactor, source: FileSource, new: FilesDefinitio
 
 
 def refuse_losing_rows(unit: Unit, source: FileSource) -> None:
-    """Refuse to drop a source that has rows which its files no longer have."""
+    """Refuse to prune a source that has rows which its files no longer have."""
     try:
         definition = source.definition
         stamps = folder_of(unit.store.settings, definition.pattern, file_options(definition).format).stamps({})
@@ -106,9 +106,9 @@ def refuse_losing_rows(unit: Unit, source: FileSource) -> None:
     if gone:
         raise SqlError(
             State.DEPENDENT_OBJECTS_STILL_EXIST,
-            f"Cannot drop source '{source.name}': it has the rows of files that have gone or changed",
+            f"Cannot prune source '{source.name}': it has the rows of files that have gone or changed",
             detail=f'The first is "{min(gone)}".',
-            hint="ALTER SOURCE changes it and keeps them. DROP SOURCE ... CASCADE drops them, and any views over it.",
+            hint="ALTER SOURCE changes it and keeps them. DROP SOURCE drops them, and any views over it.",
         )
 
 

@@ -24,8 +24,8 @@ _STANDBYS = "SELECT current_setting('synchronous_standby_names'), current_settin
 _STANDBY_NAME = re.compile(r'"((?:[^"]|"")*)"|([^\s,()"]+)')
 
 
-def check_server(client: Client) -> None:
-    """Raise unless the server can be followed, and a stopped Millpond cannot fill its disk."""
+def check_server(client: Client) -> bool:
+    """Raise unless the server can be followed. Return whether it bounds the WAL that a slot retains."""
     label = client.upstream.label
     if client.version < _OLDEST_VERSION:
         raise SqlError(State.FEATURE_NOT_SUPPORTED, f"The {label} is older than PostgreSQL {_OLDEST_VERSION}")
@@ -38,13 +38,7 @@ def check_server(client: Client) -> None:
         hint = restart_with("max_wal_senders", most_senders + 2)
         raise SqlError(State.TOO_MANY_CONNECTIONS, f"The {label} has no free WAL sender", hint=hint)
     check_not_synchronous(client)
-    if not (is_bounded or client.upstream.settings.allow_unbounded_log):
-        raise SqlError(
-            _UNFIT,
-            f"The {label} sets no max_slot_wal_keep_size, so its disk would fill while Millpond is stopped",
-            detail="To accept that, set allow_unbounded_log = true beside the server's url in the configuration.",
-            hint="Run ALTER SYSTEM SET max_slot_wal_keep_size = '10GB' there, and then SELECT pg_reload_conf().",
-        )
+    return bool(is_bounded)
 
 
 def check_not_synchronous(client: Client) -> None:

@@ -54,11 +54,6 @@ class Link:
             slots.await_release(self.control, self._slot, self._status.sender)
         return publish_exactly(self.control, self._publication, tables)
 
-    def is_behind_slot(self, progress: Progress) -> bool:
-        """Return whether the slot has been followed beyond `progress`, which only another file can have done."""
-        slot = slots.read_slot(self.control, self._slot)
-        return slot is not None and slot.confirmed > progress.lsn
-
     def measure(self) -> None:
         """Note where the server's log ends, and how much of it the slot retains.
 

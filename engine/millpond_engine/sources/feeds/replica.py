@@ -24,7 +24,7 @@ from millpond_engine.remote.replication.snapshot import Snapshot
 from millpond_engine.sources.feeds import local
 from millpond_engine.sources.feeds.batches import Batch
 from millpond_engine.sources.feeds.copying import CannotHold, Copier
-from millpond_engine.sources.feeds.errors import HistoryLost, OutOfStep, paused_as_copy
+from millpond_engine.sources.feeds.errors import HistoryLost, OutOfStep
 from millpond_engine.sources.feeds.link import Link
 from millpond_engine.sources.feeds.review import Review, failed
 from millpond_engine.sources.feeds.status import POLL_SECONDS, Status
@@ -174,8 +174,6 @@ class Replica:
 
     def review(self) -> Review:
         """Bring the list of tables, their failures and the publication in line with the upstream catalog."""
-        if self._review is None:
-            self._require_own_slot()
         while True:
             catalog, review = self.link.catalog(self.source), self._review
             if review and review.catalog is catalog and review.source is self.source:
@@ -186,14 +184,6 @@ class Replica:
                 self._mark_stale(review.outdated() | (set() if self._progress else self._following()))
                 return review
             self._review = None
-
-    def _require_own_slot(self) -> None:
-        """Pause a restored backup before it changes the slot, the publication or its own rows."""
-        if not (self._stored and self.link.is_behind_slot(self._stored)):
-            self._status.takes_slot = False
-        elif not self._status.takes_slot:
-            self._atomically(partial(stored.save_source, source=replace(self._stored_source, home=None)))
-            raise paused_as_copy(self.source.name)
 
     def _accept(self, source: Source, unfit: Collection[str]) -> None:
         """Work on this version of the source from now on, and log its new failures."""

@@ -13,7 +13,6 @@ from millpond_engine.model.names import Name
 from millpond_engine.model.records import Key
 from millpond_engine.model.sources import AnySource, Source
 from millpond_engine.remote.replication.client import Upstream
-from millpond_engine.sources.feeds.errors import paused_as_copy
 from millpond_engine.sources.feeds.files.poller import Poller
 from millpond_engine.sources.feeds.files.status import FileStatus
 from millpond_engine.sources.feeds.follower import Follower
@@ -97,7 +96,11 @@ class Feeds(Daemon):
             return SqlError(State.READ_ONLY_SQL_TRANSACTION, message)
         # A backup must neither take the slot nor be brought up to date.
         if self.is_copy(source) and not allows_copy:
-            return paused_as_copy(source.name)
+            return SqlError(
+                State.OBJECT_NOT_IN_PREREQUISITE_STATE,
+                f"Source '{source.name}' is paused, because its database is a copy or has been moved",
+                hint="If this database replaces the original, ALTER SOURCE ... RESUME takes over its replication slot.",
+            )
         return None
 
     def status_of(self, source: AnySource) -> AnyStatus:
@@ -137,7 +140,6 @@ class Feeds(Daemon):
             transactor.db.require_not_cancelled()
             if self._feeds.get(source.key) is not feed:
                 raise SqlError(State.UNDEFINED_OBJECT, f"Source '{source.name}' does not exist")
-            self._refuse_obstacle(self.store.catalog.structure.sources.get(source.key, source))
         if isinstance(error := request.exception(), SqlError):
             raise SqlError(error.state, error.message, detail=error.detail, hint=error.hint)
 
@@ -157,7 +159,6 @@ class Feeds(Daemon):
             del self._feeds[key]
             self._retire(feed)
         elif obstacle := self.obstacle(structure.sources[key]):
-            feed.stop_follower()
             feed.status.error = obstacle
         elif feed.follower is None:
             if isinstance(feed.status, FileStatus):
@@ -170,7 +171,7 @@ class Feeds(Daemon):
         """Stop a follower for good. For an in-memory database drop the slot too, which nothing would do later."""
         feed.stop_follower()
         status = feed.status
-        if feed.is_in_memory and isinstance(status, Status) and not status.is_removed and status.source.home == "":
+        if feed.is_in_memory and isinstance(status, Status) and not (status.is_removed or status.source.home):
             source = status.source
             try:
                 upstream = Upstream.named(source.definition.server, self.store.settings)

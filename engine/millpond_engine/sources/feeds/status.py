@@ -19,7 +19,6 @@ class Status:
 
     `source` may be ahead of the stored one. `copying` has the rows read so far of each table that awaits a copy.
     `sender` is the upstream process that last served the stream. `is_removed` says that its slot is gone for good.
-    `takes_slot` says that a client has told this database to replace one that has followed the slot further.
     """
 
     source: Source
@@ -30,7 +29,6 @@ class Status:
     current_at: datetime | None = None
     sender: int | None = None
     is_removed: bool = False
-    takes_slot: bool = False
     _samples: deque[tuple[int, datetime]] = field(default_factory=lambda: deque(maxlen=_MOST_SAMPLES))
 
     def follow(self, structure: Structure) -> None:

@@ -241,7 +241,7 @@ class _Look:
         old = self._known.get(stamp[0])
         if not (old and old.row_count) or self._is_as_loaded(stamp):
             return False
-        if self._options.on_change == "replace" and not old.is_archived:
+        if self._options.on_change != "append" and not old.is_archived:
             return False
         # If its new name matches too, the earlier file is loaded under that.
         return bool(self._path_of.get(self._folder.identity(old.stamp), stamp[0]) == stamp[0])
@@ -251,20 +251,10 @@ class _Look:
         return old is not None and old.stamp == stamp and not old.error
 
     def _replaces(self, stamp: Stamp, row_count: int, lacking: int) -> bool:
-        """Return whether a file that is `lacking` so many earlier rows is another version of them. Raise if unsure."""
+        """Return whether a file that is `lacking` so many earlier rows is another version of them."""
         old = self._known[stamp[0]]
-        assert old.row_count
-        if old.is_archived or self._options.on_change == "append":
-            may_have_grown = not old.is_archived and old.stamp[4] == stamp[4]
-            return not lacking and (may_have_grown or row_count == old.row_count)
-        if 2 * lacking <= old.row_count:
-            return True
-        raise SqlError(
-            State.OBJECT_NOT_IN_PREREQUISITE_STATE,
-            f"the file has changed and lacks {lacking} of its {old.row_count} loaded rows, so it may be a new delivery",
-            hint=f"To keep both, run ALTER SOURCE {self._source.table.sql} SET (ON_CHANGE 'append')."
-            " If it is a correction, set 'replace'.",
-        )
+        may_have_grown = not old.is_archived and old.stamp[4] == stamp[4]
+        return not lacking and (may_have_grown or row_count == old.row_count)
 
     def _free_label(self, path: str) -> str:
         """Return the `_file` for the rows of an earlier delivery."""
