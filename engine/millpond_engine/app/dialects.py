@@ -20,10 +20,10 @@ from millpond_dialect.postgres.declared import JSONB, is_jsonb
 from millpond_dialect.postgres.view_notes import NOTE_NAME
 from millpond_dialect.quoting import quote_text
 from millpond_engine.app.plain_views import follow_in_temporary_views
-from millpond_engine.app.results import Results, jsonb_types, postgres_results
+from millpond_engine.app.results import jsonb_types, postgres_results
 from millpond_engine.app.translators import called_macros, relation_columns, statement_translator
 from millpond_engine.codecs.pgtypes import BY_NAME, BY_OID
-from millpond_engine.codecs.rows import Presentation
+from millpond_engine.codecs.rows import Presentation, Results
 from millpond_engine.codecs.table import codec_for_oid
 from millpond_engine.commands.dispatch import Dispatcher
 from millpond_engine.commands.writes.retyping import refuse_retyping
@@ -141,6 +141,10 @@ class Dialects:
             statement = classify(translator.arguments(statement, self._parameter_types(body)))
         return Translated(statement, types, {}, presentation)
 
+    def copied_results(self, query: Statement) -> Results:
+        """Return how a COPY in PostgreSQL's dialect is to write the columns of its query, which is translated."""
+        return self._results(query, {}, is_postgres=True, has_jsonb=False)
+
     def _parameter_types(self, statement: Statement) -> dict[int, str]:
         def find() -> dict[int, str]:
             try:
@@ -153,12 +157,13 @@ class Dialects:
 
     def meets_jsonb(self, statement: Statement) -> bool:
         """Return whether a statement names a table or a view that has a jsonb column."""
-        find = partial(self._meets_jsonb, statement)
+        transactor = self._transactor
         if len(statement.text) > _LONGEST_CACHED:
-            return find()
-        # Statements that differ only in their constants name the same relations.
-        key = _CONSTANTS.sub("", statement.text), statement.words, self._transactor.db.settings.context.search_path
-        return self._has_jsonb.get(self._transactor, key, find)
+            return self._meets_jsonb(statement)
+        key = _without_constants(statement.text), statement.words, transactor.db.settings.context.search_path
+        if (known := self._has_jsonb.peek(transactor, key)) is not None:
+            return known
+        return self._has_jsonb.get(transactor, key, partial(self._meets_jsonb, statement))
 
     def _meets_jsonb(self, statement: Statement) -> bool:
         names = [*(each.parts for each in statement.reads if each.names), *(each.name for each in statement.writes)]
@@ -269,6 +274,12 @@ def _shared(key: Hashable, find: Callable[[], T]) -> T:
 @lru_cache(4096)
 def _place_for(key: Hashable) -> list[Any]:
     return []
+
+
+@lru_cache(1024)
+def _without_constants(text: str) -> str:
+    """Return a key that statements share if they differ only in their constants, and so name the same relations."""
+    return _CONSTANTS.sub("", text)
 
 
 def _standing_for(type_name: str | None) -> str:

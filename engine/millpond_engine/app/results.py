@@ -3,14 +3,13 @@
 import re
 from collections.abc import Sequence
 from functools import partial
-from typing import NamedTuple
 
 from millpond_dialect.classifying.lexed import lex
 from millpond_dialect.postgres.declared import CHAR, JSONB, length_limit
 from millpond_dialect.quoting import fold
 from millpond_engine.app.translators import relation_columns
 from millpond_engine.codecs.pgtypes import BY_NAME
-from millpond_engine.codecs.rows import Presentation
+from millpond_engine.codecs.rows import Presentation, Results
 from millpond_engine.codecs.table import composite_codec
 from millpond_engine.commands.writes.declared_columns import padded_columns, traced_columns
 from millpond_engine.query.postgres.relations import RelationColumn
@@ -21,13 +20,6 @@ from millpond_engine.query.syntax.tree import Node
 from millpond_engine.store.transactor import Transactor
 
 _JSONB_OIDS = {JSONB: BY_NAME["jsonb"].oid, f"{JSONB}[]": BY_NAME["jsonb"].array_oid}
-
-
-class Results(NamedTuple):
-    """The OIDs in which to send some columns, by position, and how to present them if that needs saying."""
-
-    types: dict[int, int]
-    presentation: Presentation | None = None
 
 
 def jsonb_types(transactor: Transactor, query: str, described: Columns) -> dict[int, int]:

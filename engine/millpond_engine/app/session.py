@@ -64,7 +64,7 @@ class Session(Transactor):
         self._dispatcher, self._checkpointer = dispatcher, checkpointer
         self.targets = Targets(dispatcher.remotes, self)
         self.dialects = Dialects(dispatcher, self)
-        self.batches, self.copies = Batches(dispatcher, self), Copies(dispatcher, self)
+        self.batches, self.copies = Batches(dispatcher, self), Copies(dispatcher, self, self.dialects.copied_results)
         self.notifications, self.subscriber = Notifications(channels, self), Subscriber(subscriptions, self)
         self.locking, self.savepoints = Locking(dispatcher.admission, self), Savepoints(dispatcher.admission, self)
         self.canceller: Callable[[], object] | None = None

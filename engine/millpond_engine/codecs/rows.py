@@ -67,6 +67,18 @@ class Presentation(NamedTuple):
     def renamed(self, columns: list[Column]) -> list[Column]:
         return [each._replace(name=self.names[at]) if at in self.names else each for at, each in enumerate(columns)]
 
+    def applied(self, batches: Batches) -> Batches:
+        names = [self.names.get(at, name) for at, name in enumerate(batches.names)]
+        codecs = [_padded(codec, self.widths.get(at)) for at, codec in enumerate(batches.codecs)]
+        return Batches(names, codecs, batches.reader)
+
+
+class Results(NamedTuple):
+    """The OIDs in which to send some columns, by position, and how to present them if that needs saying."""
+
+    types: dict[int, int]
+    presentation: Presentation | None = None
+
 
 class SavedRows(NamedTuple):
     """A whole result, in Arrow's stream format, that any thread may read any number of times."""
@@ -129,7 +141,7 @@ class RowStream:
         self._codecs = [with_iso_intervals(codec) for codec in self._codecs]
 
     def present(self, presentation: Presentation) -> None:
-        self._codecs = [_padded(codec, presentation.widths.get(at)) for at, codec in enumerate(self._codecs)]
+        self._names, self._codecs, _ = presentation.applied(Batches(self._names, self._codecs, self._reader))
         self._described = presentation.renamed(self.columns)
 
     def read(self, limit: int | None = None) -> Iterator[Chunk]:

@@ -111,3 +111,5 @@ substring('abcd' FROM 'a|ab|abc'), regexp_replace('https://a', '^(http|https)', 
 ROW(id, note, NULL::int, tags, ROW(1, '')), ARRAY[ROW(id, shop)], ARRAY[[id, NULL], [2, 3]], ARRAY[[note], ['']], (ARRAY[[1, 2], [3, 4]])[1], (ARRAY[[1, 2], [3, 4]])[2][1]
 shop::char(7), shop::char(7) || '|', concat(shop::char(7), '|'), shop::char(7) LIKE '%h', octet_length(shop::char(7)), to_json(shop::char(7))::text
 '{"a": 1.50}'::json ->> 'a', '[1e2]'::json #>> '{0}', ('{"a": [12345678901234567890.1]}'::json -> 'a')::text
+1e7::real::text, (-1234567.5)::real::text, 1234567890123456::float8::text, 999999::real::text, small & 1, reverse(note || 'e' || chr(769)), '23:59:59.9999999'::time
+jsonb_pretty('{"a": [], "b": {"c": {}}}'), note ~ '[[:<:]]two', 16777217::int = 16777216::real

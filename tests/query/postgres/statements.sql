@@ -112,3 +112,6 @@ EXECUTE tallied(7 / 2, '{1,2}', '\x00ff')
 EXECUTE tallied(1, '{x}', '')
 CREATE TYPE mood AS ENUM ('sad', 'ok', 'happy'); CREATE TABLE face (m mood); INSERT INTO face VALUES ('happy'), ('sad')
 SELECT m > 'ok', greatest(m, 'ok')::text, (m, 1) > ('ok', 0) FROM (SELECT m FROM face UNION SELECT 'ok') q ORDER BY m
+SELECT doc, (SELECT count(*) FROM sale x WHERE x.doc = s.doc) FROM sale s GROUP BY doc ORDER BY min(id)
+CREATE TABLE copied AS SELECT code, 3::float8 AS f FROM codes; ALTER TABLE copied ALTER f TYPE text
+SELECT * FROM copied

@@ -116,6 +116,12 @@ def test_rows_and_nested_arrays_in_binary_and_in_bulk(pair):
         ours, theirs = (each.execute(query, binary=binary).fetchall() for each in pair)
         assert ours == theirs
 
+    def copied(connection):
+        with connection.cursor().copy(f"COPY ({query}) TO STDOUT") as copy:
+            return b"".join(copy)
+
+    assert copied(pair[0]) == copied(pair[1])
+
 
 @pytest.mark.parametrize(
     "statement",

@@ -16,8 +16,10 @@ from millpond_engine.commands.writes.declared_columns import (
     PLAIN_NUMERIC,
     conversion_of,
     declared_columns,
+    padded_columns,
     read_columns,
     traced_columns,
+    with_padding,
 )
 from millpond_engine.commands.writes.rounding import refuse_rounded_default, refuse_rounded_file
 from millpond_engine.duck import seam
@@ -45,7 +47,8 @@ def touches_declarations(transactor: Transactor, statement: Statement) -> bool:
         names = [each.parts for each in statement.reads if each.names]
     if statement.command == "COPY":
         return any(conversion_of(column) for column in declared_columns(transactor, names[0]))
-    return "system" in statement.words or any(x.declared for name in names for x in declared_columns(transactor, name))
+    lookup = padded_columns if transactor.is_postgres else declared_columns
+    return "system" in statement.words or any(x.declared for name in names for x in lookup(transactor, name))
 
 
 def with_declarations(transactor: Transactor, statement: Statement, values: Values) -> Iterator[Statement]:
@@ -63,7 +66,8 @@ def with_declarations(transactor: Transactor, statement: Statement, values: Valu
     else:
         is_new = write.verb is Verb.REPLACE or not before or "exists" not in statement.words
         yield statement
-        for column in traced_columns(transactor, query, _columns(transactor, statement)) if is_new else ():
+        columns = traced_columns(transactor, query, _columns(transactor, statement)) if is_new else []
+        for column in with_padding(transactor, query, columns) if transactor.is_postgres else columns:
             if column.declared:
                 yield _set_default(statement, column)
     for column in _columns(transactor, statement):

@@ -81,14 +81,26 @@ def padded_columns(transactor: Transactor, parts: Sequence[str]) -> Sequence[Rel
 
     def find() -> Sequence[RelationColumn]:
         name = transactor.resolve(tuple(parts))
-        if not (name and (text := _query_of(transactor, name)) and (query := parser.parse(None, text))):
-            return columns
-        relations = partial(_columns_beside, transactor, name, lookup=padded_columns)
-        traced = Tracer(relations, CHAR, is_strict=True).results(query)
-        pairs = zip(columns, traced, strict=True)
-        return [x._replace(declared=declared) for x, (_, declared) in pairs] if len(traced) == len(columns) else columns
+        return with_padding(transactor, _query_of(transactor, name), columns, name) if name else columns
 
     return _known[transactor].get(transactor, (CHAR, *parts, transactor.db.settings.in_force.search_path), find)
+
+
+def with_padding(
+    transactor: Transactor, query: str, columns: Sequence[RelationColumn], view: Name | None = None
+) -> Sequence[RelationColumn]:
+    """Return the columns of a query, or of the view that it defines, with those that are char(n) declared so."""
+    tree = parser.parse(None, query) if query else None
+    relations = partial(_columns_beside, transactor, view, lookup=padded_columns)
+    traced = Tracer(relations, CHAR, is_strict=True).results(tree) if tree else []
+    if len(traced) != len(columns):
+        return columns
+    return [
+        column._replace(declared=declared.rstrip("[]") + column.type.removeprefix("VARCHAR"))
+        if declared and column.type.rstrip("[]") == "VARCHAR"
+        else column
+        for column, (_, declared) in zip(columns, traced, strict=True)
+    ]
 
 
 def _with_default(column: RelationColumn, default: str | None) -> RelationColumn:

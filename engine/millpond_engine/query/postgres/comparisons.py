@@ -45,8 +45,8 @@ def _comparable(values: Sequence[Node], scope: Scope, *, is_ordered: bool = Fals
 
 
 def _widened(values: Sequence[Node], scope: Scope) -> Sequence[Node]:
-    """A real is compared with a numeric as a double. DuckDB would round the numeric to a real."""
-    if "FLOAT" not in map(scope.type, values) or "numeric" not in map(scope.kind, values):
+    """A real is compared with an exact number as a double. DuckDB would round that number to a real."""
+    if "FLOAT" not in map(scope.type, values) or {"int", "numeric"}.isdisjoint(map(scope.kind, values)):
         return values
     return [cast(each, "DOUBLE") if scope.type(each) != UNKNOWN else each for each in values]
 

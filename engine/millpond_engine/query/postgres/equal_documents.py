@@ -89,8 +89,11 @@ def _grouped(query: Node, scope: Scope) -> Node:
     shapes = [_shape(each) for each in documents]
 
     def shown(node: Node) -> Node | None:
-        if node["class"] == "SUBQUERY" or (node["class"] == "FUNCTION" and tree.function_of(node) in _aggregates()):
+        if node["class"] == "FUNCTION" and tree.function_of(node) in _aggregates():
             return node
+        if node["class"] == "SUBQUERY":
+            inside = tree.transform(node["subquery"], lambda x: shown(x) if _is_outer(x, node, scope) else None)
+            return node | {"child": tree.transform(node.get("child"), shown), "subquery": inside}
         if node["type"] == "GROUPING_FUNCTION":
             return node | {"children": [_key("_jsonb_identity", each, scope) for each in node["children"]]}
         if _shape(node) not in shapes:
@@ -110,6 +113,14 @@ def _grouped(query: Node, scope: Scope) -> Node:
     ]
     clauses = {name: tree.transform(query.get(name), shown) for name in ("having", "qualify", "modifiers")}
     return query | clauses | {"select_list": items, "group_expressions": grouped}
+
+
+def _is_outer(node: Node, subquery: Node, scope: Scope) -> bool:
+    """Return whether a node in a subquery is a column that is qualified by a table of the enclosing query."""
+    table = fold(node["column_names"][-2]) if len(node.get("column_names", ())) > 1 else ""
+    sources = (each["from_table"] for each in tree.walk(subquery) if each.get("from_table"))
+    is_hidden = table in (fold(tree.alias_of(item)) for source in sources for item in tree.from_items(source))
+    return bool(table and scope.columns_of(table)) and not is_hidden
 
 
 @cache

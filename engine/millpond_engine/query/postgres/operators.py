@@ -45,7 +45,7 @@ def arithmetic(node: Node, scope: Scope) -> Node | None:
 def _may_overflow(operator: str, operands: list[Node], scope: Scope) -> bool:
     """Return whether arithmetic is on floats, and may give a larger magnitude than an operand has."""
     kinds = set(map(scope.kind, operands))
-    if operator == "%" or "float" not in kinds or not kinds <= {"float", "int", "numeric"}:
+    if operator not in "+-*/" or "float" not in kinds or not kinds <= {"float", "int", "numeric"}:
         return False
     if operator in "+-":
         return kinds == {"float"}  # No exact number is large enough to change a float near the limit.

@@ -10,6 +10,7 @@ from millpond_engine.query.syntax import make, tree
 from millpond_engine.query.syntax.tree import Node
 
 _ESCAPES = {r"\b": r"\x08", r"\y": r"\b", r"\m": r"\b", r"\M": r"\b", r"\B": r"\x5c", r"\Y": r"\B", r"\Z": r"\z"}
+_ESCAPES |= {"[[:<:]]": r"\b", "[[:>:]]": r"\b"}
 _TESTING = ("regexp_matches", "regexp_like")
 _REPEATING = ("regexp_count", "regexp_split_to_array", "regexp_split_to_table")
 _EXTRACTING = ("_substring_matching", "regexp_matches" + CALLED, "regexp_match", "regexp_replace", "regexp_substr")
@@ -23,7 +24,7 @@ def with_duckdb_pattern(call: Node) -> Node:
     text, pattern, *rest = tree.arguments_of(call)
     if (constant := tree.text_of(bare(pattern))) is None:
         return with_arguments(call, text, _with_escapes(pattern), *rest)
-    respelled = re.sub(r"\\.", lambda escape: _ESCAPES.get(escape[0], escape[0]), constant)
+    respelled = re.sub(r"\\.|\[\[:[<>]:\]\]", lambda escape: _ESCAPES.get(escape[0], escape[0]), constant)
     if function not in _TESTING:
         respelled = _with_same_matches(function, respelled, [tree.text_of(bare(each)) for each in rest])
     return call if respelled == constant else with_arguments(call, text, make.constant(respelled), *rest)

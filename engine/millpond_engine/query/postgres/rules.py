@@ -135,7 +135,7 @@ _NODES: dict[str, Callable[[Node, Scope], Node]] = {
     **dict.fromkeys(("ARRAY_EXTRACT", "ARRAY_SLICE"), operators.subscript),
 }
 _CALLS: dict[str, _Rule] = {
-    **_named("+", "-", "*", "/", "%", rule=operators.arithmetic),
+    **_named("+", "-", "*", "/", "%", "&", "|", rule=operators.arithmetic),
     **_named(*LIKES, rule=lambda node, _: with_escape(node)),
     **_named("@>", "<@", "&&", rule=operators.containment),
     **_named("extract", "date_part", rule=times.field),

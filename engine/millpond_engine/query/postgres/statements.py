@@ -16,10 +16,11 @@ from millpond_dialect.lexing.tokens import QUERY_WORDS
 from millpond_dialect.names import Parts
 from millpond_dialect.pipeline import nodes as pipeline
 from millpond_dialect.pipeline.dumps import is_in_dumped_expression
-from millpond_dialect.postgres.columns import column_definitions, starts_default
+from millpond_dialect.postgres.columns import altered_columns, column_definitions, starts_default
 from millpond_dialect.postgres.view_notes import ViewNote
 from millpond_dialect.quoting import quote_name
 from millpond_engine.duck.parsing import parse_only
+from millpond_engine.query.postgres.casts import assigned
 from millpond_engine.query.postgres.clauses import (
     AFTER_DEFAULT,
     bracketed,
@@ -157,6 +158,23 @@ class StatementTranslator:
             for span in spans:
                 stored_as = _altered_default(statement, span, scope)
                 yield from expression_edits(self.translator, span, scope, stored_as, is_in_table=True)
+            if self.translator.is_postgres and "using" not in statement.words:
+                yield from self._conversions_to_text(statement)
+
+    def _conversions_to_text(self, alter: Statement) -> Iterator[Edit]:
+        """Give a USING to each column that becomes text, if DuckDB would spell its values otherwise."""
+        whole = whole_span(alter)
+        for name, index in altered_columns(alter.tokens):
+            declared = until(Span(whole.whole, index or whole.stop, whole.stop), ",")
+            if (
+                any(token.key in ("text", "varchar", "bpchar") for token in declared.tokens)
+                and "[" not in declared.text
+            ):
+                column = make.column(name)
+                value = untyped(assigned(column, "VARCHAR", self.scope.inner(_defined_table(alter)), only_bytes=False))
+                if value != untyped(column):
+                    end = declared.tokens[-1].end
+                    yield Edit(end, end, f" USING {parser.render_expression(value)}")
 
     def _pipeline(self, statement: Statement) -> str:
         """Translate the query and the expectations of a view's definition."""

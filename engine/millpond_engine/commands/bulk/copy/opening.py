@@ -1,5 +1,6 @@
 """Checking a COPY statement, and starting the load or the query that it asks for."""
 
+from collections.abc import Callable
 from dataclasses import astuple, replace
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ from millpond_dialect.lexing.tokens import dotted
 from millpond_dialect.quoting import quote_name
 from millpond_engine.codecs.batches import Batches, open_batches
 from millpond_engine.codecs.copy.format import CopyFormat
+from millpond_engine.codecs.rows import Results
 from millpond_engine.commands.access.checking import check_target_names
 from millpond_engine.commands.bulk.copy.columns import name_list, table_columns
 from millpond_engine.commands.bulk.copy.load import CopyIn
@@ -34,9 +36,10 @@ class CopyRows(NamedTuple):
 
 
 class Copies:
-    """Opens one client's COPY statements."""
+    """Opens one client's COPY statements. `results` tells how PostgreSQL would write a query's columns."""
 
-    def __init__(self, dispatcher: Dispatcher, transactor: Transactor) -> None:
+    def __init__(self, dispatcher: Dispatcher, transactor: Transactor, results: Callable[[Statement], Results]) -> None:
+        self._results = results
         self._dispatcher, self._transactor, self._remotes = dispatcher, transactor, dispatcher.remotes
 
     def open(self, statement: Statement, typed: str) -> CopyIn | CopyRows:
@@ -81,9 +84,11 @@ class Copies:
         query = classify(copy.query or self._whole_table(copy))
         if query.command != "SELECT" and dispatcher.describe(transactor, query, None).return_type != "query_result":
             raise SqlError(State.FEATURE_NOT_SUPPORTED, "COPY query must return rows", hint="Add a RETURNING clause.")
+        types, presentation = self._results(query) if transactor.is_postgres else Results({})
         rows = dispatcher.execute(transactor, query).rows
         assert rows is not None
-        batches = open_batches(rows, transactor.db.connection)
+        batches = open_batches(rows, transactor.db.connection, types or None)
+        batches = presentation.applied(batches) if presentation else batches
         try:
             return CopyRows(batches, options.format(batches.names), options.header, options.encoding)
         except SqlError:

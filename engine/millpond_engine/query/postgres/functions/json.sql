@@ -199,7 +199,8 @@ FUNCTION _json_key(x any) AS pg._json_key(pg._text(pg._json(x)));
 FUNCTION to_json, array_to_json, row_to_json(x any) AS CASE WHEN x IS NOT NULL THEN to_json(pg._json(x)) END;
 ADD FUNCTION to_jsonb(x json) AS pg._jsonb(x);
 ADD FUNCTION to_jsonb(x any) AS pg._jsonb(pg.to_json(x));
-ADD FUNCTION jsonb_pretty(x jsonb|json) AS pg._unguarded(json_pretty(pg._guarded(x)));
+ADD FUNCTION jsonb_pretty(x jsonb|json) AS main.regexp_replace(pg._unguarded(json_pretty(pg._guarded(x))),
+    '(?m)^( *)(.*[\[{])([\]}],?)$', '\1\2' || chr(10) || '\1\3', 'g');
 ADD FUNCTION json_agg(x record|array) AS CAST('[' || pg._joined(pg._json_texts(list(x)), ', ' || chr(10) || ' ') || ']' AS JSON);
 ADD FUNCTION json_agg(x any) AS pg._spaced_array(pg._json_texts(list(x)));
 ADD FUNCTION jsonb_agg(x any) AS pg._jsonb(pg._spaced_array(pg._json_texts(list(x))));

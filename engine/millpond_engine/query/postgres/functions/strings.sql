@@ -5,7 +5,9 @@ FUNCTION _text(x text) AS x;
 FUNCTION _text(x float) AS CASE
     WHEN isnan(x) THEN 'NaN'
     WHEN isinf(x) THEN if(x > 0, 'Infinity', '-Infinity')
-    WHEN abs(x) >= 1e15 AND abs(x) < 1e16 THEN main.regexp_replace(printf('%.15e', x), '\.?0*e', 'e')
+    WHEN abs(x) >= if(typeof(x) = 'FLOAT', 1e6, 1e15) AND NOT contains(CAST(x AS VARCHAR), 'e') THEN
+        rtrim(rtrim(main.regexp_replace(replace(CAST(x AS VARCHAR), '.', ''), '\d', '\0.'), '0'), '.')
+        || printf('e+%02d', strpos(CAST(abs(x) AS VARCHAR), '.') - 2)
     ELSE main.regexp_replace(CAST(x AS VARCHAR), '\.0$', '') END;
 FUNCTION _text(x interval) AS main.regexp_replace(main.regexp_replace(
     replace(CAST(x AS VARCHAR), 'month', 'mon'), '(-1 (?:year|mon|day))\b', '\1s', 'g'), '(-\d+ \w+ )(\d)', '\1+\2', 'g');
@@ -71,6 +73,8 @@ FUNCTION rpad(x text, size int, fill text) AS if(fill = '', left(x, if(size < 0,
 ADD FUNCTION lpad(x text, size int) AS lpad(x, size, ' ');
 ADD FUNCTION rpad(x text, size int) AS rpad(x, size, ' ');
 ADD FUNCTION btrim(x text, characters text := ' ') AS trim(x, characters);
+FUNCTION reverse(x text) AS
+    if(strlen(x) > length(x), pg._joined(list_reverse(string_split(x, '')), ''), reverse(x));
 FUNCTION trim(x text) AS trim(x, ' ');
 FUNCTION ltrim(x text) AS ltrim(x, ' ');
 FUNCTION rtrim(x text) AS rtrim(x, ' ');

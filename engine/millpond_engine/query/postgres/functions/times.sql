@@ -54,13 +54,14 @@ FUNCTION _overlaps(a any, b any, c any, d any) AS CASE
 ADD FUNCTION statement_timestamp, clock_timestamp() AS now();
 FUNCTION current_timestamp(digits int) AS CAST(make_timestamptz(CAST(round(epoch_us(now()), digits - 6) AS BIGINT)) AS TIMESTAMPTZ);
 FUNCTION localtimestamp(digits int) AS CAST(pg.current_timestamp(digits) AS TIMESTAMP);
+FUNCTION _later(x time, micros any) AS if(epoch_us(x) + micros = 86400000000, TIME '24:00:00', x + to_microseconds(micros));
+FUNCTION _later(x any, micros any) AS x + to_microseconds(micros);
 -- PostgreSQL rounds a timestamp away from the year 2000.
-FUNCTION _rounded_seconds(x time, digits any) AS CASE WHEN round(epoch_us(x), digits - 6) = 86400000000
-    THEN TIME '24:00:00' ELSE x + to_microseconds(round(epoch_us(x), digits - 6) - epoch_us(x)) END;
-FUNCTION _rounded_seconds(x any, digits any) AS x + to_microseconds(
+FUNCTION _rounded_seconds(x time, digits any) AS pg._later(x, round(epoch_us(x), digits - 6) - epoch_us(x));
+FUNCTION _rounded_seconds(x any, digits any) AS pg._later(x,
     coalesce(round(epoch_us(x) - 946684800000000, digits - 6) - (epoch_us(x) - 946684800000000), 0));
 -- DuckDB has read `x` from `text`, and cut its seconds off after six decimals.
-FUNCTION _with_rounding(x any, text any) AS x + to_microseconds(coalesce(CAST(
+FUNCTION _with_rounding(x any, text any) AS pg._later(x, coalesce(CAST(
     round_even(TRY_CAST(regexp_extract(text, ':\d+(\.\d{7,})', 1) AS DOUBLE) * 1000000, 0) AS BIGINT)
     - TRY_CAST(regexp_extract(text, ':\d+\.(\d{6})', 1) AS BIGINT), 0));
 FUNCTION isfinite(x interval) AS if(x IS NULL, NULL, true);
