@@ -126,15 +126,17 @@ def test_a_views_settings_and_pause_are_restored_or_refused(shared_server, datab
         assert values(restored, "FROM typed") == [(3.5,), (None,)]
 
 
-def test_an_indexed_expression_and_a_checked_float_keep_their_meaning(shared_server, database, db, pg_database):
-    db.execute("CREATE TABLE t (a int, f float8); CREATE UNIQUE INDEX halves ON t ((a / 2))")
+def test_indexed_expressions_and_translated_views_keep_their_meaning(shared_server, database, db, pg_database):
+    db.execute("CREATE TABLE t (a int CHECK (a // 2 = 1), f float8); CREATE UNIQUE INDEX halves ON t ((a / 2))")
     db.execute("SET sql_dialect = postgres; CREATE VIEW v AS SELECT f * a AS product FROM t")
+    db.execute("CREATE TABLE u AS SELECT 7 AS n; CREATE VIEW w (half) AS SELECT n / 2 * 1 FROM u")
     dump = run("pg_dump", database.url())
     with shared_server.fresh_database() as copy:
         for each in copy, pg_database:
             each.psql(dump, env=IN_POSTGRES if each is copy else None)
             assert each.psql("INSERT INTO t VALUES (2, 1.5), (3, 1); TABLE v", "-q") == "3\n3"
             assert "overflow" in each.run_psql(stdin="UPDATE t SET f = 1e308; TABLE v").stderr
+        assert float(copy.psql("ALTER TABLE u ALTER n TYPE numeric(2, 1); SELECT half FROM w", "-q")) == 3.5
 
 
 def test_domains_partitions_and_cascading_keys_of_postgres_are_restored(database, db, pg_database, pg):

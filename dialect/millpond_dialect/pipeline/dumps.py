@@ -19,17 +19,20 @@ from millpond_dialect.lexing.span import Span
 from millpond_dialect.lexing.tokens import Token, tokenize
 from millpond_dialect.pipeline.nodes import Definition, Dumped, Original
 from millpond_dialect.pipeline.render import render_clauses
+from millpond_dialect.pipeline.view_notes import ViewNote, read_note
 
 PARAMETER = "millpond"
 DIALECT_MARK = "/* sql_dialect=duckdb */"
 """Comes before a view's query, which is stored in DuckDB's SQL and must not be translated again."""
 
 _DUMPED = re.compile(rf"{re.escape(DIALECT_MARK)} /\* (\{{.*?\}}) \*/")
+_DUMPED_NOTE = re.compile(rf"{re.escape(DIALECT_MARK)} /\* (\[.*?\]) \*/")
 _END_MARK = "/* end */"
 _EXPRESSION = re.compile(rf"{re.escape(DIALECT_MARK)}.*?{re.escape(_END_MARK)}", re.DOTALL)
 _TYPE_NOTE = re.compile(r'json(?:\[\])? /\* duckdb_type=("(?:[^"\\*]|\\["\\bfnrt]|\\u[0-9a-f]{4})*") \*/')
-# These give `/` and DESC their meaning in DuckDB when PostgreSQL reads them.
+# These give `/`, `//` and DESC their meaning in DuckDB when PostgreSQL reads them.
 _AS_FRACTION, _NULLS_LAST = "/* duckdb */ * 1.0 ", " /* duckdb */ NULLS LAST"
+_AS_QUOTIENT = "/* duckdb whole */ /"
 # PostgreSQL has no error(), and reports an overflow before it would come to this.
 _OVERFLOW, _NO_OVERFLOW = "'SQLSTATE 22003: value out of range: overflow'", "/* duckdb overflow */ NULL"
 
@@ -46,9 +49,9 @@ def storage_parameter(definition: Definition, dumped: Dumped, usual_time_zone: s
     return f"{PARAMETER}={clauses}" if clauses else None
 
 
-def dumped_query(query: str, dumped: Dumped | None) -> str:
-    """Return a view's query as a dump has it. Only a materialized view is `dumped` with more than its query."""
-    note = f" /* {_for_comment(asdict(dumped))} */" if dumped else ""
+def dumped_query(query: str, dumped: Dumped | ViewNote | None) -> str:
+    """Return a view's query as a dump has it, after a materialized view's settings or a plain view's note."""
+    note = f" /* {_for_comment(asdict(dumped) if isinstance(dumped, Dumped) else dumped)} */" if dumped else ""
     return f" {DIALECT_MARK}{note}{apply_edits(query, _for_postgres(query))}"
 
 
@@ -74,6 +77,8 @@ def table_as_defined(text: str, tokens: list[Token]) -> Iterator[Edit]:
             yield Edit(token.start, note.end(), json.loads(note[1], strict=False))
         elif token.key == "*" and (start := text.find(_AS_FRACTION, before.end, token.end + len(" 1.0 "))) >= 0:
             yield Edit(start, start + len(_AS_FRACTION), "")
+        elif token.key == "/" and text.endswith(_AS_QUOTIENT, 0, token.end):
+            yield Edit(token.end - len(_AS_QUOTIENT), token.end, "//")
         elif token.key == "null" and text.endswith(_NO_OVERFLOW, 0, token.end):
             yield Edit(token.end - len(_NO_OVERFLOW), token.end, f"error({_OVERFLOW})")
 
@@ -86,6 +91,8 @@ def _for_postgres(query: str) -> Iterator[Edit]:
     for token, following in pairwise(tokenize(query)):
         if token.key == "/":
             yield Edit(token.start, token.start, _AS_FRACTION)
+        elif token.key == "//":
+            yield Edit.of(token, token, _AS_QUOTIENT)
         elif token.folded == "error" and query.startswith(f"({_OVERFLOW})", token.end):
             yield Edit(token.start, token.end + len(_OVERFLOW) + 2, _NO_OVERFLOW)
         elif token.key == "desc" and following.key != "nulls" and query[token.start - 1] != ".":
@@ -102,7 +109,13 @@ def as_defined(cursor: Cursor) -> str:
             cursor.expect(")")
             edits.append(Span.since(cursor, first).replaced_by(f" {clauses}\n"))
     text = apply_edits(cursor.text, edits).replace(_NO_OVERFLOW, f"error({_OVERFLOW})")
-    return text.replace(_AS_FRACTION, "").replace(_NULLS_LAST, "")
+    return text.replace(_AS_QUOTIENT, "//").replace(_AS_FRACTION, "").replace(_NULLS_LAST, "")
+
+
+def read_dumped_note(text: str) -> ViewNote | None:
+    """Return the note that a dump's CREATE VIEW has in a comment."""
+    found = _DUMPED_NOTE.search(text)
+    return read_note(found[1]) if found else None
 
 
 def read_dumped(text: str) -> Dumped | None:

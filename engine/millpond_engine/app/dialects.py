@@ -15,10 +15,11 @@ from millpond_dialect.decimals import WIDE_DECIMAL
 from millpond_dialect.errors import SqlError, State
 from millpond_dialect.lexing.edits import apply_edits
 from millpond_dialect.lexing.parameters import mentions
+from millpond_dialect.pipeline.dumps import read_dumped_note
 from millpond_dialect.pipeline.nodes import Definition, NoCache, Original, RedefinePlainView
+from millpond_dialect.pipeline.view_notes import NOTE_NAME, ViewNote
 from millpond_dialect.postgres.declared import JSONB, is_jsonb
-from millpond_dialect.postgres.view_notes import NOTE_NAME
-from millpond_dialect.quoting import quote_text
+from millpond_dialect.quoting import quote_name, quote_text
 from millpond_engine.app.plain_views import follow_in_temporary_views
 from millpond_engine.app.results import jsonb_types, postgres_results
 from millpond_engine.app.translators import called_macros, relation_columns, statement_translator
@@ -29,6 +30,7 @@ from millpond_engine.commands.dispatch import Dispatcher
 from millpond_engine.commands.writes.retyping import refuse_retyping
 from millpond_engine.duck.errors import translate
 from millpond_engine.model.names import Name
+from millpond_engine.query.analysis.views import read_view
 from millpond_engine.query.postgres.nodes import Unreadable
 from millpond_engine.query.postgres.queries import SPELLED_OUT
 from millpond_engine.query.postgres.statements import StatementTranslator
@@ -178,9 +180,18 @@ class Dialects:
         ]
 
     def must_keep_settings(self, statement: Statement) -> bool:
-        """Return whether a statement defines a plain view under settings that must be written into its query."""
+        """Return whether a statement defines a plain view with settings, or a dump's note, to write into its query."""
         is_view = statement.command == "CREATE VIEW" or isinstance(statement.pipeline, RedefinePlainView)
-        return is_view and not self._transactor.db.settings.chosen.keys().isdisjoint(SPELLED_OUT)
+        chosen = self._transactor.db.settings.chosen
+        return is_view and bool(chosen.keys() & SPELLED_OUT or read_dumped_note(statement.text))
+
+    def view_note(self, view: Name) -> ViewNote | None:
+        """Return what was typed for a plain view, with the names that it gives its columns, if that is kept."""
+        found = read_view(self._transactor.db.connection, view)
+        if not (found and found.note and found.column_names):
+            return found.note if found else None
+        names = ", ".join(map(quote_name, found.column_names))
+        return found.note._replace(text=f"SELECT * FROM ({found.note.text}\n) AS named({names})")
 
     def _spelled_out(self, statement: Statement) -> dict[str, str]:
         db = self._transactor.db

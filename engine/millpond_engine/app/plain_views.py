@@ -11,7 +11,7 @@ import duckdb
 
 from millpond_dialect.classifying.classify import classify
 from millpond_dialect.errors import SqlError, State
-from millpond_dialect.postgres.view_notes import ViewNote
+from millpond_dialect.pipeline.view_notes import ViewNote, checksum
 from millpond_dialect.quoting import quote_name, quote_text
 from millpond_engine.app.translators import statement_translator
 from millpond_engine.duck import seam
@@ -20,7 +20,7 @@ from millpond_engine.model.names import TEMP_DATABASE, Name
 from millpond_engine.query.analysis.views import PlainView, split_view
 from millpond_engine.query.postgres.nodes import parse_query
 from millpond_engine.query.postgres.types import Columns
-from millpond_engine.query.postgres.views import checksum, with_note
+from millpond_engine.query.postgres.views import with_note
 from millpond_engine.query.syntax import parser
 from millpond_engine.store.catalog.plain_views import replace_view
 from millpond_engine.store.transactions.unit import Unit
@@ -69,7 +69,7 @@ def _readers(views: list[PlainView], names: Iterable[str]) -> list[PlainView]:
 def _update(transactor: Transactor, view: PlainView, before_change: Callable[[], object]) -> None:
     """Translate a view again, unless it is right as it is or cannot be read anyway."""
     settings = transactor.db.settings
-    if (note := view.note) is None or note.checksum != checksum(view.query):
+    if (note := view.note) is None:
         return
     path = tuple(dict.fromkeys((view.name.database, schema) for schema in (view.name.schema, *note.schemas)))
     is_temporary = view.name.key[0] == TEMP_DATABASE

@@ -2,13 +2,15 @@
 
 import threading
 from collections import OrderedDict
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeVar
 
 import duckdb
 
 # A parsed statement takes about 20 bytes for each character.
 _MOST_CHARACTERS = 1 << 21
+
+T = TypeVar("T")
 
 
 class _Parser:
@@ -45,8 +47,14 @@ class _Parser:
         with self._lock:
             return self._connection.execute(f"SELECT {expression} AS value").fetchall()[0][0]
 
+    def with_connection(self, ask: Callable[[duckdb.DuckDBPyConnection], T]) -> T:
+        """Answer a question about DuckDB itself, on a connection that has no database of a client's."""
+        with self._lock:
+            return ask(self._connection)
+
 
 _parser = _Parser()
+with_connection = _parser.with_connection
 evaluate = _parser.evaluate
 parse_only = _parser.parse_only
 

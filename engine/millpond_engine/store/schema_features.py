@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from millpond_dialect.classifying.classify import classify
 from millpond_dialect.classifying.statement import Kind, Statement, Verb, Write
+from millpond_dialect.pipeline.view_notes import NOTE_NAME
 from millpond_dialect.quoting import fold
 from millpond_engine.duck.db import Db
 from millpond_engine.model.names import RESERVED_PREFIX, Name
@@ -64,7 +65,7 @@ class _Names:
     def add_view(self, sql: str) -> None:
         view = split_view(Name("", "", ""), sql)
         self.under_views |= view.reads
-        if view.note:
+        if NOTE_NAME in sql:
             self.under_translated_views |= view.reads
 
     def add_trigger(self, database: str, statement: Statement) -> None:

@@ -118,7 +118,9 @@ class Facts:
         paths = {view.name.key[1:]: schemas(view.context.search_path) for view in views}
         dumped = {view.name.key[1:]: self._dumped(view) for view in views}
         for key, oid, query, sources in queries.rows(paths):
-            yield oid, query, dumped_query(query, dumped.get(key)), sources
+            is_noted = key not in dumped and self.is_dumping()
+            note = self._session.dialects.view_note(Name(self.database, *key)) if is_noted else None
+            yield oid, query, dumped_query(query, dumped.get(key) or note), sources
 
     def _dumped(self, view: View) -> Dumped:
         is_paused = self._session.catalog.states[view.key].is_paused

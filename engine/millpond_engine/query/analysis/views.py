@@ -7,7 +7,7 @@ from duckdb import DuckDBPyConnection
 
 from millpond_dialect.classifying.lexed import lex
 from millpond_dialect.lexing.tokens import tokenize
-from millpond_dialect.postgres.view_notes import ViewNote, split_note
+from millpond_dialect.pipeline.view_notes import ViewNote, split_note
 from millpond_dialect.quoting import fold, quote_text
 from millpond_engine.duck.resolution import relation_kind
 from millpond_engine.model.names import Name

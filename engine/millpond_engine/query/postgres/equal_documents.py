@@ -5,14 +5,13 @@ from functools import cache
 
 from millpond_dialect.postgres.declared import JSONB
 from millpond_dialect.quoting import fold
-from millpond_engine.duck.parsing import evaluate
+from millpond_engine.duck.parsing import with_connection
 from millpond_engine.query.postgres.calls import applied
 from millpond_engine.query.postgres.nodes import has_star, sql
 from millpond_engine.query.postgres.types import Scope, untyped
 from millpond_engine.query.syntax import make, tree
+from millpond_engine.query.syntax.functions import list_functions
 from millpond_engine.query.syntax.tree import Node
-
-_AGGREGATES = "(SELECT list(function_name) FROM duckdb_functions() WHERE function_type = 'aggregate')"
 
 
 def _is_document(node: Node, scope: Scope) -> bool:
@@ -84,7 +83,8 @@ def _grouped(query: Node, scope: Scope) -> Node:
     """Group by each document's value, and show one of the group's documents wherever the key is used."""
     keys = [_selected(x, query["select_list"], scope, prefers_alias=False) for x in query["group_expressions"]]
     documents = [each for each in keys if _is_document(each, scope)]
-    if not documents:
+    items = [each for item in query["select_list"] for each in _columns_of(item, scope)] if documents else []
+    if not documents or any(map(has_star, items)):  # Only DuckDB's own kinds of star are left.
         return query
     shapes = [_shape(each) for each in documents]
 
@@ -104,7 +104,6 @@ def _grouped(query: Node, scope: Scope) -> Node:
             value = sql("CASE WHEN grouping(key) = 0 THEN x END", key=key, x=value)
         return value | {"alias": node["alias"]}
 
-    items = [each for item in query["select_list"] for each in _columns_of(item, scope)]
     names = [each["alias"] or each.get("column_names", [""])[-1] for each in items]
     items = [tree.transform(item, shown) | {"alias": name} for item, name in zip(items, names, strict=True)]
     grouped = [
@@ -125,7 +124,7 @@ def _is_outer(node: Node, subquery: Node, scope: Scope) -> bool:
 
 @cache
 def _aggregates() -> frozenset[str]:
-    return frozenset(evaluate(_AGGREGATES))
+    return frozenset(name for name, traits in dict(with_connection(list_functions)).items() if traits.aggregate)
 
 
 def _shape(node: Node) -> Node:

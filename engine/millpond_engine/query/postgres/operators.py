@@ -115,6 +115,8 @@ def after_last_subscript(subscripted: Node, scope: Scope) -> Node:
         links.append(links[-1]["children"][0])
     if links[-1]["type"] not in SUBSCRIPTS or scope.kind(links[-1]["children"][0]) != "array":
         return subscripted
+    if called(links[-1]["children"][0]) == "list_value":  # This is DuckDB's own syntax for a list.
+        return subscripted
     if any(each["type"] == "ARRAY_SLICE" for each in links):
         if len(links) > 1 and scope.type(links[-1]["children"][0]).endswith("[][]"):
             raise unsupported("a slice of several dimensions")

@@ -15,9 +15,9 @@ from millpond_dialect.lexing.span import Span
 from millpond_dialect.lexing.tokens import QUERY_WORDS
 from millpond_dialect.names import Parts
 from millpond_dialect.pipeline import nodes as pipeline
-from millpond_dialect.pipeline.dumps import is_in_dumped_expression
+from millpond_dialect.pipeline.dumps import is_in_dumped_expression, read_dumped_note
+from millpond_dialect.pipeline.view_notes import ViewNote
 from millpond_dialect.postgres.columns import altered_columns, column_definitions, starts_default
-from millpond_dialect.postgres.view_notes import ViewNote
 from millpond_dialect.quoting import quote_name
 from millpond_engine.duck.parsing import parse_only
 from millpond_engine.query.postgres.casts import assigned
@@ -146,7 +146,11 @@ class StatementTranslator:
             stop = whole.stop - next((len(end) for end in _AFTER_QUERY if keys[-len(end) :] == end), 0)
             query = Span(whole.whole, start, stop)
             is_view = statement.command == "CREATE VIEW"
-            if (text := self._plain_view(query.text) if is_view else self._query(query.text, self.scope)) != query.text:
+            if is_view and (note := read_dumped_note(statement.text)):
+                text = with_note(self._query(query.text, self.scope), note)
+            else:
+                text = self._plain_view(query.text) if is_view else self._query(query.text, self.scope)
+            if text != query.text:
                 yield query.replaced_by(f" {text}")
         elif statement.writes:
             spans = [

@@ -67,7 +67,7 @@ def builtin(connection: DuckDBPyConnection, function: str) -> Builtin:
     it.
     """
     if function not in _known and function not in _sought:
-        _known.update(_list_functions(connection))
+        _known.update(list_functions(connection))
         if len(_sought) >= _MOST_SOUGHT:
             _sought.clear()
         _sought.add(function)
@@ -80,7 +80,7 @@ def any_aggregate(connection: DuckDBPyConnection, words: Iterable[str]) -> bool:
     return any(_known[word].aggregate for word in words if word in _known)
 
 
-def _list_functions(connection: DuckDBPyConnection) -> dict[str, Builtin]:
+def list_functions(connection: DuckDBPyConnection) -> dict[str, Builtin]:
     rows = {name.lower(): row for name, *row in connection.execute(_LISTING).fetchall()}
 
     def describe(name: str, callers: frozenset[str]) -> Builtin:

@@ -43,7 +43,7 @@ FROM own;
 CREATE FUNCTION _with_column_names(query_text text, listed text) RETURNS text AS
     if(listed = '', query_text, 'SELECT * FROM (' || query_text || ') AS named' || listed);
 
--- See the dialect's postgres/view_notes.py.
+-- See the dialect's pipeline/view_notes.py.
 CREATE FUNCTION _without_note(query_text text) RETURNS text AS regexp_replace(query_text,
     '^(?:(WITH (?:RECURSIVE )?)__millpond_typed AS \(SELECT ''(?:[^'']|'''')*''\), |WITH __millpond_typed AS \(SELECT ''(?:[^'']|'''')*''\) ?)', '\1');
 

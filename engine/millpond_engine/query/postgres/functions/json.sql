@@ -85,12 +85,13 @@ FUNCTION "->>"(x jsonb, key text|int) AS pg._jsonb_part_text(pg._part(pg._guarde
 ADD FUNCTION "#>"(x jsonb, path text[]) AS if(len(path) = 0, x, pg._jsonb_part(pg._along(pg._guarded(x), path)));
 ADD FUNCTION "#>>"(x jsonb, path text[]) AS pg._jsonb_part_text(json(pg._along(pg._guarded(x), path)));
 FUNCTION "->"(x json, key text|int) AS pg._json_part(pg._part(pg._guarded(x), key));
-FUNCTION "->>"(x json, key text|int) AS pg._json_part_text(pg._part(pg._guarded(x), key));
+FUNCTION "->>"(x json, key text|int) AS invoke(lambda _found: if(main.regexp_matches(_found, '\d[.e]'),
+    pg._json_part_text(pg._part(pg._guarded(x), key)), _found), pg._part_text(x, key));
 FUNCTION "->", _part(x json|text, key text) AS json_extract(x, pg._key_path(key));
 FUNCTION "->", _part(x json|text, position int) AS json_extract(x, pg._index_path(position));
 FUNCTION "->"(x any, key any) AS json_extract(x, key);
-FUNCTION "->>"(x text, key text) AS json_extract_string(x, pg._key_path(key));
-FUNCTION "->>"(x text, position int) AS json_extract_string(x, pg._index_path(position));
+FUNCTION "->>", _part_text(x json|text, key text) AS json_extract_string(x, pg._key_path(key));
+FUNCTION "->>", _part_text(x json|text, position int) AS json_extract_string(x, pg._index_path(position));
 FUNCTION "->>"(x any, key any) AS json_extract_string(x, key);
 FUNCTION _along(x any, path any) AS CAST(list_reduce(path,
     lambda _found, _step: CAST(pg._step(CAST(_found AS JSON), _step) AS VARCHAR), CAST(x AS VARCHAR)) AS JSON);
