@@ -31,7 +31,7 @@ substr(shop, -2), substr(shop, 0, 3), substr(shop, 2, 2), substring(shop FROM 2)
 substr(shop, 1, -1)
 substring(note FROM '#([0-9]+)'), substring(note FROM '[a-z]+'), left(shop, -1), right(shop, -1), left(shop, 2), right(shop, 2), overlay(shop PLACING 'xx' FROM 2 FOR 1)
 trim(note), btrim(note), btrim(shop, 'nh'), ltrim(note), rtrim(note), trim(BOTH 'n' FROM shop), lpad(shop, 7), rpad(shop, 7, 'ab'), lpad(shop, 2, '')
-upper(note), lower(shop), initcap(note), reverse(shop), repeat(shop, 2), replace(note, 'o', '0'), translate(shop, 'no', 'N'), md5(shop), chr(65), starts_with(shop, 'n')
+upper(note), lower(shop), initcap(note), initcap(shop || ' o''NEIL-x'), initcap(' 1A,  bC. #2d ' || shop), reverse(shop), repeat(shop, 2), replace(note, 'o', '0'), translate(shop, 'no', 'N'), md5(shop), chr(65), starts_with(shop, 'n')
 split_part(note, ' ', 2), split_part(note, ' ', -1), split_part(note, '', 1), to_hex(units), to_hex(big)
 encode(raw, 'hex'), encode(raw, 'base64'), decode('00ff', 'hex'), encode(sha256(raw), 'hex'), convert_to(shop, 'UTF8'), raw || '\x01', raw = '\x00ff'
 format('%s has %L, %I %%', shop, note, 'Odd name'), format('%2$s %1$s', units, is_open)
