@@ -24,6 +24,15 @@ def cast_types(tokens: list[Token]) -> Iterator[int]:
             yield index + 1
 
 
+def read_time_type(cursor: Cursor) -> tuple[str, int | None]:
+    """Read a type such as `timestamp(3) with time zone`. Return its short name, and any precision under 6."""
+    name = cursor.take().key
+    digits = cursor.group().strip() if cursor.at("(") else ""
+    is_zoned = cursor.accept("with", "time", "zone")
+    cursor.accept("without", "time", "zone")
+    return name + "tz" * is_zoned, int(digits) if digits.isdecimal() and int(digits) < 6 else None
+
+
 def table_elements(text: str, tokens: list[Token]) -> Iterator[range]:
     """Yield the range of tokens of each column and constraint that CREATE TABLE lists or ALTER TABLE adds."""
     cursor = Cursor(text, tokens)
@@ -43,7 +52,7 @@ def table_elements(text: str, tokens: list[Token]) -> Iterator[range]:
 def column_definitions(text: str, tokens: list[Token]) -> Iterator[range]:
     """Yield the range of tokens of each column definition, which begins with the column's name."""
     elements = table_elements(text, tokens)
-    return (each for each in elements if len(each) > 1 and tokens[each.start].key not in CONSTRAINT_WORDS)
+    return (each for each in elements if len(each) > 1 and tokens[each.start].key not in (*CONSTRAINT_WORDS, "like"))
 
 
 def starts_default(tokens: list[Token], index: int) -> bool:

@@ -9,6 +9,7 @@ from millpond_dialect.lexing.cursor import Cursor
 from millpond_dialect.lexing.tokens import tokenize
 from millpond_dialect.names import Parts
 from millpond_dialect.postgres.domains import Domain
+from millpond_dialect.postgres.likes import Like, read_likes
 from millpond_dialect.postgres.partitions import AttachPartition, CreatePartitioned, read_attachment, read_partitioned
 from millpond_dialect.postgres.sequences import SequenceOptions, read_identity_options, read_sequence_options
 
@@ -96,6 +97,13 @@ class OwnSequence:
     column: str
 
 
+@dataclass(frozen=True)
+class CreateLike:
+    """CREATE TABLE that takes some of its columns from other relations."""
+
+    likes: list[Like]
+
+
 Compound = (
     Several
     | UnnamedIndex
@@ -108,6 +116,7 @@ Compound = (
     | OwnSequence
     | CreateDomain
     | DropDomain
+    | CreateLike
     | CreatePartitioned
     | AttachPartition
 )
@@ -116,7 +125,7 @@ Compound = (
 def parse_compound(statement: Statement) -> Compound | None:
     """Parse a statement that is one of these, or return None for one that DuckDB takes as it is."""
     parser = _PARSERS.get(statement.command)
-    if parser is _create_table and "partition" not in statement.words:
+    if parser is _create_table and statement.words.isdisjoint(("partition", "like")):
         return None
     return parser(statement.cursor(1)) if parser and not statement.pipeline else None
 
@@ -200,6 +209,8 @@ def _identity(cursor: Cursor) -> Compound | None:
 
 
 def _create_table(cursor: Cursor) -> Compound | None:
+    if likes := read_likes(cursor):
+        return CreateLike(likes)
     object_word(cursor)
     skip_condition(cursor)
     return read_partitioned(cursor)

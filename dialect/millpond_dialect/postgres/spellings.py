@@ -18,8 +18,8 @@ from millpond_dialect.lexing.edits import Edit, apply_edits
 from millpond_dialect.lexing.tokens import Token, TokenKind
 from millpond_dialect.postgres.array_text import Element, dimensions, parse_array
 from millpond_dialect.postgres.bytea import hex_bytes, is_hex
-from millpond_dialect.postgres.columns import altered_types, cast_types, column_definitions
-from millpond_dialect.postgres.declared import JSONB
+from millpond_dialect.postgres.columns import altered_types, cast_types, column_definitions, read_time_type
+from millpond_dialect.postgres.declared import JSONB, rounded_timestamp
 from millpond_dialect.postgres.explain import explain_options
 from millpond_dialect.postgres.time_formats import PARSED_TYPES, parsed_times
 from millpond_dialect.quoting import quote_text
@@ -27,6 +27,7 @@ from millpond_dialect.quoting import quote_text
 _TYPES = {"jsonb": JSONB, "float": "DOUBLE", "numeric": WIDE_DECIMAL}
 _TIMES = ("time", "timetz", "timestamp", "timestamptz", "interval")
 _WORDS = frozenset({*_TYPES, *PARSED_TYPES, "bytea", "btree"})
+_ZONE_WORDS = frozenset({"timestamptz", "zone"})
 _ARRAY_END = re.compile(r"\}\s*'\s*(?:::|as\b)", re.IGNORECASE)
 _DECIMAL = re.compile(r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]{1,4})?")
 _TYPE_WORDS = ("precision", "varying", "with", "without", "time", "zone")
@@ -39,6 +40,7 @@ def respell(statement: Statement) -> Statement:
     text = statement.text
     is_comment = statement.command == "COMMENT" and "materialized" in statement.words
     is_special = is_comment or statement.command == "EXPLAIN" or "(6)" in text
+    is_special |= statement.command in ("CREATE TABLE", "ALTER TABLE") and bool(statement.words & _ZONE_WORDS)
     if not is_special and _WORDS.isdisjoint(statement.words) and not ("}" in text and _may_hold_array(statement)):
         return statement
     respelled = respell_text(text)
@@ -58,11 +60,13 @@ def respell_text(text: str) -> str:
         return respell_text(apply_edits(text, casts))
     cursor = Cursor(text, tokens)
     columns = list(column_definitions(text, tokens))
-    types = {*cast_types(tokens), *(column[1] for column in columns), *altered_types(tokens)}
+    column_types = {*(column[1] for column in columns), *altered_types(tokens)}
+    types = {*cast_types(tokens), *column_types}
+    rounded = (edit for index in column_types for edit in _zoned_precision(Cursor(text, tokens, index)))
     defaults = (edit for column in columns for edit in _default(cursor, column))
     edits = (edit for index in types for edit in _at_type(cursor, index))
     others = _quantified_arrays(tokens), _btree(tokens), _commented_view(tokens), parsed_times(tokens)
-    return apply_edits(text, chain(explain_options(Cursor(text, tokens)), edits, defaults, *others))
+    return apply_edits(text, chain(explain_options(Cursor(text, tokens)), edits, defaults, rounded, *others))
 
 
 def _typed_constants(tokens: list[Token]) -> Iterator[Edit]:
@@ -94,6 +98,15 @@ def _at_type(cursor: Cursor, index: int) -> Iterator[Edit]:
         # To PostgreSQL, `int[]` has any number of dimensions.
         end = tokens[cursor.index - 1].end
         yield Edit(end, end, "[]" * (dimensions(array) - declared))
+
+
+def _zoned_precision(cursor: Cursor) -> Iterator[Edit]:
+    """Rewrite a column's type if it is `timestamptz(p)`."""
+    if cursor.key in _TIMES:
+        first = cursor.tokens[cursor.index]
+        name, digits = read_time_type(cursor)
+        if name == "timestamptz" and digits is not None and not cursor.at("["):
+            yield Edit.of(first, cursor.tokens[cursor.index - 1], rounded_timestamp(name, digits))
 
 
 def _default(cursor: Cursor, column: range) -> Iterator[Edit]:

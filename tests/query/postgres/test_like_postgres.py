@@ -84,12 +84,12 @@ def assert_script_alike(pair, name):
     assert not any(why for _, why in found), "\n".join(f"{line}\n  {why}" for line, why in found if why)
 
 
-@pytest.mark.parametrize("name", ["statements.sql", "jsonb.sql", "varchar.sql", "bytes.sql"])
+@pytest.mark.parametrize("name", ["statements.sql", "jsonb.sql", "varchar.sql", "bytes.sql", "writes.sql", "likes.sql"])
 def test_statements(pair, name):
     assert_script_alike(pair, name)
 
 
-@pytest.mark.parametrize("name", ["jsonb.sql", "bytes.sql"])
+@pytest.mark.parametrize("name", ["jsonb.sql", "bytes.sql", "likes.sql"])
 def test_what_is_the_same_in_duckdbs_dialect(db, pg, name):
     assert_script_alike((db, pg), name)
 
@@ -107,6 +107,25 @@ def test_what_is_the_same_in_duckdbs_dialect(db, pg, name):
 )
 def test_parameters(pair, items, values):
     assert_alike(pair, f"SELECT {items} FROM sale WHERE id < 4 ORDER BY id", values)
+
+
+def test_parameters_and_copy_are_rounded_and_checked_as_constants_are(pair):
+    moments = [f"2024-01-01 00:00:00.{n * 137:06}+00" for n in range(40)]
+    upsert = "INSERT INTO beat VALUES (%s, %s), (%s, DEFAULT) ON CONFLICT (id) DO UPDATE SET seen = excluded.seen"
+    for each in pair:
+        each.execute("CREATE TABLE pulse (id int PRIMARY KEY, seen timestamptz(3))")
+        each.execute("CREATE TABLE beat (LIKE pulse INCLUDING ALL)", prepare=True)
+        each.execute("CREATE MATERIALIZED VIEW beats AS SELECT id, seen FROM beat")
+        each.cursor().executemany("INSERT INTO beat VALUES (%s, %s)", enumerate(moments))
+        with each.cursor().copy("COPY beat FROM STDIN") as copy:
+            for row in enumerate(moments, 100):
+                copy.write_row(row)
+        each.execute(upsert, (1, moments[9], 200))
+        each.execute("INSERT INTO beat SELECT unnest(%s::int[]) ON CONFLICT (id) DO UPDATE SET seen = NULL", [[2, 300]])
+        with pytest.raises(psycopg.errors.CardinalityViolation):
+            each.execute(upsert, (3, moments[9], 3))
+        each.execute("REFRESH MATERIALIZED VIEW beats")
+    assert_alike(pair, "SELECT * FROM beats ORDER BY id")
 
 
 def test_rows_and_nested_arrays_in_binary_and_in_bulk(pair):
@@ -132,7 +151,11 @@ def test_rows_and_nested_arrays_in_binary_and_in_bulk(pair):
         "SELECT (ARRAY[[1, 2], [3, 4]])[1:2][1:1]",
         'SELECT a FROM (SELECT 1 AS "A", 2 AS a) q',
         "WITH u AS (UPDATE shop SET staff = 0 RETURNING name) SELECT sum(staff) FROM shop",
-        "CREATE TABLE rounded (seen timestamp(2))",
+        "CREATE TABLE rounded (seen time(2))",
+        "WITH s AS (SELECT staff FROM shop), d AS (DELETE FROM shop) SELECT count(*) FROM s",
+        "WITH i AS (INSERT INTO shop VALUES ('east') RETURNING staff) SELECT count(*) FROM shop",
+        "SELECT 1 FROM sale a JOIN sale b USING (doc)",
+        "SELECT 1 FROM sale NATURAL JOIN (SELECT '1.0'::jsonb AS doc) b",
     ],
 )
 def test_what_would_differ_is_refused(pair, statement):

@@ -1,4 +1,4 @@
-"""Makes a write store in jsonb, varchar(n), char(n) and plain NUMERIC columns what PostgreSQL would, or else fail.
+"""Makes a write store what PostgreSQL would, or else fail, in columns of a declared type or of plain NUMERIC.
 
 Typed statements, batches and COPY all come through here. A value is converted in SQL, unless it is a constant or a
 parameter that can be seen to need no conversion.

@@ -1,4 +1,4 @@
-"""Keeps the mark of a jsonb, varchar(n) or char(n) column, which is in its default, through CREATE and ALTER TABLE."""
+"""Keeps the mark of a column such as jsonb or varchar(n), which is in its default, through CREATE and ALTER TABLE."""
 
 import re
 from collections.abc import Iterator

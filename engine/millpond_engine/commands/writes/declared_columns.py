@@ -5,7 +5,7 @@ from functools import partial
 from weakref import WeakKeyDictionary
 
 from millpond_dialect.decimals import WIDE_DECIMAL
-from millpond_dialect.postgres.declared import CHAR, JSONB, read_default
+from millpond_dialect.postgres.declared import CHAR, JSONB, holder, read_default
 from millpond_dialect.quoting import fold, quote_text
 from millpond_engine.duck import seam
 from millpond_engine.duck.resolution import relation_kind
@@ -105,8 +105,7 @@ def with_padding(
 
 def _with_default(column: RelationColumn, default: str | None) -> RelationColumn:
     value, declared = read_default(default)
-    holder = ("JSON" if JSONB in declared else "VARCHAR") + "[]" * declared.count("[]")
-    if declared and holder != column.type:
+    if declared and holder(declared) != column.type:
         value, declared = default, ""
     return column._replace(default=value, declared=declared)
 

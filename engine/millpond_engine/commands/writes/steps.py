@@ -13,6 +13,7 @@ from millpond_dialect.postgres.compound import (
     AlterSequence,
     Compound,
     CreateDomain,
+    CreateLike,
     DropDomain,
     DropIdentity,
     OwnSequence,
@@ -25,6 +26,7 @@ from millpond_dialect.postgres.ddl import respell_ddl
 from millpond_dialect.postgres.partitions import AttachPartition, CreatePartitioned
 from millpond_dialect.quoting import quote_name
 from millpond_engine.commands.writes.domains import create_domain, drop_domain
+from millpond_engine.commands.writes.likes import creating_like
 from millpond_engine.commands.writes.partitioned import attaching, creating_partitioned
 from millpond_engine.commands.writes.sequences import altering_sequence
 from millpond_engine.commands.writes.serials import owned_sequences, with_identity, with_owner, without_identity
@@ -74,6 +76,8 @@ def steps_of(transactor: Transactor, unit: Unit, statement: Statement, compound:
             create_domain(transactor, unit, target.name, compound)
         case DropDomain():
             drop_domain(transactor, unit, target.write.name, compound)
+        case CreateLike(likes):
+            yield from creating_like(transactor, unit, statement, target.name, likes)
         case CreatePartitioned():
             yield from creating_partitioned(unit, target.name, compound)
         case AttachPartition(partition):

@@ -23,6 +23,7 @@ from millpond_engine.commands.writes.serials import touches_serials, with_serial
 from millpond_engine.commands.writes.steps import renamed_sequence, steps_of
 from millpond_engine.commands.writes.tables.identities import check_identities
 from millpond_engine.commands.writes.tables.running import run_table_statement
+from millpond_engine.commands.writes.upserts import refusing_repeated_keys
 from millpond_engine.duck.results import Result, Values
 from millpond_engine.model.names import TEMP_DATABASE
 from millpond_engine.refresh.binding import Binder
@@ -90,7 +91,7 @@ class Writer:
     def _run_as_declared(
         self, transactor: Transactor, statement: Statement, values: Values, *, repeatable: bool
     ) -> Result:
-        statement = self.assignments.fitted(transactor, statement, values)
+        statement = refusing_repeated_keys(transactor, self.assignments.fitted(transactor, statement, values))
         compound = parse_compound(statement) or renamed_sequence(transactor, statement)
         if not (compound or touches_serials(statement)):
             return self._run_one(transactor, statement, values, repeatable=repeatable)

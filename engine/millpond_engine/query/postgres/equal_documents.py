@@ -7,7 +7,7 @@ from millpond_dialect.postgres.declared import JSONB
 from millpond_dialect.quoting import fold
 from millpond_engine.duck.parsing import with_connection
 from millpond_engine.query.postgres.calls import applied
-from millpond_engine.query.postgres.nodes import has_star, sql
+from millpond_engine.query.postgres.nodes import has_star, sql, unsupported
 from millpond_engine.query.postgres.types import Scope, untyped
 from millpond_engine.query.syntax import make, tree
 from millpond_engine.query.syntax.functions import list_functions
@@ -145,6 +145,16 @@ def with_document_arguments(node: Node, scope: Scope) -> Node:
     if node.get("distinct"):
         return tree.inside(node, lambda part: _key("_jsonb_shortest", part, scope))
     return node
+
+
+def refuse_joining_documents(join: Node, left: Scope, right: Scope) -> None:
+    """Raise 0A000 if USING or NATURAL would compare jsonb. Each scope has one side of the join."""
+    names = join.get("using_columns", ())
+    if join["ref_type"] == "NATURAL":
+        names = [name for name, _ in left.columns_of("") if right.own_column("", fold(name))]
+    for name in names:
+        if _is_document(make.column(name), left):
+            raise unsupported(f'USING or NATURAL on the jsonb column "{name}"', "Compare the columns with ON.")
 
 
 def among_documents(node: Node, scope: Scope) -> Node | None:

@@ -13,8 +13,8 @@ from millpond_dialect.lexing.cursor import Cursor
 from millpond_dialect.lexing.edits import Edit, apply_edits
 from millpond_dialect.lexing.tokens import Token, TokenKind, bracket_partners, outermost
 from millpond_dialect.pipeline.dumps import is_in_dumped_expression
-from millpond_dialect.postgres.columns import altered_types, cast_types, column_definitions
-from millpond_dialect.postgres.declared import CHAR, VARCHAR
+from millpond_dialect.postgres.columns import altered_types, cast_types, column_definitions, read_time_type
+from millpond_dialect.postgres.declared import CHAR, VARCHAR, rounded_timestamp
 from millpond_dialect.quoting import quote_name, quote_text
 from millpond_engine.query.postgres.nodes import unsupported
 
@@ -120,19 +120,17 @@ def _types(text: str, tokens: list[Token]) -> Iterator[Edit]:
 
 
 def _precision(cursor: Cursor, *, is_column: bool) -> Iterator[Edit]:
-    """Mark a cast to a type such as `timestamp(2)`, and refuse a column whose precision DuckDB would not keep."""
+    """Mark a type such as `timestamp(2)`, or refuse a column whose precision would not be kept."""
     first = cursor.tokens[cursor.index]
-    cursor.index += 1
-    digits = cursor.group().strip() if cursor.at("(") else ""
-    is_zoned = cursor.accept("with", "time", "zone")
-    cursor.accept("without", "time", "zone")
-    name = first.key + "tz" * is_zoned
-    if not digits.isdecimal() or int(digits) >= 6 or cursor.at("["):
+    name, digits = read_time_type(cursor)
+    if digits is None or (is_column and name == "timestamp" and digits in (0, 3)):  # DuckDB has those two.
         return
-    if not is_column:
-        yield Edit.of(first, cursor.tokens[cursor.index - 1], f"{quote_name(name + ROUNDED)}({digits})")
-    elif name != "timestamp" or int(digits) not in (0, 3):
-        raise unsupported(f"a column of type {name}({digits})", "Leave the precision out, or use timestamp(0) or (3).")
+    last, is_array = cursor.tokens[cursor.index - 1], cursor.at("[")
+    if is_column and (is_array or not name.startswith("timestamp")):
+        raise unsupported(f"a column of type {name}({digits}){'[]' * is_array}", "Leave the precision out.")
+    if not is_array:
+        spelling = rounded_timestamp(name, digits) if is_column else f"{quote_name(name + ROUNDED)}({digits})"
+        yield Edit.of(first, last, spelling)
 
 
 def _calls(tokens: list[Token]) -> Iterator[Edit]:

@@ -13,6 +13,7 @@ from millpond_engine.query.postgres.casts import assigned
 from millpond_engine.query.postgres.combining import widened_anchor, with_common_decimals, with_typed_constants
 from millpond_engine.query.postgres.equal_documents import (
     combined_documents,
+    refuse_joining_documents,
     with_document_arguments,
     with_document_keys,
 )
@@ -22,7 +23,7 @@ from millpond_engine.query.postgres.names import UNNAMED, column_name, is_array_
 from millpond_engine.query.postgres.nodes import called, cast, has_star, sql, unsupported
 from millpond_engine.query.postgres.operators import SUBSCRIPTS, after_last_subscript
 from millpond_engine.query.postgres.sets import function_source, scalar_column, value_source
-from millpond_engine.query.postgres.snapshots import refuse_written_table
+from millpond_engine.query.postgres.snapshots import before_writes, with_earlier_reads
 from millpond_engine.query.postgres.stars import refuse_names_alike, with_joined_columns_first
 from millpond_engine.query.postgres.types import OPAQUE, TIME_KINDS, Scope, cross_join, typed, untyped
 from millpond_engine.query.syntax import make, parser, tree
@@ -67,7 +68,7 @@ class Translator:
         for entry in tree.ctes_of(query):
             body = self._relation(entry["value"]["query_node"], scope)
             scope = outer.inner(ctes=[*scope.ctes, entry | {"value": entry["value"] | {"query_node": body}}])
-        return scope
+        return outer.inner(ctes=with_earlier_reads(scope.ctes)) if self.is_postgres and scope.ctes[1:] else scope
 
     def _relation(self, query: Node, scope: Scope) -> Node:
         """Translate a query whose columns another will name."""
@@ -106,7 +107,9 @@ class Translator:
         """Translate an INSERT, UPDATE or DELETE that is the body of a CTE."""
         done: Node = {"cte_map": query["cte_map"]}
         if inserted := query.get("select_statement"):
-            done["select_statement"] = inserted | {"node": self.query(inserted["node"], outer)}
+            done["select_statement"] = inserted | {"node": self._inserted(inserted["node"], outer)}
+            if self.is_postgres and not query["columns"] and query["column_order"] == "INSERT_BY_POSITION":
+                done["columns"] = _first_columns(query, done["select_statement"]["node"], outer)
             table = query.get("table_ref") or make.table(tree.path_of(query))
             source = cross_join(table, table | {"alias": "excluded"}) if query.get("on_conflict_info") else table
             scope = outer.inner(table)
@@ -122,6 +125,12 @@ class Translator:
         done["returning_list"] = self.select_list(query.get("returning_list", []), scope)
         rest: Node = self.parts({key: value for key, value in query.items() if key not in done}, outer.inner(source))
         return rest | done
+
+    def _inserted(self, query: Node, scope: Scope) -> Node:
+        """Translate the rows of an INSERT. A list of VALUES stays bare, since only then may it have DEFAULT."""
+        if _listed_rows(query):
+            return query | {"from_table": self._typed_values(query["from_table"], scope)}
+        return self.query(query, scope)
 
     def _with_one_type(self, branches: list[Node], query: Node, scope: Scope) -> list[Node]:
         if query["setop_type"] == "UNION_BY_NAME":
@@ -143,13 +152,15 @@ class Translator:
             case "JOIN":
                 left = self.source(item["left"], scope)
                 right = self.source(item["right"], scope.inner(left))
+                if self.is_postgres:
+                    refuse_joining_documents(item, scope.inner(left), scope.inner(right))
                 condition = self.parts(item.get("condition"), scope.inner(cross_join(left, right)))
                 return item | {"left": left, "right": right, "condition": condition}
             case "SUBQUERY":
                 inner = item["subquery"]["node"]
                 return item | {"subquery": item["subquery"] | {"node": self._relation(inner, scope)}}
             case "BASE_TABLE" if self.is_postgres:
-                refuse_written_table(item, scope)
+                return before_writes(item, scope)
             case "TABLE_FUNCTION":
                 return self._function_source(item, scope)
             case "EXPRESSION_LIST":
@@ -161,12 +172,15 @@ class Translator:
                 return item | {"query": self.query(item["query"], scope)}
         return item
 
-    def _values(self, item: Node, scope: Scope) -> Node:
+    def _typed_values(self, item: Node, scope: Scope) -> Node:
         rows = self.parts(item["values"], scope)
         if len({len(row) for row in rows}) == 1:
             columns = (self._with_typed_strings(list(column), scope) for column in zip(*rows, strict=True))
             rows = [list(row) for row in zip(*columns, strict=True)]
-        item = item | {"values": rows}
+        return item | {"values": rows}
+
+    def _values(self, item: Node, scope: Scope) -> Node:
+        item = self._typed_values(item, scope)
         if not self.is_postgres or item["alias"] != "valueslist" or item.get("column_name_alias"):
             return item
         names = [f"column{number}" for number in range(1, len(item["values"][0]) + 1)]
@@ -253,6 +267,20 @@ class Translator:
         if self.is_postgres and node["type"] in SUBSCRIPTS and _SUBSCRIPTED not in node:
             result = after_last_subscript(result, scope)
         return result | {"alias": node["alias"]}
+
+
+def _listed_rows(query: Node) -> list[list[Node]]:
+    """Return the rows of a query that is only a list of VALUES, and none for any other."""
+    source = query.get("from_table", {})
+    is_bare = source.get("alias") == "valueslist" and not query["modifiers"] and not tree.ctes_of(query)
+    return list(source.get("values", ())) if is_bare else []
+
+
+def _first_columns(insert: Node, rows: Node, scope: Scope) -> list[str]:
+    """Return the columns that an INSERT fills if it has values for only the first few, and otherwise none."""
+    names = [each.name for each in scope.relations(tree.path_of(insert))]
+    count = len(listed[0] if (listed := _listed_rows(rows)) else scope.columns(rows))
+    return names[:count] if count < len(names) else []
 
 
 def _proposed_value(node: Node, scope: Scope) -> Node | None:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 class RelationColumn(NamedTuple):
     """A column of a table or a view.
 
-    `type` is DuckDB's. `declared` is jsonb, varchar(n), char(n) or an array of one, and otherwise "".
+    `type` is DuckDB's. `declared` is jsonb, varchar(n), char(n), an array of one or timestamp(p), and otherwise "".
     One that `is_key` is part of the primary key.
     """
 

@@ -18,6 +18,7 @@ from millpond_dialect.pipeline import nodes as pipeline
 from millpond_dialect.pipeline.dumps import is_in_dumped_expression, read_dumped_note
 from millpond_dialect.pipeline.view_notes import ViewNote
 from millpond_dialect.postgres.columns import altered_columns, column_definitions, starts_default
+from millpond_dialect.postgres.likes import read_likes
 from millpond_dialect.quoting import quote_name
 from millpond_engine.duck.parsing import parse_only
 from millpond_engine.query.postgres.casts import assigned
@@ -267,4 +268,6 @@ def _defined_table(statement: Statement) -> Node:
             columns.append(
                 f"CAST(NULL AS {'BIGINT' if is_serial else declared.text}) AS {quote_name(tokens[column.start].value)}"
             )
-    return make.subquery(parse_query(f"SELECT {', '.join(columns)}"))
+    sources = ", ".join(quote_name(*like.source) for like in read_likes(statement.cursor()))
+    copied = f", * FROM {sources}" if sources else ""
+    return make.subquery(parse_query(f"SELECT {', '.join(columns)}{copied}"))

@@ -1,9 +1,9 @@
-"""Converts a value for a column whose type asks more of it than DuckDB does: jsonb, limited text or plain NUMERIC."""
+"""Converts a value for a column whose type asks more of it than DuckDB does, such as jsonb or limited text."""
 
 from functools import lru_cache
 
 from millpond_dialect.decimals import WIDE_DECIMAL
-from millpond_dialect.postgres.declared import CHAR, is_jsonb, length_limit
+from millpond_dialect.postgres.declared import CHAR, holder, is_jsonb, length_limit, precision
 from millpond_engine.query.postgres.calls import filled
 from millpond_engine.query.postgres.rules import rewrite
 from millpond_engine.query.postgres.types import OPAQUE, Scope, typed, untyped
@@ -15,9 +15,8 @@ def converted(value: str, declared: str) -> str:
     element = declared.rstrip("[]")
     if element == declared:
         return f"invoke(lambda _stored: {_conversion(declared)}, {value})"
-    holder = ("JSON" if is_jsonb(element) else "VARCHAR") + declared[len(element) :]
     item = f"_item{len(declared)}"
-    return f"list_transform(CAST({value} AS {holder}), lambda {item}: {converted(item, declared[:-2])})"
+    return f"list_transform(CAST({value} AS {holder(declared)}), lambda {item}: {converted(item, declared[:-2])})"
 
 
 @lru_cache(256)
@@ -28,6 +27,8 @@ def _conversion(declared: str) -> str:
         # A char(n) is stored without its padding, so that it compares as it does in PostgreSQL.
         padding, name = (" ", "character") if declared.startswith(CHAR) else ("", "character varying")
         body = f"pg._within_length(rtrim(CAST(x AS VARCHAR), '{padding}'), {limit}, '{name}')"
+    elif (digits := precision(declared)) is not None:
+        body = f"pg._rounded_seconds(CAST(x AS {holder(declared)}), {digits})"
     else:
         body = f"if(pg._has_few_decimals(x), CAST(x AS {WIDE_DECIMAL}), CAST(pg._unrounded(x) AS {WIDE_DECIMAL}))"
     scope = Scope(lambda _: [], {}, rewrite, lambda _: [])

@@ -7,6 +7,8 @@ CREATE FUNCTION format_type(id oid, type_modifier int4) RETURNS text AS
                 || if(id = 1231, '[]', '')
         WHEN id IN (1042, 1043) AND type_modifier >= 4
             THEN if(id = 1042, 'character(', 'character varying(') || (type_modifier - 4) || ')'
+        WHEN id IN (1114, 1184) AND type_modifier >= 0
+            THEN 'timestamp(' || type_modifier || if(id = 1114, ') without', ') with') || ' time zone'
         WHEN id IS NOT NULL THEN coalesce((SELECT _name FROM _type_names WHERE _key = id), if(id = 0, '-', '???'))
     END || coalesce((SELECT _note FROM _type_notes WHERE _key = type_modifier), '');
 

@@ -90,17 +90,23 @@ SELECT *, if(schema = 'pg_catalog', 11, 13000) AS namespace, -1 AS row_count, tr
 FROM _system_relations;
 
 -- A jsonb, varchar(n) or char(n) column has a cast to that type around its default. See the dialect's postgres/declared.py.
+-- The default of a timestamp(p) column rounds its value.
 CREATE VIEW _unmarked_columns AS
-SELECT * EXCLUDE (mark) REPLACE (if(mark.type = '', column_default, nullif(mark.value, 'NULL')) AS column_default),
+SELECT * EXCLUDE (mark, rounding) REPLACE (CASE WHEN mark.type <> '' THEN nullif(mark.value, 'NULL')
+        WHEN rounding.step <> '' THEN nullif(rounding.value, 'NULL') ELSE column_default END AS column_default),
+    7 - length(nullif(rounding.step, '')) AS second_digits,
     mark.type = '"json"' AND starts_with(data_type, 'JSON') AS is_jsonb, TRY_CAST(mark.length AS INTEGER) AS max_length,
     starts_with(mark.type, 'bpchar') AS is_char
 FROM (SELECT *, regexp_extract(coalesce(column_default, ''),
-    '(?s)^CAST\((.*) AS "system"\.main\.("json"|(?:varchar|bpchar)\((\d+)\))(?:\[\])*\)$', ['value', 'type', 'length']) AS mark
+    '(?s)^CAST\((.*) AS "system"\.main\.("json"|(?:varchar|bpchar)\((\d+)\))(?:\[\])*\)$', ['value', 'type', 'length']) AS mark,
+    regexp_extract(coalesce(column_default, ''), '(?s)^time_bucket\(to_microseconds\((10+)\), \(CAST\((.*) AS '
+        || '"system"\.main\.timestamp(?:tz)?\) \+ to_microseconds\(50*\)\)\)$', ['step', 'value']) AS rounding
     FROM duckdb_columns());
 
 CREATE TABLE _stored_columns AS
 SELECT r.oid AS relation, c.column_name AS name, c.column_index AS position, c.comment, c.data_type, c.is_generated,
     NOT c.is_nullable AS is_required, a.name IS NOT NULL AS is_always, c.is_jsonb, c.is_char, c.max_length,
+    c.second_digits,
     coalesce(c.generation_expression, CASE
         WHEN s.name IS NOT NULL THEN 'nextval(' || _quoted_text(_shown_name(s.schema, s.name, s.is_bare))
             || '::regclass)'
@@ -129,12 +135,12 @@ WHERE NOT _is_reserved(c.column_name);
 
 -- DuckDB does not say which named type an enum column has, so the labels decide.
 CREATE VIEW _typed_columns AS
-SELECT c.* EXCLUDE (is_jsonb, is_char, max_length), CASE
+SELECT c.* EXCLUDE (is_jsonb, is_char, max_length, second_digits), CASE
         WHEN c.is_jsonb OR v.relation IS NOT NULL THEN if(t.oid = 199, 3807, 3802)
         WHEN c.is_char THEN if(t.oid = 1009, 1014, 1042)
         WHEN c.max_length IS NOT NULL THEN if(t.oid = 1009, 1015, 1043)
         ELSE coalesce(e.oid, t.oid) END AS type,
-    coalesce(c.max_length + 4, t.modifier) AS modifier
+    coalesce(c.max_length + 4, c.second_digits::INTEGER, t.modifier) AS modifier
 FROM _stored_columns c
 JOIN _wire_types t USING (data_type)
 LEFT JOIN _jsonb_view_columns v ON v.relation = c.relation AND v.position = c.position
