@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
+from itertools import pairwise
 from typing import Any, NamedTuple, TypeVar
 
 import duckdb
@@ -13,8 +14,9 @@ from millpond_dialect.classifying.lexed import lex
 from millpond_dialect.classifying.statement import Statement
 from millpond_dialect.decimals import WIDE_DECIMAL
 from millpond_dialect.errors import SqlError, State
-from millpond_dialect.lexing.edits import apply_edits
+from millpond_dialect.lexing.edits import Edit, apply_edits
 from millpond_dialect.lexing.parameters import mentions
+from millpond_dialect.lexing.tokens import TokenKind
 from millpond_dialect.pipeline.dumps import read_dumped_note
 from millpond_dialect.pipeline.nodes import Definition, NoCache, Original, RedefinePlainView
 from millpond_dialect.pipeline.view_notes import NOTE_NAME, ViewNote
@@ -44,7 +46,7 @@ _LONGEST_CACHED = 16_384
 _JSONB = BY_NAME["jsonb"]
 _PARAMETER_TYPES = {BY_NAME["numeric"].oid: WIDE_DECIMAL, _JSONB.oid: JSONB}
 _CONSTANTS = re.compile(r"'[^']*'|\b\d+\b")
-_COMPARED = re.compile(r"(?<=[=<>]) ?(?:'[^']*'|\d+\b)")
+_COMPARISONS = frozenset({"=", "<>", "!=", "<", "<=", ">", ">="})
 _FILE = re.compile(r"""\.(?:csv|tsv|parquet|json|jsonl|ndjson|gz|zst)['"]""", re.IGNORECASE)
 
 
@@ -246,8 +248,7 @@ class Dialects:
             return Results({})
         if len(text) > _LONGEST_CACHED or self._may_read_files(statement):
             return find()
-        # The values that a query compares with do not change its columns.
-        key = _COMPARED.sub("", text), *types.items(), is_postgres, has_jsonb, self._transactor.db.settings.context
+        key = _without_compared(text), *types.items(), is_postgres, has_jsonb, self._transactor.db.settings.context
         return self._known_results.get(self._transactor, key, find)
 
     def _find_results(self, text: str, types: Mapping[str, str], is_postgres: bool, has_jsonb: bool) -> Results:
@@ -291,6 +292,13 @@ def _place_for(key: Hashable) -> list[Any]:
 def _without_constants(text: str) -> str:
     """Return a key that statements share if they differ only in their constants, and so name the same relations."""
     return _CONSTANTS.sub("", text)
+
+
+def _without_compared(text: str) -> str:
+    """Return a query's text without the constants that it compares with, which do not change its columns."""
+    pairs = pairwise(lex(text).tokens)
+    compared = (x for sign, x in pairs if sign.key in _COMPARISONS and x.kind in (TokenKind.STRING, TokenKind.NUMBER))
+    return apply_edits(text, (Edit(each.start, each.end, "") for each in compared))
 
 
 def _standing_for(type_name: str | None) -> str:

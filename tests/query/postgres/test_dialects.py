@@ -366,3 +366,11 @@ def test_copy_takes_a_column_that_duckdb_has_as_a_keyword(db, database, shared_s
     db.execute("SET sql_dialect = postgres; CREATE TABLE t (at int); INSERT INTO t VALUES (1)")
     db.execute(f"COPY t (at) TO '{file}'; COPY t (at) FROM '{file}' (HEADER)")
     assert value(db, "SELECT sum(at) FROM t") == 2
+
+
+def test_queries_that_differ_between_two_strings_keep_their_own_columns(db):
+    db.execute("SET sql_dialect = postgres; CREATE TABLE t (code char(4), note text); INSERT INTO t VALUES ('a', 'b')")
+    for column, expected in (("code", "a   "), ("note", "b")):
+        assert db.execute(f"SELECT 'key=' AS k, {column}, 'end' AS e FROM t").fetchone()[1] == expected
+    for name in ("age>18", "age>21"):
+        assert [each.name for each in db.execute(f'SELECT 1 AS "{name}", 2 AS "{name}"').description] == [name, name]
