@@ -46,13 +46,12 @@ class Workers:
             x for t in stage.tasks for x in write_parquet(self.connection, t.sql, output.new_path(), output.options)
         ]
 
-    def check(self, query, slots=2, broadcast_size=10**6):
+    def check(self, query, slots=2, broadcast_size=10**6, require_not_cancelled=lambda: None):
         """Returns the descriptions of the stages."""
         name, self.steps = Name("memory", "main", "v"), []
         writer = compile_query(self.connection, query, ViewTable(name, describe(self.connection, query), (), name))
-        rows = Cutter(
-            self.connection, writer.root, self.inputs, Limits(slots, 10**5, broadcast_size), self.run
-        ).result()
+        limits = Limits(slots, 10**5, broadcast_size)
+        rows = Cutter(self.connection, writer.root, self.inputs, limits, self.run, require_not_cancelled).result()
         ours, theirs = (self.connection.execute(x).fetchall() for x in (writer.over(rows).query(), query))
         assert Counter(map(repr, ours)) == Counter(map(repr, theirs)), query
         return self.steps
@@ -117,3 +116,32 @@ def test_files_in_no_known_order_are_exchanged(workers, first):
     days = [f"SELECT unnest([DATE '2026-01-01' + {n}, {first}]) AS day" for n in range(4)]
     workers.add("visits", days)
     assert "by key range" not in str(workers.check("SELECT day, count(*) FROM memory.main.visits GROUP BY day"))
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "SELECT id, count(*) FROM memory.main.lines GROUP BY id",
+        "SELECT o.id, kg FROM memory.main.orders o LEFT JOIN memory.main.lines l ON o.id = l.id",
+        "WITH j AS (FROM memory.main.orders JOIN memory.main.lines USING (id)) "
+        "SELECT b.id, median(a.kg) FROM j a JOIN j b ON a.day = b.day AND a.id % 50 = 0 GROUP BY b.id",
+    ],
+)
+@pytest.mark.parametrize("odd", ["LIMIT 0", "WHERE id IS NULL"])
+def test_files_without_keys_and_keys_of_other_widths(workers, query, odd):
+    """One file is empty, or has only a NULL key and so no bounds. The lines' keys go past the orders' type."""
+    workers.add("orders", [f"SELECT id::USMALLINT AS id, day FROM ({ORDERS.format(n)})" for n in range(4)])
+    lines = [LINES.format(n, shift) for n, shift in enumerate([-50, 0, 0, 0, 2**40])]
+    workers.add("lines", [*lines[:2], f"FROM ({lines[0]} UNION ALL SELECT NULL, 1) {odd}", *lines[2:]])
+    workers.check(query)
+
+
+def test_a_cancel_stops_the_reading_of_statistics(workers):
+    workers.add("orders", [ORDERS.format(n) for n in range(4)])
+
+    def cancelled():
+        raise InterruptedError
+
+    with pytest.raises(InterruptedError):
+        workers.check("SELECT id, count(*) FROM memory.main.orders GROUP BY id", require_not_cancelled=cancelled)
+    assert not workers.steps

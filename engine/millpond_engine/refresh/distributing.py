@@ -74,14 +74,15 @@ class Distribution:
 
         limits = self._cluster.limits(report)
         with self._cluster.job(db.connection, self._setup(), report) as runner:
-            cutter = Cutter(db.connection, writer.root, self._inputs, limits, runner)
+            cutter = Cutter(db.connection, writer.root, self._inputs, limits, runner, db.require_not_cancelled)
             yield Computation(db.connection, self._view, self._bound, writer, cutter, runner)
 
     def describe(self, plan: Plan | None) -> list[str]:
         """Return a line for each stage that a run would have now, if no stage wrote much more or less than is usual."""
         stages: list[Stage] = []
-        writer, limits = self._writer(plan), self._cluster.limits(lambda _: self._unit.db.require_not_cancelled())
-        Cutter(self._unit.connection, writer.root, self._inputs, limits, _pretending(stages)).result()
+        db, writer = self._unit.db, self._writer(plan)
+        limits = self._cluster.limits(lambda _: db.require_not_cancelled())
+        Cutter(db.connection, writer.root, self._inputs, limits, _pretending(stages), db.require_not_cancelled).result()
         return [f"Stage {number}, {_where(each)}: {each.description}" for number, each in enumerate(stages, 1)]
 
     def _writer(self, plan: Plan | None) -> ViewWriter:

@@ -18,7 +18,7 @@ from millpond_engine.planning.distributed.exchange import Exchange, Split, divid
 from millpond_engine.planning.distributed.interface import Input, Limits, Part, Stage, Task
 from millpond_engine.planning.distributed.keys import Pairs, equated_columns, hashable
 from millpond_engine.planning.distributed.parquet import Files, stand_in
-from millpond_engine.planning.distributed.ranges import Range
+from millpond_engine.planning.distributed.ranges import Range, order_of
 from millpond_engine.planning.distributed.semi_joins import with_semi_joins
 from millpond_engine.planning.distributed.slicing import Slice, Slicer, matching_conditions
 from millpond_engine.planning.incremental.interface import Unsupported
@@ -55,6 +55,7 @@ class Cutter:
         inputs: Mapping[Name, Input],
         limits: Limits,
         run: Callable[[Stage], Sequence[Part]],
+        require_not_cancelled: Callable[[], object],
     ) -> None:
         self._connection, self._inputs, self._limits = connection, inputs, limits
         self.root = root if any(each.stored for each in bottom_up(root)) else with_semi_joins(root)
@@ -62,7 +63,10 @@ class Cutter:
         self._readers = _count_readers(self.root)
         self._written: dict[Operator, Files] = {}
         self._joined: dict[Operator, Split] = {}
-        self._slicer = Slicer(connection, inputs, self._is_read_back)
+        self._slicer = Slicer(
+            lambda table, name, type_: order_of(connection, inputs[table], name, type_, require_not_cancelled),
+            self._is_read_back,
+        )
         self._row_count = cache(lambda table: parser.scalar(connection, f"(SELECT count(*) FROM {table.sql})"))
         self.stages: dict[Staged, Files] = {}
 

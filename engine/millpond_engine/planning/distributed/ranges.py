@@ -1,10 +1,9 @@
 """Finds out from Parquet's statistics whether files are in the order of a column, and divides them into its ranges."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import date
-from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -83,15 +82,22 @@ class Order:
         return len(ranges) > 1 and sum(shares) <= _MOST_REREAD and max(shares) * len(ranges) <= _MOST_UNEVEN
 
 
-def order_of(connection: DuckDBPyConnection, source: Input, name: str, type_: str) -> Order | None:
+def order_of(
+    connection: DuckDBPyConnection, source: Input, name: str, type_: str, require_not_cancelled: Callable[[], object]
+) -> Order | None:
     """Return the extents of the source's column, unless they are unknown or its first and last files overlap."""
     count = len(source.files)
     if source.width is None or count < 2 or type_ not in (*INTEGERS, "DATE"):
         return None
+
+    def statistics(position: int) -> dict[str, Any] | None:
+        require_not_cancelled()  # A cancel interrupts only the run's own connection.
+        return _statistics(connection, source, name, position)
+
     with ThreadPoolExecutor(_FILES_AT_ONCE) as pool:
 
         def look_at(positions: Sequence[int]) -> dict[int, Any]:
-            found = zip(positions, pool.map(partial(_statistics, connection, source, name), positions), strict=True)
+            found = zip(positions, pool.map(statistics, positions), strict=True)
             return {position: _extent(each) for position, each in found if each}
 
         ends = look_at([0, count - 1])

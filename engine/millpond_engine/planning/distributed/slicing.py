@@ -3,17 +3,14 @@
 Tasks that each take a range can then join and group by that key without writing any rows in between.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import chain
 
-from duckdb import DuckDBPyConnection
-
 from millpond_engine.model.names import Column, Name
-from millpond_engine.planning.distributed.interface import Input
 from millpond_engine.planning.distributed.keys import hash_alike
-from millpond_engine.planning.distributed.ranges import Order, order_of
+from millpond_engine.planning.distributed.ranges import Order
 from millpond_engine.planning.incremental.operators.aggregate import Aggregate
 from millpond_engine.planning.incremental.operators.base import Operator
 from millpond_engine.planning.incremental.operators.join import Join
@@ -57,13 +54,13 @@ class Slice:
 
 
 class Slicer:
-    """An operator that `is_written` is read from its own files, which are in no order."""
+    """Finds slices. `order` gives the order of a table's files by a column's name and type, if they have one.
 
-    def __init__(
-        self, connection: DuckDBPyConnection, inputs: Mapping[Name, Input], is_written: Callable[[Operator], bool]
-    ) -> None:
-        self._is_written = is_written
-        self._order = cache(lambda table, name, type_: order_of(connection, inputs[table], name, type_))
+    An operator that `is_written` is read from its own files, which are in no order.
+    """
+
+    def __init__(self, order: Callable[[Name, str, str], Order | None], is_written: Callable[[Operator], bool]) -> None:
+        self._order, self._is_written = cache(order), is_written
 
     def slice(self, operator: Operator, name: str) -> Slice | None:
         """Return the operator's slice by one of its columns, or for a join by any column that it compares."""
