@@ -130,6 +130,10 @@ def test_wrong_configurations_say_what_is_wrong(tmp_path, monkeypatch):
 
 
 def test_the_environment_cannot_redirect_a_delta_table(monkeypatch):
+    monkeypatch.setenv("AWS_ENDPOINT_URL_SQS", "http://127.0.0.1:1")
+    assert (
+        Lakes(EngineSettings(allow_paths=["s3://bucket/"])).table(LakeName(("s3://bucket/t",))).root == "s3://bucket/t"
+    )
     monkeypatch.setenv("AWS_ENDPOINT_URL", "http://127.0.0.1:1")
     with pytest.raises(SqlError, match="AWS_ENDPOINT_URL is set"):
         Lakes(EngineSettings(allow_paths=["s3://bucket/"])).table(LakeName(("s3://bucket/t",)))

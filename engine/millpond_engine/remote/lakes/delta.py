@@ -214,7 +214,7 @@ def _storage_options(secret: S3Secret) -> dict[str, str]:
         options["aws_skip_signature"] = "true"
     if url := secret.endpoint_url:
         options |= {"aws_endpoint_url": url, "aws_allow_http": str(url.startswith("http:")).lower()}
-    elif variables := [name for name in os.environ if name.startswith("AWS_ENDPOINT")]:
+    elif variables := sorted(os.environ.keys() & {"AWS_ENDPOINT", "AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3"}):
         message = f"{variables[0]} is set, and would send a Delta table's requests to another store than its files'"
         raise SqlError(State.CONFIG_FILE_ERROR, message, hint="Unset it, or give the secret an endpoint.")
     elif secret.url_style == "vhost":
