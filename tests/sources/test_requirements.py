@@ -70,12 +70,17 @@ def test_a_role_that_only_reads_uses_the_owners_publication(db, pg, admin):
     admin.execute(mend.replace("name", "theirs") + " WITH (publish = 'insert')")
     create = "CREATE SOURCE shop FROM app FOR TABLES (public.items (id, price)) PUBLICATION theirs"
     admin.execute(refusal(db, "55000", create)[1])
-    message, mend = refusal(db, "42501", create)
-    assert 'sends "label"' in message
-    admin.execute(mend)
+    hints = []
+    db.add_notice_handler(
+        lambda notice: 'sends "label"' in notice.message_primary and hints.append(notice.message_hint)
+    )
     db.execute(create)
     admin.execute("UPDATE items SET price = 2")
     assert_same(db, admin, "items", columns="id, price")
+    db.execute("DROP SOURCE shop")
+    admin.execute(re.search(r"Run (.*?) there", hints.pop())[1])
+    db.execute(create)
+    assert not hints
 
 
 def test_without_a_free_slot(db, pg):

@@ -18,7 +18,7 @@ from millpond_engine.remote.replication.client import Client, Upstream
 from millpond_engine.remote.replication.requirements import (
     check_server,
     refuse_unfollowed_heirs,
-    refuse_unreadable_columns,
+    unreadable_columns_warning,
 )
 from millpond_engine.remote.replication.slots import connect_sender, require_free_slot
 from millpond_engine.sources.feeds.link import Link
@@ -71,12 +71,13 @@ def with_choices(source: Source, choices: Iterable[TableChoice]) -> Source:
 
 
 def check_new_tables(client: Client, review: Review, keys: Collection[str]) -> list[Notice]:
-    """Refuse new tables that would send too much or too little, and warn of each generated column that they lack."""
+    """Refuse new tables that would lack rows, and warn of the columns that they lack or are needlessly sent."""
     followed = {table.oid for table in review.fit.values()}
     for key in keys:
-        refuse_unreadable_columns(client, review.source, review.source.tables[key].choice, review.fit[key])
         refuse_unfollowed_heirs(client, review.fit[key], followed)
-    return [
+    source = review.source
+    sent = (unreadable_columns_warning(client, source, source.tables[key].choice, review.fit[key]) for key in keys)
+    return [*filter(None, sent)] + [
         _warning(
             f'generated column "{column.name}" of {table.schema}.{table.name} is left out', "Compute it in a view."
         )

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator
 from millpond_dialect.errors import SqlError, State
 from millpond_dialect.pipeline.source_nodes import TableChoice
 from millpond_dialect.quoting import fold, quote_name
+from millpond_engine.duck.results import Notice
 from millpond_engine.model.names import RESERVED_PREFIX
 from millpond_engine.model.sources import Source
 from millpond_engine.remote.replication.catalog import UpstreamColumn, UpstreamTable
@@ -63,22 +64,22 @@ def chosen_columns(choice: TableChoice, table: UpstreamTable) -> list[UpstreamCo
     return [by_name[name] for name in choice.columns or by_name]
 
 
-def refuse_unreadable_columns(client: Client, source: Source, choice: TableChoice, table: UpstreamTable) -> None:
-    """Raise if replication, which ignores privileges, would send a column that the role may not read."""
+def unreadable_columns_warning(
+    client: Client, source: Source, choice: TableChoice, table: UpstreamTable
+) -> Notice | None:
+    """Return a warning if replication, which ignores privileges, sends a column that the role may not read."""
     hidden = ", ".join(quote_name(each.name) for each in table.columns if each.is_sent and not each.is_readable)
     if not hidden:
-        return
-    hint = f"Run GRANT SELECT ({hidden}) ON {table.sql} TO {client.role} there, if it may be sent."
+        return None
+    hint = "It crosses the network, but is not stored."
     if client.version >= 15 and table.is_listed and all(leaf.identity for leaf in table.leaves):
         alter, listed = (
             f"ALTER PUBLICATION {quote_name(source.publication)}",
             ", ".join(map(quote_name, choice.columns)),
         )
-        hint = f"Run {alter} DROP TABLE {table.sql}; {alter} ADD TABLE {table.sql} ({listed}) there."
-    message = (
-        f"Cannot follow {choice.schema}.{choice.table}: its publication sends {hidden}, which the role may not read"
-    )
-    raise SqlError(State.INSUFFICIENT_PRIVILEGE, message, hint=hint)
+        hint = f"Run {alter} DROP TABLE {table.sql}; {alter} ADD TABLE {table.sql} ({listed}) there to stop that."
+    message = f"the publication of {choice.schema}.{choice.table} sends {hidden}, which the role may not read"
+    return Notice(message, "WARNING", State.WARNING, hint)
 
 
 def refuse_unfollowed_heirs(client: Client, table: UpstreamTable, followed: Collection[int]) -> None:
