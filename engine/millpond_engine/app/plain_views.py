@@ -11,7 +11,7 @@ import duckdb
 
 from millpond_dialect.classifying.classify import classify
 from millpond_dialect.errors import SqlError, State
-from millpond_dialect.pipeline.view_notes import ViewNote, checksum
+from millpond_dialect.pipeline.view_notes import NOTE_NAME, ViewNote, checksum
 from millpond_dialect.quoting import quote_name, quote_text
 from millpond_engine.app.translators import statement_translator
 from millpond_engine.duck import seam
@@ -23,21 +23,41 @@ from millpond_engine.query.postgres.types import Columns
 from millpond_engine.query.postgres.views import with_note
 from millpond_engine.query.syntax import parser
 from millpond_engine.store.catalog.plain_views import replace_view
-from millpond_engine.store.transactions.unit import Unit
+from millpond_engine.store.transactions.unit import Unit, conflict
 from millpond_engine.store.transactor import Transactor
 
 _VIEWS = """
 SELECT database_name, schema_name, view_name, sql FROM system.main.duckdb_views()
 WHERE NOT internal AND temporary = $1 ORDER BY view_oid
 """
+_TRANSLATED_VIEWS = f"""
+SELECT database_name, schema_name, view_name, sql FROM system.main.duckdb_views()
+WHERE NOT temporary AND list_contains($1, lower(view_name)) AND contains(sql, '{NOTE_NAME}') ORDER BY view_oid
+"""
 
 
 def follow_definitions(transactor: Transactor, unit: Unit, names: Collection[str]) -> None:
-    """Bring up to date the views that read, however indirectly, the relations that a transaction has redefined."""
-    if not unit.store.features.may_be_under_translated_view(names):
-        return
-    for view in _readers(_stored_views(transactor, is_temporary=False), names):
+    """Bring up to date the views that read, however indirectly, the relations that a transaction has redefined.
+
+    So too the views that it has defined, which were translated before it had its locks.
+    """
+    defined = sorted(unit.store.functions.routines.intersection(names))
+    views = [split_view(Name(*x), sql) for *x, sql in (unit.query(_TRANSLATED_VIEWS, defined) if defined else ())]
+    if unit.store.features.may_be_under_translated_view(names):
+        _require_all_readers(unit, names)
+        views += _readers(_stored_views(transactor, is_temporary=False), names)
+    for view in views:
         _update(transactor, view, partial(_record_change, unit, view.name))
+
+
+def _require_all_readers(unit: Unit, names: Collection[str]) -> None:
+    """Raise 40001 if a view of one of these tables was defined after the snapshot, so that it cannot be followed."""
+    if unit.commits.last_schema_change <= unit.tick:
+        return
+    committed = unit.store.plain_views()
+    for view in committed.names:
+        if unit.commits.named_since([view], unit.tick) and (committed.tables_behind(view) or set()) & set(names):
+            raise conflict(f"the view '{view}' was defined")
 
 
 def follow_in_temporary_views(transactor: Transactor) -> None:

@@ -1,5 +1,6 @@
 """Choosing a dialect, what DuckDB's dialect gains and refuses, and the views that each defines."""
 
+from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
 
 import psycopg
@@ -7,6 +8,7 @@ import pytest
 from psycopg import errors
 
 from millpond_proxy.passwords import Verifier
+from tests.support.waiting import wait_until
 
 
 def value(connection, query, values=None):
@@ -374,3 +376,25 @@ def test_queries_that_differ_between_two_strings_keep_their_own_columns(db):
         assert db.execute(f"SELECT 'key=' AS k, {column}, 'end' AS e FROM t").fetchone()[1] == expected
     for name in ("age>18", "age>21"):
         assert [each.name for each in db.execute(f'SELECT 1 AS "{name}", 2 AS "{name}"').description] == [name, name]
+
+
+@pytest.mark.parametrize("has_written", [False, True])
+@pytest.mark.parametrize("is_view_first", [False, True])
+def test_a_plain_view_that_races_a_change_of_type_gets_the_new_one(db, other, is_view_first, has_written):
+    db.execute("""
+        SET sql_dialect = postgres; CREATE TABLE log (n int); CREATE TABLE t AS SELECT 7 AS n;
+        CREATE VIEW whole AS SELECT n FROM t""")
+    steps = [(other, "ALTER TABLE t ALTER n TYPE numeric(5, 1)"), (db, "CREATE VIEW v AS SELECT n / 2 FROM whole")]
+    (first, early), (second, late) = steps[:: -1 if is_view_first else 1]
+    second.execute("BEGIN" + "; INSERT INTO log VALUES (1)" * has_written)
+    first.execute(f"BEGIN; {early}")
+    with ThreadPoolExecutor() as pool:
+        racing = pool.submit(second.execute, f"{late}; COMMIT")
+        wait_until(lambda: racing.done() or value(first, "SELECT count(*) FROM pg_locks WHERE NOT granted"))
+        first.execute("COMMIT")
+        if is_view_first and has_written:  # The view is not in that transaction's snapshot.
+            assert isinstance(racing.exception(), errors.SerializationFailure)
+            racing = pool.submit(second.execute, f"ROLLBACK; {late}")
+        racing.result()
+    half = value(db, "FROM v")
+    assert (type(half), half) == (Decimal, Decimal("3.5"))

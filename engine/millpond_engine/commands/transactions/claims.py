@@ -1,18 +1,25 @@
 """Working out the locks that a statement needs before it writes."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+
+import duckdb
 
 from millpond_dialect.classifying.lexed import lex
 from millpond_dialect.classifying.statement import Kind, Statement, Verb
 from millpond_dialect.dml.equalities import fixed_columns, whole_constant
 from millpond_dialect.dml.nodes import Delete, Insert, Update, assigned_columns
+from millpond_dialect.errors import SqlError
+from millpond_dialect.pipeline.view_notes import NOTE_NAME
 from millpond_dialect.quoting import fold
 from millpond_engine.commands.transactions.inputs import skips_conflicts
+from millpond_engine.duck.resolution import relation_kind
 from millpond_engine.duck.results import Values
 from millpond_engine.duck.statements import BatchWrite
 from millpond_engine.model.names import TEMP_DATABASE, Name
+from millpond_engine.query.analysis import analyze
 from millpond_engine.store.foreign_keys import KeyLink
 from millpond_engine.store.locks.claim import Claim
 from millpond_engine.store.locks.modes import LockType, Mode, Resource
@@ -53,7 +60,20 @@ def claims_of(transactor: Transactor, statement: Statement, values: Values, targ
                     claims += _on_rows(transactor, written, write.verb, None, None)
         elif verb in _REDEFINING and target.write.kind is Kind.TABLE and _is_clients_table(transactor, table):
             claims.append(Claim(Resource(LockType.TABLE, table), Mode.ACCESS_EXCLUSIVE))
+    if statement.command == "CREATE VIEW" and NOTE_NAME in statement.text:
+        # Its translation holds for the types that it reads. As a writer's, this mode renews an outdated snapshot.
+        claims += (Claim(Resource(LockType.TABLE, x), Mode.ROW_EXCLUSIVE) for x in _tables_read(transactor, statement))
     return claims
+
+
+def _tables_read(transactor: Transactor, statement: Statement) -> list[Name]:
+    """Return the clients' tables that a statement reads, by name or through plain views."""
+    tables: set[Name] = set()
+    for name in filter(None, {transactor.resolve(each.parts) for each in statement.reads if each.names}):
+        with suppress(duckdb.Error, SqlError):  # The statement itself reports a view that does not bind.
+            is_table = relation_kind(transactor.db.connection, name) == "table"
+            tables.update([name] if is_table else analyze(transactor.db.connection, f"FROM {name.sql}").tables)
+    return sorted((each for each in tables if _is_clients_table(transactor, each)), key=lambda each: each.key)
 
 
 def _is_clients_table(transactor: Transactor, table: Name) -> bool:
