@@ -154,6 +154,8 @@ def test_rows_and_nested_arrays_in_binary_and_in_bulk(pair):
         "CREATE TABLE rounded (seen time(2))",
         "WITH s AS (SELECT staff FROM shop), d AS (DELETE FROM shop) SELECT count(*) FROM s",
         "WITH i AS (INSERT INTO shop VALUES ('east') RETURNING staff) SELECT count(*) FROM shop",
+        "CREATE TEMP TABLE keyed (doc jsonb PRIMARY KEY); INSERT INTO keyed VALUES ('[1]'), ('[1.0]')",
+        "CREATE TEMP TABLE keyed (doc jsonb); CREATE UNIQUE INDEX ON keyed (doc); INSERT INTO keyed SELECT '1.50'",
         "SELECT 1 FROM sale a JOIN sale b USING (doc)",
         "SELECT 1 FROM sale NATURAL JOIN (SELECT '1.0'::jsonb AS doc) b",
     ],

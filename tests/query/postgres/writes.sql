@@ -31,3 +31,6 @@ INSERT INTO tag (id) SELECT unnest(ARRAY[1, 30]) ON CONFLICT (id) DO UPDATE SET 
 WITH i AS (INSERT INTO tag VALUES (40), (40) ON CONFLICT (id) DO UPDATE SET n = 4 RETURNING id) SELECT * FROM i
 INSERT INTO tag VALUES (50), (50) ON CONFLICT (id) DO NOTHING
 SELECT * FROM tag ORDER BY id
+CREATE TABLE rule (doc jsonb UNIQUE, n int); INSERT INTO rule VALUES ('{"b": "1.0", "a":10.5}', 1), (NULL, 1)
+INSERT INTO rule VALUES ('{"a":10.5, "b":"1.0"}', 2), ('[100]', 2) ON CONFLICT (doc) DO UPDATE SET n = excluded.n
+SELECT * FROM rule ORDER BY n, doc::text

@@ -27,7 +27,7 @@ from millpond_engine.duck import seam
 from millpond_engine.duck.results import Values, by_number
 from millpond_engine.query.postgres.clauses import Place, is_values_list, stored_values, until, whole_span
 from millpond_engine.query.postgres.relations import RelationColumn
-from millpond_engine.query.postgres.storing import converted
+from millpond_engine.query.postgres.storing import JSONB_KEY, converted
 from millpond_engine.store.schema_cache import SchemaCache
 from millpond_engine.store.transactor import Transactor
 
@@ -66,7 +66,8 @@ class Assignments:
 
     def jsonb_parameters(self, transactor: Transactor, statement: Statement) -> set[int]:
         """Return the numbers of the parameters that are stored in jsonb columns as they are."""
-        return {number for number, type_, _ in self._plan(transactor, statement).parameters if type_ == JSONB}
+        parameters = self._plan(transactor, statement).parameters
+        return {number for number, type_, _ in parameters if type_ in (JSONB, JSONB_KEY)}
 
     def _plan(self, transactor: Transactor, statement: Statement) -> _Plan:
         stored = (write for write in statement.writes if write.verb in _STORING and write.kind is Kind.TABLE)
@@ -74,7 +75,7 @@ class Assignments:
         if not any(conversion_of(column) for columns in tables for column in columns):
             return _Plan([], [])
         find = partial(_find_plan, transactor, statement)
-        key = transactor.pid, statement.text, transactor.db.settings.in_force.search_path
+        key = transactor.pid, transactor.is_postgres, statement.text, transactor.db.settings.in_force.search_path
         return find() if len(statement.text) > _LONGEST_CACHED else self._plans.get(transactor, key, find)
 
 
@@ -108,6 +109,9 @@ def writes_in(statement: Statement) -> Iterator[tuple[int, dml.Dml]]:
 def _conversions(transactor: Transactor, write: dml.Dml, columns: Sequence[RelationColumn]) -> dict[Place, str]:
     """Return the type to convert to for each place, or "" where there is none."""
     types: dict[Place, str] = {fold(column.name): conversion_of(column) for column in columns}
+    if transactor.is_postgres and JSONB in types.values() and (table := transactor.resolve(write.target.name)):
+        keyed = (fold(name) for key in transactor.shape(table).keys for name in key or ())
+        types |= {name: JSONB_KEY for name in keyed if types.get(name) == JSONB}
     stored: Sequence[str] = [fold(name) for name in getattr(write, "columns", ())]
     if not stored and not isinstance(write, dml.Update) and (table := transactor.resolve(write.target.name)):
         stored = list(transactor.shape(table).stored)

@@ -3,11 +3,14 @@
 from functools import lru_cache
 
 from millpond_dialect.decimals import WIDE_DECIMAL
-from millpond_dialect.postgres.declared import CHAR, holder, is_jsonb, length_limit, precision
+from millpond_dialect.postgres.declared import CHAR, JSONB, holder, is_jsonb, length_limit, precision
 from millpond_engine.query.postgres.calls import filled
 from millpond_engine.query.postgres.rules import rewrite
 from millpond_engine.query.postgres.types import OPAQUE, Scope, typed, untyped
 from millpond_engine.query.syntax import make, parser
+
+JSONB_KEY = f"{JSONB} key"
+"""The type to convert to for a jsonb column of a key, which DuckDB compares by its text."""
 
 
 def converted(value: str, declared: str) -> str:
@@ -21,7 +24,9 @@ def converted(value: str, declared: str) -> str:
 
 @lru_cache(256)
 def _conversion(declared: str) -> str:
-    if is_jsonb(declared):
+    if declared == JSONB_KEY:
+        body = "pg._jsonb_key(pg._jsonb(CAST(x AS JSON)))"
+    elif is_jsonb(declared):
         body = "pg._jsonb(CAST(x AS JSON))"
     elif (limit := length_limit(declared)) is not None:
         # A char(n) is stored without its padding, so that it compares as it does in PostgreSQL.

@@ -44,6 +44,8 @@ FUNCTION _json_number(x any) AS if(main.regexp_matches(x, '[eE]|^-[0.]*$'), invo
 FUNCTION _lower_escapes(x any) AS invoke(lambda _text: if(contains(_text, '\u00'), pg._joined(list_transform(
     regexp_extract_all(_text, '\\u....|\\.|[^\\]+'), lambda _piece: if(starts_with(_piece, '\u'), lower(_piece), _piece)),
     ''), _text), x);
+FUNCTION _jsonb_key(x any) AS if(CAST(pg._jsonb_shortest(x) AS VARCHAR) <> CAST(x AS VARCHAR),
+    error('SQLSTATE 0A000: a number in a jsonb key cannot end with a zero after its point; write 1.0 as 1'), x);
 FUNCTION _each_jsonb(items any) AS list_transform(items, lambda _each: pg._jsonb(_each));
 -- DuckDB reads a fraction as a float. While it works on a document, numbers that would suffer by that are strings.
 FUNCTION _guarded(x any) AS CAST(if(main.regexp_matches(CAST(x AS VARCHAR), '\.\d*0\b|[\d.]{16}|\.0000|[:,\[]\s*-?[\d.]+[eE]|-0\b'),
