@@ -15,6 +15,8 @@ INSERT INTO whole (extra, n) VALUES (3, 2)
 CREATE TABLE IF NOT EXISTS whole (LIKE model INCLUDING ALL)
 SELECT indexname::text AS name FROM pg_indexes WHERE tablename = 'whole' ORDER BY 1
 SELECT col_description('whole'::regclass, 4) AS comment
+SELECT pg_get_serial_sequence('whole', 'id') IS NULL AS is_borrowed, pg_get_serial_sequence('model', 'id') AS own
+TRUNCATE whole RESTART IDENTITY
 CREATE TEMP TABLE staged (LIKE model INCLUDING ALL EXCLUDING INDEXES EXCLUDING CONSTRAINTS)
 INSERT INTO staged (code, n) VALUES ('a', 50), ('a', 50) RETURNING code, n, id > 2 AS is_shared
 CREATE VIEW seen_models AS SELECT code, doc FROM model; CREATE TABLE of_view (LIKE seen_models)

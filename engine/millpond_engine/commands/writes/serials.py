@@ -89,13 +89,22 @@ def without_identity(unit: Unit, table: Name, drop: DropIdentity) -> Iterator[St
 
 
 def owned_sequences(connection: DuckDBPyConnection, table: Name, column: str | None = None) -> list[Name]:
-    """Return the sequences that belong to a table's columns, or to one of them."""
-    owners = {
+    """Return the sequences that belong to a table's columns, or to one of them.
+
+    One that several columns share, as after LIKE, belongs to the column that it is named for, or else to the first.
+    """
+    owners = {each.sequence: each for each in sorted(sequence_uses(connection), key=_rank_as_owner, reverse=True)}
+    owned = {
         each.sequence
-        for each in sequence_uses(connection)
+        for each in owners.values()
         if each.table == table and fold(column or each.column) == fold(each.column)
     }
-    return [sequence for sequence in _marked_sequences(connection) if sequence in owners]
+    return [sequence for sequence in _marked_sequences(connection) if sequence in owned]
+
+
+def _rank_as_owner(use: SequenceUse) -> tuple[bool, bool, str, str]:
+    is_named_for = use.sequence.name.startswith(f"{use.table.name}_{use.column}_seq")
+    return use.sequence.key[:2] != use.table.key[:2], not is_named_for, use.table.name, use.column
 
 
 def with_owner(connection: DuckDBPyConnection, sequence: Name, table: Name, column: str) -> Iterator[Statement]:

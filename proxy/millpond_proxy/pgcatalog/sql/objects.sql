@@ -231,9 +231,11 @@ SELECT r.oid, r.schema, r.name, s.start_value, s.min_value, s.max_value, s.incre
     if(r.is_accessible, s.last_value, NULL) AS last_value, s.comment = _serial_mark() AS is_serial
 FROM duckdb_sequences() s JOIN _relations r ON r.source = s.schema_oid AND r.name = s.sequence_name AND r.kind = 'S';
 
+-- Of the columns that share a sequence, one owns it. See `owned_sequences` in the engine's writes/serials.py.
 CREATE TABLE _sequence_columns AS
-SELECT s.oid AS sequence, s.schema, s.name, c.relation, c.position, c.name AS column_name, s.is_serial,
-    c.is_always
+SELECT s.oid AS sequence, s.schema, s.name, c.relation, c.position, c.name AS column_name, c.is_always,
+    s.is_serial AND row_number() OVER (PARTITION BY s.oid ORDER BY r.schema <> s.schema,
+        NOT starts_with(s.name, r.name || '_' || c.name || '_seq'), r.name, c.name) = 1 AS is_serial
 FROM (FROM _stored_columns WHERE starts_with(expression, 'nextval(''')) c
 JOIN _relations r ON r.oid = c.relation
 JOIN _sequences s ON _folded(s.name) = _folded(parse_ident(split_part(c.expression, '''', 2))[-1])
