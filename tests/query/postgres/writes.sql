@@ -22,6 +22,7 @@ WITH ins AS (INSERT INTO tag VALUES (3, 'c') RETURNING *) SELECT t.id / 2 AS hal
 WITH s AS (SELECT id FROM tag WHERE name = 'd'), i AS (INSERT INTO tag SELECT 4, 'd' WHERE NOT EXISTS (SELECT 1 FROM s) RETURNING id) SELECT id FROM i UNION ALL SELECT id FROM s
 WITH s AS (SELECT id, n FROM tag WHERE id < 3), u AS (UPDATE tag SET n = 5 FROM s WHERE s.id = tag.id RETURNING tag.id) SELECT * FROM s ORDER BY id
 WITH i AS (INSERT INTO tag (id, n) VALUES (5, DEFAULT) RETURNING id, n) SELECT * FROM i
+WITH s AS (SELECT id FROM tag WHERE id > 3), d AS (DELETE FROM tag WHERE id IN (SELECT id FROM s)) SELECT count(*) FROM s
 -- One key twice in an upsert.
 INSERT INTO tag VALUES (1, 'a'), ('1', 'a') ON CONFLICT (id) DO UPDATE SET n = 1
 INSERT INTO tag (name, id) VALUES ('x', 8), ('x', 9) ON CONFLICT (name) DO UPDATE SET n = 1

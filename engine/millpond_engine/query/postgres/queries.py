@@ -50,7 +50,7 @@ class Translator:
 
     def query(self, query: Node, outer: Scope) -> Node:
         scope = self.with_ctes(query, outer)
-        query = query | {"cte_map": {"map": scope.ctes}}
+        query = query | {"cte_map": {"map": list(map(_returning, scope.ctes)) if self.is_postgres else scope.ctes}}
         match query["type"]:
             case "SELECT_NODE":
                 return self._select(query, scope)
@@ -267,6 +267,14 @@ class Translator:
         if self.is_postgres and node["type"] in SUBSCRIPTS and _SUBSCRIPTED not in node:
             result = after_last_subscript(result, scope)
         return result | {"alias": node["alias"]}
+
+
+def _returning(cte: Node) -> Node:
+    """Give a RETURNING to a CTE that writes. Without one, DuckDB says that the whole query returns no rows."""
+    body = cte["value"]["query_node"]
+    if body.get("returning_list") != []:
+        return cte
+    return cte | {"value": cte["value"] | {"query_node": body | {"returning_list": [make.constant(1)]}}}
 
 
 def _listed_rows(query: Node) -> list[list[Node]]:
