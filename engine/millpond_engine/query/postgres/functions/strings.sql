@@ -82,7 +82,7 @@ FUNCTION rtrim(x text) AS rtrim(x, ' ');
 ADD FUNCTION initcap(x text) AS if(main.regexp_matches(x, '[^\pL\pN ]\pL'),
     pg._capitalized(regexp_extract_all(x, '[\pL\pN]+|[^\pL\pN]+'), ''), pg._capitalized(string_split(x, ' '), ' '));
 FUNCTION _capitalized(words any, separator any) AS
-    pg._joined(list_transform(words, lambda _word: upper(_word[1]) || lower(_word[2:])), separator);
+    list_aggregate(list_transform(words, lambda _word: upper(_word[1]) || lower(_word[2:])), 'string_agg', separator);
 FUNCTION to_hex(x int) AS lower(if(x < 0 AND typeof(x) <> 'BIGINT', right(to_hex(x), 8), to_hex(x)));
 FUNCTION sha256(x bytea) AS unhex(sha256(x));
 ADD FUNCTION encode(x bytea, form text) AS CASE lower(form)
