@@ -109,3 +109,18 @@ def test_smaller_blocks_make_a_smaller_file_of_many_views_and_can_be_changed_by_
     server.stop()
     with start_server(config="").connect() as db:
         assert one(db, "SELECT count(*) FROM v9") == 7
+
+
+def test_a_client_that_waits_for_a_lock_does_not_keep_space_from_being_reclaimed(start_server):
+    server = start_server()
+    with server.connect() as db, server.connect() as waiter, ThreadPoolExecutor(1) as pool:
+        db.execute("CREATE TABLE t AS SELECT random() AS x FROM range(100); SELECT pg_advisory_lock(1)")
+        waiting = pool.submit(waiter.execute, "SELECT pg_advisory_lock(1)")
+        try:
+            wait_until(lambda: one(db, "SELECT count(*) FROM pg_locks WHERE NOT granted"))
+            db.execute("INSERT INTO t SELECT random() FROM range(1000000)")
+            db.execute("DELETE FROM t")
+            wait_until(lambda: used_blocks(db) < 8)
+        finally:
+            db.execute("SELECT pg_advisory_unlock(1)")
+        waiting.result()

@@ -9,6 +9,7 @@ from typing import Protocol
 
 from millpond_engine.duck.db import Db
 from millpond_engine.store.activity import Activity
+from millpond_engine.store.locks.locker import Locker
 from millpond_engine.store.state import Store
 from millpond_engine.store.transactions.unit import Unit
 
@@ -30,6 +31,7 @@ class Worker(Protocol):
 
     db: Db
     activity: Activity
+    locks: Locker
     unit: Unit | None
 
     @property
@@ -92,6 +94,8 @@ class CheckpointPause:
         work: set[object] = set()
         for transactor in self._transactors():
             if transactor.is_refresh_worker or not only_runs:
-                is_running = transactor.activity.may_hold_snapshot and transactor.db not in self._waiting
+                # A lock's holder may itself be waiting for the pause to end.
+                is_waiting = transactor.db in self._waiting or transactor.locks.waiting is not None
+                is_running = transactor.activity.may_hold_snapshot and not is_waiting
                 work.update((transactor.unit, transactor.activity.query_start if is_running else None))
         return work - {None}
