@@ -10,6 +10,7 @@ from millpond_dialect.quoting import fold, quote_text
 from millpond_engine.duck import seam
 from millpond_engine.duck.resolution import relation_kind
 from millpond_engine.model.names import Name
+from millpond_engine.query.analysis.views import view_if_any
 from millpond_engine.query.postgres.relations import RelationColumn
 from millpond_engine.query.postgres.tracing import Tracer
 from millpond_engine.query.syntax import parser
@@ -17,10 +18,6 @@ from millpond_engine.store.schema_cache import SchemaCache
 from millpond_engine.store.transactor import Transactor
 
 PLAIN_NUMERIC = WIDE_DECIMAL.replace(" ", "")
-_VIEW = """
-SELECT regexp_extract(sql, '(?s)^(?:"[^"]*"|[^"])*? AS (.*)', 1), database_name, schema_name, view_name
-FROM system.main.duckdb_views() WHERE lower(view_name) = lower({})
-"""
 
 
 def conversion_of(column: RelationColumn) -> str:
@@ -68,9 +65,8 @@ def _query_of(transactor: Transactor, relation: Name) -> str:
     """Return the query of a plain or a materialized view, and "" for a table."""
     if view := transactor.catalog.structure.view_at.get(relation):
         return view.definition.query
-    is_view = relation_kind(transactor.db.connection, relation) == "view"
-    found = transactor.db.query(_VIEW.format(quote_text(relation.name))) if is_view else []
-    return next((row[0] for row in found if Name(*row[1:]) == relation), "")
+    plain = view_if_any(transactor.db.connection, relation)
+    return plain.stored.lstrip() if plain else ""
 
 
 def padded_columns(transactor: Transactor, parts: Sequence[str]) -> Sequence[RelationColumn]:
