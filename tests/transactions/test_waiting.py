@@ -34,6 +34,16 @@ SCRIPTS = {
         B: INSERT INTO t (id, v) VALUES (3, 1) ON CONFLICT (id) DO UPDATE SET v = t.v + 1
         C: INSERT INTO t VALUES (3, 7) ON CONFLICT DO NOTHING | A: COMMIT
     """,
+    "lists of VALUES": """
+        A: BEGIN | A: UPDATE t SET v = n FROM (VALUES (1, 5), (7, 5)) x (i, n) WHERE id = i
+        B: INSERT INTO t (id, v) VALUES (2, 1), (4, 1) ON CONFLICT (id) DO UPDATE SET v = t.v + 1
+        B: DELETE FROM t USING (VALUES (4), (5)) AS x (id) WHERE x.id = t.id
+        B: UPDATE t SET v = v + 1 FROM (VALUES (2, 1)) x (id, n) WHERE x.id = x.id AND t.id = x.n | A: COMMIT
+        A: BEGIN | A: UPDATE t SET v = 9 WHERE id = 1
+        B: INSERT INTO t (id, v) VALUES (6, 1), (0 + 1, 1) ON CONFLICT (id) DO UPDATE SET v = t.v + 1 | A: COMMIT
+        A: BEGIN | A: UPDATE t SET v = v + 1 WHERE id = 1
+        B: UPDATE t SET v = v * 2 FROM (VALUES (2) UNION SELECT 1) x (i) WHERE id = i | A: COMMIT
+    """,
     "an error frees the locks at once": """
         A: BEGIN | A: UPDATE t SET v = 0 | B: UPDATE t SET v = v + 1 | A: SELECT nonsense | C: SELECT * FROM t
     """,

@@ -1,8 +1,10 @@
 """Finding the constants to which a condition fixes columns, as `id = 5` and `id IN ($1, $2)` do."""
 
+from collections.abc import Sequence
+from itertools import permutations
 from typing import NamedTuple
 
-from millpond_dialect.dml.reader import conjuncts
+from millpond_dialect.dml.reader import conjuncts, values_rows
 from millpond_dialect.lexing.cursor import Cursor
 from millpond_dialect.lexing.span import Span
 from millpond_dialect.lexing.tokens import TokenKind
@@ -28,6 +30,45 @@ def fixed_columns(condition: Span, qualifier: str) -> dict[str, list[Constant]]:
         if is_own and (constants := _compared(cursor)) and cursor.done:
             fixed[column] = constants
     return fixed
+
+
+def listed_columns(source: Span, names: Sequence[str]) -> dict[str, list[Constant]]:
+    """Return the constants of each column that has nothing else, if the source is a VALUES list with these columns."""
+    cursor = source.cursor()
+    rows = [list(map(whole_constant, row)) for row in values_rows(cursor)]
+    columns = zip(names, zip(*rows, strict=False), strict=False) if cursor.done else ()
+    return {fold(name): list(filter(None, constants)) for name, constants in columns if all(constants)}
+
+
+def joined_columns(sources: Span, condition: Span, qualifier: str) -> dict[str, list[Constant]]:
+    """Return the columns of the table called `qualifier` that must equal a column of constants in `sources`.
+
+    That is known only for sources of the form `(VALUES ...) AS name (column, ...)`.
+    """
+    cursor = sources.cursor()
+    if not (condition and cursor.accept("(")):
+        return {}
+    cursor.until()
+    values = Span.since(cursor, sources.start + 1)
+    cursor.accept(")")
+    cursor.accept("as")
+    alias = tuple(map(fold, cursor.accept_name()))
+    names = [fold(".".join(each)) for each in cursor.separated(cursor.accept_name)] if cursor.accept("(") else []
+    listed, fixed = listed_columns(values, names) if cursor.accept(")") and cursor.done else {}, {}
+    for term in conjuncts(condition):
+        for own, other in permutations(_equated(term), 2):
+            is_own = own[:-1] == (fold(qualifier),) or (len(own) == 1 and own[0] not in names)
+            if is_own and other[:-1] in ((), alias) and other[-1] in listed:
+                fixed[own[-1]] = listed[other[-1]]
+    return fixed
+
+
+def _equated(term: Span) -> list[tuple[str, ...]]:
+    """Return the folded names on the two sides of `a = b`, or nothing if the term is anything else."""
+    cursor = term.cursor()
+    sides = [cursor.accept_name(), cursor.accept_name() if cursor.accept("=") else ()]
+    is_plain = all(sides) and cursor.done and all(token.kind is not TokenKind.STRING for token in term.tokens)
+    return [tuple(map(fold, side)) for side in sides] if is_plain else []
 
 
 def whole_constant(span: Span) -> Constant | None:

@@ -1,5 +1,6 @@
 """Splitting an INSERT, UPDATE, DELETE or MERGE into its clauses. Expressions and queries are left as spans."""
 
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import PurePosixPath
 
@@ -122,12 +123,18 @@ def _insert(cursor: Cursor, ctes: Span, head: Head) -> Insert:
     )
 
 
+def values_rows(cursor: Cursor) -> Iterator[tuple[Span, ...]]:
+    """Read the VALUES list that comes next, if there is one, and yield the expressions of each row."""
+    has_more = cursor.accept("values")
+    while has_more and cursor.at("(") and not _follows_skipped_rows(cursor):
+        yield tuple(cursor.bracketed(lambda: _until(cursor, ",")))
+        has_more = cursor.accept(",")
+
+
 def _only_row(source: Span) -> tuple[Span, ...]:
     cursor = source.cursor()
-    if not cursor.accept("values") or not cursor.at("(") or _follows_skipped_rows(cursor):
-        return ()
-    row = cursor.bracketed(lambda: _until(cursor, ","))
-    return tuple(row) if cursor.done else ()
+    row = next(values_rows(cursor), ())
+    return row if cursor.done else ()
 
 
 def _follows_skipped_rows(cursor: Cursor) -> bool:

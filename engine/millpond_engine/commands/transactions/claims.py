@@ -9,7 +9,7 @@ import duckdb
 
 from millpond_dialect.classifying.lexed import lex
 from millpond_dialect.classifying.statement import Kind, Statement, Verb
-from millpond_dialect.dml.equalities import fixed_columns, whole_constant
+from millpond_dialect.dml.equalities import fixed_columns, joined_columns, listed_columns, whole_constant
 from millpond_dialect.dml.nodes import Delete, Insert, Update, assigned_columns
 from millpond_dialect.errors import SqlError
 from millpond_dialect.pipeline.view_notes import NOTE_NAME
@@ -135,9 +135,9 @@ def _acted_on(transactor: Transactor, table: Name) -> list[Name]:
 
 
 def _column_names(transactor: Transactor, table: Name, text: str | None) -> Sequence[str]:
-    """Return the columns that an INSERT of one row fills if it lists none, and nothing for any other statement."""
+    """Return the columns that an INSERT fills if it lists none, and nothing for any other statement."""
     dml = text and lex(text).dml
-    return list(transactor.shape(table).stored) if isinstance(dml, Insert) and dml.row and not dml.columns else ()
+    return list(transactor.shape(table).stored) if isinstance(dml, Insert) and not dml.columns else ()
 
 
 def _may_assign(text: str | None, columns: set[str]) -> bool:
@@ -153,10 +153,11 @@ def _changed_rows(text: str) -> Fixed:
     if isinstance(dml, Insert) and dml.conflict and dml.conflict.key:
         kept = set(map(fold, dml.conflict.key)) - assigned_columns(dml.conflict.assignments)
         return {column: value for column, value in _inserted(dml, ()).items() if column in kept}
-    if not isinstance(dml, Update | Delete) or dml.sources:
+    if not isinstance(dml, Update | Delete):
         return {}
     assigned = assigned_columns(dml.assignments) if isinstance(dml, Update) else ()
-    fixed = fixed_columns(dml.condition, dml.target.qualifier)
+    where = dml.condition, dml.target.qualifier
+    fixed = joined_columns(dml.sources, *where) if dml.sources else fixed_columns(*where)
     return {column: constants for column, constants in fixed.items() if column not in assigned}
 
 
@@ -172,6 +173,4 @@ def _parent_rows(key: KeyLink, columns: Sequence[str], text: str) -> Fixed:
 
 
 def _inserted(insert: Insert, columns: Sequence[str]) -> Fixed:
-    names = () if insert.by_name else map(fold, insert.columns or columns)
-    constants = zip(names, map(whole_constant, insert.row), strict=False)
-    return {column: [constant] for column, constant in constants if constant}
+    return {} if insert.by_name else listed_columns(insert.source, insert.columns or columns)
