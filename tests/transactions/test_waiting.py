@@ -34,6 +34,11 @@ SCRIPTS = {
         B: INSERT INTO t (id, v) VALUES (3, 1) ON CONFLICT (id) DO UPDATE SET v = t.v + 1
         C: INSERT INTO t VALUES (3, 7) ON CONFLICT DO NOTHING | A: COMMIT
     """,
+    "upserts that name no key or no columns": """
+        A: BEGIN | A: INSERT INTO t VALUES (3, 1), (1, 1) ON CONFLICT (id) DO UPDATE SET v = 0
+        B: INSERT INTO t VALUES (4, 3), (2, 1) ON CONFLICT DO NOTHING
+        B: INSERT INTO t VALUES (5, 1), (3, 2) ON CONFLICT DO NOTHING | A: COMMIT
+    """,
     "lists of VALUES": """
         A: BEGIN | A: UPDATE t SET v = n FROM (VALUES (1, 5), (7, 5)) x (i, n) WHERE id = i
         B: INSERT INTO t (id, v) VALUES (2, 1), (4, 1) ON CONFLICT (id) DO UPDATE SET v = t.v + 1

@@ -25,6 +25,7 @@ from millpond_engine.store.locks.claim import Claim
 from millpond_engine.store.locks.modes import LockType, Mode, Resource
 from millpond_engine.store.locks.rows import Fixed, Rows
 from millpond_engine.store.schema_features import read_trigger_writes
+from millpond_engine.store.table_shape import Shape
 from millpond_engine.store.transactions.unit import Unit
 from millpond_engine.store.transactor import Transactor
 from millpond_engine.store.written import ROW_VERBS, Written
@@ -111,7 +112,10 @@ def _on_rows(transactor: Transactor, table: Name, verb: Verb, text: str | None, 
         is_watched = referenced and verb is not Verb.DELETE and table in structure.log_at
         is_alone = is_watched and transactor.shape(table).references
         mode = Mode.FOR_UPDATE if is_removal else Mode.FOR_NO_KEY_UPDATE
-        yield Claim(Resource(LockType.ROWS, table), mode, None if is_alone else rows(table, _changed_rows), verb)
+        changed = partial(_upserted_rows, _shape_if_needed(transactor, table, text)) if verb is Verb.UPSERT else None
+        yield Claim(
+            Resource(LockType.ROWS, table), mode, None if is_alone else rows(table, changed or _changed_rows), verb
+        )
         for child in _acted_on(transactor, table) if is_removal and keys else ():
             yield Claim(Resource(LockType.TABLE, child), Mode.ROW_EXCLUSIVE)
             yield Claim(Resource(LockType.ROWS, child), Mode.FOR_UPDATE, verb=Verb.DELETE)
@@ -147,12 +151,30 @@ def _may_assign(text: str | None, columns: set[str]) -> bool:
     return not isinstance(dml, Update) or not columns.isdisjoint(assigned_columns(dml.assignments))
 
 
+def _shape_if_needed(transactor: Transactor, table: Name, text: str | None) -> Shape | None:
+    """Return the table's shape for an upsert that leaves its columns or its key unnamed."""
+    dml = text and lex(text).dml
+    if isinstance(dml, Insert) and not (dml.columns and dml.conflict and dml.conflict.key):
+        with suppress(SqlError):  # The statement itself reports what is not a table.
+            return transactor.shape(table)
+    return None
+
+
+def _upserted_rows(shape: Shape | None, text: str) -> Fixed:
+    """Return the columns of the key on which an upsert finds its rows, where it gives constants and keeps them."""
+    dml = lex(text).dml
+    if not isinstance(dml, Insert):
+        return {}
+    key: Sequence[str] | None = dml.conflict.key if dml.conflict else ()
+    key = shape.only_key if shape and key == () else key
+    kept = set(map(fold, key or ())) - assigned_columns(dml.conflict.assignments if dml.conflict else ())
+    given = _inserted(dml, list(shape.stored) if shape else ())
+    return {column: value for column, value in given.items() if column in kept}
+
+
 def _changed_rows(text: str) -> Fixed:
     """Return the columns that are fixed in the rows that the statement changes, both before and after."""
     dml = lex(text).dml
-    if isinstance(dml, Insert) and dml.conflict and dml.conflict.key:
-        kept = set(map(fold, dml.conflict.key)) - assigned_columns(dml.conflict.assignments)
-        return {column: value for column, value in _inserted(dml, ()).items() if column in kept}
     if not isinstance(dml, Update | Delete):
         return {}
     assigned = assigned_columns(dml.assignments) if isinstance(dml, Update) else ()
