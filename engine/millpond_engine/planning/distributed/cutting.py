@@ -3,11 +3,9 @@
 Stages run as they are cut, so each decision is made with the real sizes of the files written before it.
 """
 
-from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, partial
-from typing import TypeVar
 
 from duckdb import DuckDBPyConnection
 
@@ -17,6 +15,7 @@ from millpond_engine.model.names import Name
 from millpond_engine.planning.distributed.exchange import Exchange, Split, divided
 from millpond_engine.planning.distributed.interface import Input, Limits, Part, Stage, Task
 from millpond_engine.planning.distributed.keys import Pairs, equated_columns, hashable
+from millpond_engine.planning.distributed.operators import applied, count_readers, over, read_by, regrouped, rows_from
 from millpond_engine.planning.distributed.parquet import Files, stand_in
 from millpond_engine.planning.distributed.ranges import Range, order_of
 from millpond_engine.planning.distributed.semi_joins import with_semi_joins
@@ -31,15 +30,13 @@ from millpond_engine.planning.incremental.operators.outer import OuterJoin
 from millpond_engine.planning.incremental.operators.plain import SetOperation, Window
 from millpond_engine.planning.incremental.operators.staged import Staged
 from millpond_engine.planning.incremental.operators.top import Top
-from millpond_engine.planning.incremental.sql import Columns, Expression, names, select
+from millpond_engine.planning.incremental.sql import Columns, names, select
 from millpond_engine.query.syntax import parser
 
 # Writing rows to Parquet and reading them back costs about as much as reading them this many times.
 _WRITE_COST = 4
 _BYTES_PER_VALUE = 4
 _BESIDE = "join to small inputs"
-
-AnyOperator = TypeVar("AnyOperator", bound=Operator)
 
 
 class Cutter:
@@ -60,7 +57,7 @@ class Cutter:
         self._connection, self._inputs, self._limits = connection, inputs, limits
         self.root = root if any(each.stored for each in bottom_up(root)) else with_semi_joins(root)
         self.exchange = Exchange(connection, limits, run)
-        self._readers = _count_readers(self.root)
+        self._readers = count_readers(self.root)
         self._written: dict[Operator, Files] = {}
         self._joined: dict[Operator, Split] = {}
         self._slicer = Slicer(
@@ -89,7 +86,7 @@ class Cutter:
         if operator in self._joined:
             return self._joined[operator]
         if self._is_read_back(operator):
-            return self.exchange.read(self._write(operator)).map(lambda rows: _rows_from(operator, rows))
+            return self.exchange.read(self._write(operator)).map(lambda rows: rows_from(operator, rows))
         return self._cut(operator)
 
     def _is_read_back(self, operator: Operator) -> bool:
@@ -121,7 +118,7 @@ class Cutter:
                     operator.table.name, operator.rows(), operator.columns, self._size(operator)
                 )
             elif isinstance(operator, Staged) and operator.stored:
-                columns = self._described(_over(operator, [stand_in(operator.inputs[0].columns)]).contents())
+                columns = self._described(over(operator, [stand_in(operator.inputs[0].columns)]).contents())
                 files = self.stages[operator] = self.exchange.write(self._cut(operator), columns)
             else:
                 files = self.exchange.write(self._cut(operator), operator.columns, keys, buckets)
@@ -132,10 +129,10 @@ class Cutter:
         """Return a query for all of the operator's rows, which gives the same ones in every task."""
         if self._ends_a_stage(operator) or (not operator.outer and self._is_written_anyway(operator)):
             files = self._write(operator)
-            return Task(_rows_from(operator, files.sql(files.parts)))
+            return Task(rows_from(operator, files.sql(files.parts)))
         if isinstance(operator, Scan):
             return self._scan(operator, range(len(self._inputs[operator.table].files)))
-        return _applied(operator, [self._whole(each) for each in _read_by(operator)])
+        return applied(operator, [self._whole(each) for each in read_by(operator)])
 
     def _size(self, operator: Operator) -> int:
         """Return about how many bytes `_whole` reads."""
@@ -144,7 +141,7 @@ class Cutter:
         if self._ends_a_stage(operator):
             return self._write(operator).size
         if not isinstance(operator, Scan):
-            return sum(map(self._size, _read_by(operator)))
+            return sum(map(self._size, read_by(operator)))
         if source := self._inputs.get(operator.table):
             return int(sum(size for _, size in source.files) * source.share(len(operator.columns)))
         return int(self._row_count(operator.table)) * _BYTES_PER_VALUE * max(len(operator.columns), 1)
@@ -185,22 +182,26 @@ class Cutter:
 
     def _beside(self, operator: Operator, own: Split, *steps: str, driver: Operator | None = None) -> Split:
         """Apply the operator to each task of its `driver`, by default its first input, with all of its other inputs."""
-        inputs, driver = _read_by(operator), driver or operator.inputs[0]
+        inputs, driver = read_by(operator), driver or operator.inputs[0]
         position = inputs.index(driver)
         others = [self._whole(each) for n, each in enumerate(inputs) if n != position]
         if others:
             sent = sum(self._size(each) for each in inputs if each is not driver)
             own = own.merged(self._limits.task_count(own.size, sent))
-        tasks = [_applied(operator, [*others[:position], task, *others[position:]]) for task in own.tasks]
+        tasks = [applied(operator, [*others[:position], task, *others[position:]]) for task in own.tasks]
         joins = [_BESIDE] if others else []
         return Split(tasks, own.size, (*own.steps, *joins, *steps), own.keys)
 
     def _by_key(self, operator: Operator, keys: Columns) -> Split:
         """Return tasks for the operator's rows, of which those with equal keys come from one task."""
-        split = self._by_range(operator, names(keys)) or self.split(operator)
+        split = self._split_for(operator, keys)
         if split.keeps_together(keys):
             return split
         return self.exchange.read_by_key(self.exchange.write(split, operator.columns, hashable(keys)))
+
+    def _split_for(self, operator: Operator, keys: Columns) -> Split:
+        """Return tasks for the operator's rows, which keep equal keys together if that takes no exchange."""
+        return self._by_range(operator, names(keys)) or self.split(operator)
 
     def _by_range(self, operator: Operator, keys: Iterable[str]) -> Split | None:
         """Return tasks that each give the rows for a range of one of the keys, if the files are in its order."""
@@ -229,8 +230,8 @@ class Cutter:
             if slice_.order.is_cut_between_files(values):
                 return task
         elif slice_.inputs:
-            inputs = zip(_read_by(operator), slice_.inputs, strict=True)
-            return _applied(operator, [self._within(x, values) if x else self._whole(each) for each, x in inputs])
+            inputs = zip(read_by(operator), slice_.inputs, strict=True)
+            return applied(operator, [self._within(x, values) if x else self._whole(each) for each, x in inputs])
         else:
             task = self._whole(operator)
         return replace(task, sql=select(["*"], task.sql, f"WHERE {values.condition(slice_.key)}"))
@@ -239,15 +240,13 @@ class Cutter:
         """Return about how many bytes the largest scan that is still to be done for the operator reads."""
         if isinstance(operator, Scan) or operator in self._written or operator in self._joined:
             return self._size(operator)
-        return max(map(self._scanned, _read_by(operator)), default=0)
+        return max(map(self._scanned, read_by(operator)), default=0)
 
     def _aggregate(self, operator: Aggregate) -> Split:
         below = operator.inputs[0]
         if not all(call.accumulates for call in operator.calls):
             split = self._by_key(below, operator.keys)
-        elif not (split := self._by_range(below, names(operator.keys)) or self.split(below)).keeps_together(
-            operator.keys
-        ):
+        elif not (split := self._split_for(below, operator.keys)).keeps_together(operator.keys):
             columns = self._described(operator.partial(stand_in(below.columns)))
             files = self.exchange.write(
                 split.map(operator.partial, "aggregate in part"), columns, hashable(operator.keys)
@@ -267,7 +266,7 @@ class Cutter:
             files = self.exchange.write(self._beside(first, split, "keep the first rows"), operator.columns)
             split = self.exchange.read_by_key(files)
         if operator.stored:
-            return split.map(lambda rows: _over(operator, [rows]).contents(), "keep the first rows")
+            return split.map(lambda rows: over(operator, [rows]).contents(), "keep the first rows")
         return self._beside(operator, split, "keep the first rows")
 
     def _branches(self, operator: Union) -> list[Split]:
@@ -279,7 +278,7 @@ class Cutter:
         size = sum(each.size for each in branches)
         sides = [self.exchange.write(x, operator.columns, keys, self._limits.task_count(size)) for x in branches]
         aligned = replace(operator, branches=({column.name: column for column in operator.columns},) * len(sides))
-        tasks = [_applied(aligned, each) for each in self.exchange.matched(sides, may_divide_first=False)]
+        tasks = [applied(aligned, each) for each in self.exchange.matched(sides, may_divide_first=False)]
         return Split(tasks, size, (operator.operator,), frozenset(names(keys)))
 
     def _join(self, operator: Join) -> Split:
@@ -298,10 +297,10 @@ class Cutter:
                 group += small
                 continue
             if len(group) > 1:
-                core, operator = _regrouped(operator, group)
+                core, operator = regrouped(operator, group)
                 driver, split = core, self._beside(core, split, driver=driver)
             large = min(linked, key=self._size)
-            pair, rest = _regrouped(operator, [driver, large])
+            pair, rest = regrouped(operator, [driver, large])
             self._joined[pair] = self._partitioned(pair, split, {large: linked[large]}, keeps_both=False)
             return self._join(rest)
         return self._beside(operator, split, driver=driver)
@@ -312,7 +311,7 @@ class Cutter:
         for key in sorted(operator.uses().intersection(largest.names)):
             found = self._slicer.slice(largest, key) and self._slicer.slice(operator, key)
             if found and len(group := [each.operator for each in found.inputs if each and each.is_ordered]) > 1:
-                core, rest = _regrouped(operator, group)
+                core, rest = regrouped(operator, group)
                 if split := self._by_range(core, [key]):
                     self._joined[core] = split
                     return rest
@@ -320,7 +319,7 @@ class Cutter:
 
     def _matching(self, operator: OuterJoin | Marks) -> Split:
         """Cut an operator that matches each row of its first input against each of its others."""
-        first, *others = _read_by(operator)
+        first, *others = read_by(operator)
         conditions, keeps_both = matching_conditions(operator), isinstance(operator, OuterJoin) and operator.full
         if split := self._by_range(operator, sorted(operator.uses().intersection(first.names))):
             return split
@@ -352,7 +351,7 @@ class Cutter:
         self, operator: Operator, split: Split, large: Mapping[Operator, Pairs], *, keeps_both: bool
     ) -> Split:
         """Apply the operator to the same buckets of its first input and its `large` ones, with all of the others."""
-        first, *others = _read_by(operator)
+        first, *others = read_by(operator)
         written = [files for each in large if (files := self._written.get(each)) and files.keys == large[each][1]]
         size = split.size + sum(map(self._size, large))
         buckets = written[0].buckets if written else self._limits.task_count(size)
@@ -367,7 +366,7 @@ class Cutter:
         tasks = []
         for task, *matching in self.exchange.matched(sides, may_divide_first=not keeps_both):
             given = whole | dict(zip(large, matching, strict=True))
-            tasks.append(_applied(operator, [task, *(given[each] for each in others)]))
+            tasks.append(applied(operator, [task, *(given[each] for each in others)]))
         return Split(tasks, sum(side.size for side in sides), ("join bucket to bucket",))
 
     def _described(self, query: str) -> Columns:
@@ -375,41 +374,3 @@ class Cutter:
         if any(seam.collation(each) is None for each in signature.types):
             raise Unsupported("an aggregate that sorts by collated text")
         return columns_of(signature)
-
-
-def _read_by(operator: Operator) -> Sequence[Operator]:
-    """Return the inputs that the operator's query reads. An outer join has more, for finding its changes."""
-    return operator.inputs[:2] if isinstance(operator, OuterJoin) else operator.inputs
-
-
-def _count_readers(root: Operator) -> Counter[Operator]:
-    """Return how often each operator's rows are asked for, given that a staged one is computed only once."""
-    readers = Counter([root])
-    for operator in reversed(bottom_up(root)):
-        for below in _read_by(operator):
-            readers[below] += min(readers[operator], 1) if isinstance(operator, Staged) else readers[operator]
-    return readers
-
-
-def _over(operator: AnyOperator, queries: Sequence[str]) -> AnyOperator:
-    """Return a copy of the operator that has no hidden table, and reads these queries in place of its inputs."""
-    copy = replace(operator, inputs=tuple(Generated((), (), Expression(each, frozenset())) for each in queries))
-    if isinstance(copy, Staged):
-        copy.stage = None
-    return copy
-
-
-def _applied(operator: Operator, tasks: Sequence[Task]) -> Task:
-    files = frozenset[tuple[str, int]]().union(*(task.files for task in tasks))
-    return Task(_over(operator, [task.sql for task in tasks]).rows(), files)
-
-
-def _rows_from(operator: Operator, written: str) -> str:
-    return operator.read(written) if isinstance(operator, Staged) and operator.stored else written
-
-
-def _regrouped(join: Join, inputs: Sequence[Operator]) -> tuple[Join, Join]:
-    """Return the join of some of a join's inputs, and the join of that to the rest."""
-    core = join.part(inputs)
-    others = (each for each in join.inputs if each not in inputs)
-    return core, Join((core, *others), join.columns, tuple(x for x in join.conditions if x not in core.conditions))
