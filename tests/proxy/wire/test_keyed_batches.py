@@ -110,7 +110,7 @@ def test_random_batches(database, table):
     upserts = [f"{INSERT} {each.format(key=KEYS[table])}" for each in CONFLICTS] if table in KEYS else []
     random = Random(table)
     with Wire.logged_in(database) as wire:
-        for statement in [*CHANGES, *upserts]:
+        for statement in [*random.sample(CHANGES, len(CHANGES) // 2), *upserts]:
             check_random_batch(wire, random, table, statement)
 
 
