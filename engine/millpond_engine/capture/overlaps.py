@@ -6,9 +6,10 @@ is searched for such a pair when its database is opened.
 
 from millpond_dialect.quoting import fold, quote_name
 from millpond_engine.capture.logs import mark_reset
+from millpond_engine.capture.positions import which_have_pending
 from millpond_engine.capture.triggers import TAG
 from millpond_engine.model.names import WEIGHT, Name
-from millpond_engine.model.records import Log
+from millpond_engine.model.records import Log, Position
 from millpond_engine.store.transactions.unit import Unit
 
 # An index prevents overlaps too, but may have been made after them. Plain DuckDB cannot add a key to a watched table.
@@ -21,8 +22,11 @@ WHERE database_name = $1 AND constraint_type IN ('PRIMARY KEY', 'UNIQUE')
 def reset_overlapped_logs(unit: Unit, database: str) -> None:
     """Leave a reset in each of the database's logs that may hold an overlap from when no server had it open."""
     keyed = _tables_with_keys(unit, database)
-    for table, log in unit.structure.log_at.items():
-        if table.key[0] == fold(database) and table not in keyed and _may_hold_overlap(unit, log):
+    logs = [
+        log for table, log in unit.structure.log_at.items() if table.key[0] == fold(database) and table not in keyed
+    ]
+    for log, _ in which_have_pending(unit, [(log, Position(log.revision)) for log in logs]):
+        if _may_hold_overlap(unit, log):
             mark_reset(unit, log)
 
 
