@@ -132,14 +132,18 @@ class _Gathering:
     members: dict[Job, None] = field(default_factory=dict)
 
     def start(self, first: Job, also_ready: Iterable[Job]) -> JobGroup:
-        """Start a job with its wave. If all of those are quick, add the quick jobs that are ready or would be woken."""
+        """Start a job with its wave. If all of those are quick, add the quick jobs that are ready.
+
+        Under a steady writer, add those that would be woken too. Otherwise the change shows sooner without them.
+        """
         self._add(first, self._meets)
         if are_quick := all(map(self.is_all_quick, self.members)):
+            is_steady = any(job.woken_at and job.woken_at <= job.last_end for job in self.members)
             for job in [
                 *self.members,
                 *(each for each in also_ready if self.is_all_quick(each) and self._is_free(each)),
             ]:
-                self._add(job, lambda view, other: self.is_all_quick(other) and view.name in other.watched)
+                self._add(job, self._would_wake if is_steady else self._meets_quickly)
         views = {view.key for job in self.members for view in (*job.upstream, job.view)}
         upstream_first = sorted(self.members, key=lambda job: len(job.upstream))
         reads = {name for job in self.members if are_quick for name in job.reads}
@@ -160,6 +164,12 @@ class _Gathering:
 
     def _meets(self, view: View, job: Job) -> bool:
         return view in job.upstream
+
+    def _meets_quickly(self, view: View, job: Job) -> bool:
+        return self.is_all_quick(job) and self._meets(view, job)
+
+    def _would_wake(self, view: View, job: Job) -> bool:
+        return self.is_all_quick(job) and view.name in job.watched
 
     def is_all_quick(self, job: Job) -> bool:
         return not job.asked and all(map(self.is_quick, (*job.upstream, job.view)))
