@@ -38,6 +38,17 @@ def test_random_transactions_do_what_they_do_in_postgresql(play, seed):
     assert ours == theirs
 
 
+def test_a_view_elsewhere_that_has_the_tables_name_is_no_obstacle(play):
+    script = """
+        A: BEGIN ISOLATION LEVEL REPEATABLE READ
+        A: INSERT INTO t (id, v) VALUES (9, 5) ON CONFLICT (id) DO UPDATE SET v = t.v + 1
+        A: UPDATE t SET v = v + 60 WHERE id <= 9 RETURNING v | A: SAVEPOINT s
+        A: DELETE FROM u | A: ROLLBACK TO s | A: SELECT * FROM t | A: COMMIT
+    """
+    ours, theirs = play(script, "CREATE SCHEMA beside; CREATE VIEW beside.t AS SELECT 1")
+    assert ours == theirs
+
+
 def test_what_the_client_has_seen_stays_as_it_was(db, other):
     db.execute("""
         CREATE TABLE t (id serial PRIMARY KEY, token uuid DEFAULT gen_random_uuid(), made timestamptz DEFAULT now(),

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from duckdb import DuckDBPyConnection
 
-from millpond_dialect.classifying.statement import Statement
+from millpond_dialect.classifying.statement import Kind, Statement
 from millpond_dialect.lexing.tokens import TokenKind, tokenize
 from millpond_dialect.quoting import fold
 from millpond_engine.model.lakes import LAKE_PREFIX
@@ -26,9 +26,9 @@ RUNS_TEXT = "query()"
 TEXT_RUNNERS = frozenset({"query", "query_table"})
 _WORD = re.compile(r"\w+")
 _ROUTINES = """
-SELECT view_name, sql FROM system.main.duckdb_views() WHERE NOT internal
+SELECT view_name, sql, false FROM system.main.duckdb_views() WHERE NOT internal
 UNION ALL
-SELECT function_name, macro_definition FROM system.main.duckdb_functions()
+SELECT function_name, macro_definition, true FROM system.main.duckdb_functions()
 WHERE NOT internal AND macro_definition NOTNULL
 """
 
@@ -38,12 +38,14 @@ class FunctionDependencies:
 
     The view of a lake table counts as such a function.
     `routines` holds the name of every plain view and macro that there is, and of some that have gone.
+    `macros` holds those that may be called.
     """
 
     def __init__(self) -> None:
         self._functions = {name: frozenset([name]) for name in (*MONITORS, *SLICE_MACROS)}
         self._names = frozenset(self._functions)
         self.routines: set[str] = set()
+        self.macros: set[str] = set()
 
     def of(self, statement: Statement) -> frozenset[str]:
         """Return the server's functions that the statement may call."""
@@ -55,17 +57,20 @@ class FunctionDependencies:
     def note(self, connection: DuckDBPyConnection, statement: Statement) -> None:
         """Update the dependencies after a statement that defined or renamed a view or a macro."""
         self.routines.update(fold(part) for write in statement.writes for part in write.name[-1:])
+        self.macros.update(fold(part) for x in statement.writes if x.kind is not Kind.VIEW for part in x.name[-1:])
         if self.of(statement):
             self.learn(connection)
 
     def learn(self, connection: DuckDBPyConnection) -> None:
         """Read every plain view and macro, and record the functions that each depends on."""
+        found = connection.execute(_ROUTINES).fetchall()
         routines = [
             (fold(name), sql, *_words_and_calls(sql))
-            for name, sql in connection.execute(_ROUTINES).fetchall()
+            for name, sql, _ in found
             if not name.startswith("__") and name not in (*MONITORS, *SLICE_MACROS, *USER_FUNCTIONS)
         ]
         self.routines.update(name for name, *_ in routines)
+        self.macros.update(self.routines.intersection(fold(name) for name, _, is_macro in found if is_macro))
         is_growing = True
         while is_growing:
             is_growing = False

@@ -36,10 +36,10 @@ def variation(transactor: Transactor, step: Executed) -> str | None:
         return None
     is_dml = statement.writes[0].verb in ROW_VERBS
     calls, words = statement.calls | step.statement.calls, statement.words | step.statement.words
-    known, routines = builtins(transactor.db.connection), transactor.store.functions.routines
+    known, macros = builtins(transactor.db.connection), transactor.store.functions.macros
     varying = {call for call in calls - _EXACT if not known.get(call, True) or call.startswith(RESERVED_PREFIX)}
     varying |= words & (_VARYING | UNORDERED)
-    varying |= (calls & routines) | step.views
+    varying |= (calls & macros) | step.views
     if not is_dml or transactor.db.hidden_functions or _has_qualified_time(statement):
         varying |= words & TIME_WORDS
     if varying:
@@ -67,7 +67,7 @@ def uses_varying_default(transactor: Transactor, step: Executed) -> bool:
     if isinstance(dml, Insert) and not dml.by_name and "default" not in statement.words:
         given = set(map(fold, dml.columns)) or defaults.keys()
         defaults = {column: words for column, words in defaults.items() if column not in given}
-    others = transactor.store.functions.routines | _VARYING
+    others = transactor.store.functions.macros | _VARYING
     words = set().union(*defaults.values())
     is_time_kept = transactor.transaction and transactor.transaction.journal.moment is not None
     return any(not known.get(x, True) or x in others or (x in TIME_WORDS and not is_time_kept) for x in words)

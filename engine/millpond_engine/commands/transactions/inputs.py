@@ -78,4 +78,4 @@ def skips_conflicts(statement: Statement) -> bool:
 def reads_only_own_rows(transactor: Transactor, statement: Statement) -> bool:
     """Return whether the statement is DML that reads nothing but the rows that it changes."""
     is_dml = len(statement.writes) == 1 and isinstance(statement.dml, Insert | Update | Delete)
-    return is_dml and not statement.reads and statement.calls.isdisjoint(transactor.store.functions.routines)
+    return is_dml and not statement.reads and statement.calls.isdisjoint(transactor.store.functions.macros)
