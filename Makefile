@@ -1,7 +1,5 @@
 PYTHON ?= python3
 BIN := .venv/bin
-# One more than there are cores, since many tests wait for timers and servers.
-WORKERS ?= $(shell $(PYTHON) -c 'import os; print(min(os.cpu_count() + 1, 4))')
 
 .PHONY: run test lint bench wheel
 
@@ -11,7 +9,7 @@ run: .venv/installed
 # The tests start hundreds of servers, each of which would compile the source if Python is told not to keep bytecode.
 test: .venv/installed-dev
 	$(BIN)/python -m compileall -q dialect engine proxy
-	$(BIN)/pytest -n $(WORKERS) --dist loadfile $(ARGS)
+	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile $(ARGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check

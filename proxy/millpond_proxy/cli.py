@@ -1,5 +1,6 @@
 """The `millpond` command. Subcommands import what they need late, because DuckDB and Arrow take a second to load."""
 
+import gc
 import json
 import logging
 from collections.abc import Callable, Iterator
@@ -94,9 +95,11 @@ def serve(**options: Any) -> None:
 
     SIGHUP reads the users from the configuration file again.
     """
+    gc.disable()  # Starting makes many objects and little garbage.
     from millpond_proxy.serving.service import Service
 
     with _plain_errors(), Service(settings := _settings(**options)) as service:
+        gc.enable()
         click.echo(f"Millpond is serving {settings.database} on {settings.host}, port {service.port}")
         if service.web:
             click.echo(f"Its page is at {service.web.url}")
