@@ -108,7 +108,7 @@ def refuse_losing_rows(unit: Unit, source: FileSource) -> None:
             State.DEPENDENT_OBJECTS_STILL_EXIST,
             f"Cannot prune source '{source.name}': it has the rows of files that have gone or changed",
             detail=f'The first is "{min(gone)}".',
-            hint="ALTER SOURCE changes it and keeps them. DROP SOURCE drops them, and any views over it.",
+            hint="ALTER SOURCE changes it and keeps them. DROP SOURCE drops them.",
         )
 
 
