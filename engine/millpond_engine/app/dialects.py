@@ -165,8 +165,6 @@ class Dialects:
         if len(statement.text) > _LONGEST_CACHED:
             return self._meets_jsonb(statement)
         key = _without_constants(statement.text), statement.words, transactor.db.settings.context.search_path
-        if (known := self._has_jsonb.peek(transactor, key)) is not None:
-            return known
         return self._has_jsonb.get(transactor, key, partial(self._meets_jsonb, statement))
 
     def _meets_jsonb(self, statement: Statement) -> bool:
@@ -243,9 +241,9 @@ class Dialects:
             text = f"{write.ctes.text} SELECT {write.returning.without_first(1).text} FROM {write.target.span.text}"
         elif statement.command != "SELECT":
             return Results({})
-        find = partial(self._find_results, text, types, is_postgres, has_jsonb)
         if not (is_postgres or has_jsonb):
             return Results({})
+        find = partial(self._find_results, text, types, is_postgres, has_jsonb)
         if len(text) > _LONGEST_CACHED or self._may_read_files(statement):
             return find()
         key = _without_compared(text), *types.items(), is_postgres, has_jsonb, self._transactor.db.settings.context

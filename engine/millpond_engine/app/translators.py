@@ -52,7 +52,7 @@ def _stored_columns(transactor: Transactor, parts: Parts) -> list[str]:
 def called_macros(transactor: Transactor, statement: Statement) -> set[str]:
     """Return the functions that a statement calls, that DuckDB lacks, and that the user has defined."""
     db, found = transactor.db, set()
-    for name in statement.calls & (transactor.store.functions.routines | db.temporary_names):
+    for name in statement.calls & (transactor.store.functions.macros | db.temporary_names):
         if name in builtins(db.connection):
             continue
         try:

@@ -38,11 +38,12 @@ def _ungrouped(operator: Operator) -> Operator | None:
 def _without_keys(join: Join) -> Join:
     """Replace each input of distinct keys that only restricts one other input by a semi join of that input."""
     for keys in join.inputs:
+        if join.outer or set(keys.names).intersection(join.names) or (rows := _ungrouped(keys)) is None:
+            continue
         own = tuple(each for each in join.conditions if not each.columns.isdisjoint(keys.names))
-        rows = None if join.outer or set(keys.names).intersection(join.names) else _ungrouped(keys)
-        for other in join.inputs if rows else ():
+        for other in join.inputs:
             left, right = equated_columns(own, other.columns, keys) or ((), ())
-            if rows and other is not keys and len(left) == len(own) and set(right) == set(keys.columns):
+            if other is not keys and len(left) == len(own) and set(right) == set(keys.columns):
                 marked = Marks((other, rows), other.columns, (Probe(f"has_{keys.names[0]}", own, wanted=True),))
                 inputs = tuple(marked if each is other else each for each in join.inputs if each is not keys)
                 return _without_keys(Join(inputs, join.columns, tuple(x for x in join.conditions if x not in own)))
