@@ -165,8 +165,9 @@ def test_it_is_renamed_redefined_reopened_and_dropped_like_any_view(start_server
         db.execute(f"CREATE OR REPLACE MATERIALIZED VIEW v COMMENT 'far' {stored_in(table)} AS SELECT id FROM sales")
     with server.restart().connect() as db:
         db.execute("INSERT INTO sales VALUES (1, 1)")
-        assert refresh(db, "v") == "incremental"
-        wait_until(lambda: rows(db, "FROM n") == [(101,)])
+        wait_until(lambda: rows(db, "FROM n") == [(101,)])  # Its runs refresh v too.
+        assert last_method(db, "v") == "incremental"
+        assert_equals_its_query(db, "v")
         assert one(db, "SELECT relkind FROM pg_class WHERE relname = 'v'") == "m"
         db.execute("DROP MATERIALIZED VIEW v CASCADE")
         assert rows(db, "FROM pipeline_views()") == [] and len(table.rows()) == 100
