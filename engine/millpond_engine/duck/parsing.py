@@ -3,6 +3,7 @@
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
 from typing import Any, TypeVar
 
 import duckdb
@@ -17,12 +18,14 @@ class _Parser:
     """A parser that caches the most recently used statements."""
 
     def __init__(self) -> None:
-        self._connection = duckdb.connect(
-            config={"threads": 1, "errors_as_json": True, "autoinstall_known_extensions": False}
-        )
         self._lock = threading.Lock()
         self._kept: OrderedDict[str, duckdb.Statement] = OrderedDict()
         self._characters = 0
+
+    @cached_property
+    def _connection(self) -> duckdb.DuckDBPyConnection:
+        """Opened on first use, since it starts threads and importing a module should not."""
+        return duckdb.connect(config={"threads": 1, "errors_as_json": True, "autoinstall_known_extensions": False})
 
     def parse(self, sql: str) -> duckdb.Statement:
         with self._lock:

@@ -81,7 +81,7 @@ def physical(name: str) -> str:
 
 def _read() -> Iterator[Function | Query | Fact]:
     for file in (files(__package__) / "sql").iterdir():
-        content = _COMMENT.sub("", file.read_text()).replace("{quoted_identifier}", quoted_identifier())
+        content = _COMMENT.sub("", file.read_text())
         for text in re.split(r"^CREATE ", content, flags=re.MULTILINE)[1:]:
             yield _definition(text.strip().removesuffix(";"), file.name)
 
@@ -117,6 +117,7 @@ def mentioned(words: frozenset[str]) -> frozenset[str]:
 @cache
 def linked(body: str) -> tuple[str, frozenset[str]]:
     """Return a body with the temporary objects' names substituted, and the definitions that it needs."""
+    body = body.replace("{quoted_identifier}", quoted_identifier())
     tokens = tokenize(body)
     keys = ["", "", *(token.key for token in tokens), ""]
     edits = []

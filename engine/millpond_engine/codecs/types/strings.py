@@ -3,6 +3,7 @@
 import json
 import re
 import struct
+from functools import cache
 from typing import Any
 
 import pyarrow as pa
@@ -15,7 +16,11 @@ from millpond_engine.codecs.base import Codec, decode, decode_column
 from millpond_engine.codecs.bulk.cells import BINARY, Array, holding, patch
 
 _STRING_OR_NOT_FINITE = re.compile(rb'("(?:[^"\\]|\\.)*")|-?Infinity|NaN')
-_JSON = DuckDBPyType("JSON")
+
+
+@cache
+def _json_type() -> DuckDBPyType:
+    return DuckDBPyType("JSON")
 
 
 class Text(Codec):
@@ -100,14 +105,14 @@ class Json(Text):
             json.loads(text)
         except ValueError:
             raise self.invalid(text) from None
-        return Value(text, _JSON)
+        return Value(text, _json_type())
 
 
 class Jsonb(Json):
     """A document in jsonb's normal form. Its binary form starts with a version byte."""
 
     def __init__(self) -> None:
-        super().__init__(_JSON, "jsonb")
+        super().__init__(_json_type(), "jsonb")
 
     def binary(self, value: bytes) -> bytes:
         return b"\1" + value
@@ -116,7 +121,7 @@ class Jsonb(Json):
         return pc.binary_join_element_wise(b"\1", self.text_column(array), b"")
 
     def bind(self, text: str, connection: DuckDBPyConnection) -> Any:
-        return Value(jsonb_text(text), _JSON)
+        return Value(jsonb_text(text), _json_type())
 
     def unpack(self, data: bytes) -> str:
         if data[0] != 1:
