@@ -20,6 +20,8 @@ _SYNTAX = frozenset(
 )
 _READS = frozenset({"from", "table", "pivot", "unpivot", "pivot_wider", "pivot_longer", "describe", "summarize"})
 UNORDERED = frozenset({"show", "limit", "offset", "fetch", "sample", "tablesample", "over"})
+DRAWING = frozenset({"nextval", "random", "uuid", "gen_random_uuid", "uuidv4", "uuidv7"})
+"""The functions that give a new value at each call."""
 
 _builtins: dict[str, bool] = {}
 

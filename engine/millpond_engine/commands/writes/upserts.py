@@ -14,10 +14,10 @@ from millpond_engine.commands.writes.assignments import writes_in
 from millpond_engine.commands.writes.declared_columns import declared_columns
 from millpond_engine.query.postgres.clauses import bracketed, is_values_list, split
 from millpond_engine.query.postgres.relations import RelationColumn
+from millpond_engine.query.repeatable import DRAWING
 from millpond_engine.store.transactor import Transactor
 
 _ERROR = "error('SQLSTATE 21000: ON CONFLICT DO UPDATE command cannot affect row a second time')"
-_DRAWING = frozenset({"nextval", "random", "uuid", "gen_random_uuid", "uuidv4", "uuidv7"})
 
 _Key = Sequence[tuple[RelationColumn, int | None]]
 """Each column of a key, and its position in the rows that are given, if they have it."""
@@ -82,7 +82,7 @@ def _checking_query(query: Span, key: _Key) -> Iterator[Edit]:
 def _fields(key: _Key, given: dict[int, str]) -> list[str]:
     """Return the expressions for a row's key, or none if computing it again would draw another value."""
     values = [(given[at] if at in given and at is not None else column.default or "NULL", column) for column, at in key]
-    if any(token.key in _DRAWING for value, _ in values for token in tokenize(value)):
+    if any(token.key in DRAWING for value, _ in values for token in tokenize(value)):
         return []
     return [f"CAST({value} AS {column.type})" for value, column in values]
 

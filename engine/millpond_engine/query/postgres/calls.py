@@ -8,6 +8,7 @@ from millpond_engine.model.names import RESERVED_PREFIX
 from millpond_engine.query.postgres.definitions import DEFINITIONS, Definition, Parameter
 from millpond_engine.query.postgres.nodes import OWN, called, cast, row_members, sql, unsupported
 from millpond_engine.query.postgres.types import OPAQUE, UNKNOWN, Scope, element_of, is_typed, typed, untyped
+from millpond_engine.query.repeatable import DRAWING
 from millpond_engine.query.syntax import make, tree
 from millpond_engine.query.syntax.tree import Node
 
@@ -23,7 +24,6 @@ _TYPES = {
     "text[]": "VARCHAR[]",
 }
 _AGGREGATES = frozenset({"sum", "count", "list", "bool_and", "stddev_samp", "stddev_pop", "var_samp", "var_pop"})
-_VOLATILE = frozenset({"random", "nextval", "uuid", "uuidv4", "uuidv7", "gen_random_uuid"})
 _LARGEST_REPEATED, _LARGEST_NESTED = 60, 300
 _ELEMENT = "_element"
 
@@ -130,7 +130,7 @@ def _must_bind(body: Node, values: dict[str, Node]) -> bool:
         functions = {tree.function_of(part) for part in parts}
         if len(parts) > _LARGEST_NESTED and tree.contains(value, "LAMBDA"):
             return True
-        if used.count(name) > 1 and (len(parts) > _LARGEST_REPEATED or functions & _VOLATILE):
+        if used.count(name) > 1 and (len(parts) > _LARGEST_REPEATED or functions & DRAWING):
             return True
         if (has_lambda or used.count(name) > 1) and "unnest" in functions:
             return True
