@@ -1,4 +1,4 @@
-"""Fixtures for every test. A server takes about a second to start, so prefer `db` or `database` to `start_server`."""
+"""Fixtures for every test. A server of its own costs a test more, so prefer `db` or `database` to `start_server`."""
 
 import os
 import subprocess
@@ -9,7 +9,7 @@ import pytest
 from tests.support.postgres import Postgres
 from tests.support.programs import require_program
 from tests.support.rig import Rig
-from tests.support.server import Server
+from tests.support.server import ForkedServer, Server
 
 pytest_plugins = ["tests.support.s3", "tests.support.sacks"]
 
@@ -46,7 +46,7 @@ def start_server(tmp_path):
     with ExitStack() as servers:
 
         def start(*arguments, config=None, folder=tmp_path):
-            return servers.enter_context(Server(folder, *arguments, config=config))
+            return servers.enter_context(ForkedServer(folder, *arguments, config=config))
 
         yield start
 

@@ -5,7 +5,7 @@ import pytest
 
 from tests.support.checks import fails, one, refresh, rows
 from tests.support.sacks import GRAIN, TOTALS
-from tests.support.server import Server
+from tests.support.server import ForkedServer
 
 HIDDEN_DELETE = "FROM json_execute_serialized_sql(json_serialize_sql('WITH x AS (DELETE FROM {} RETURNING *) FROM x'))"
 
@@ -13,7 +13,10 @@ HIDDEN_DELETE = "FROM json_execute_serialized_sql(json_serialize_sql('WITH x AS 
 @pytest.fixture(scope="module")
 def db(tmp_path_factory):
     """The database file is inside the allowed folder, which is the harder case."""
-    with Server(tmp_path_factory.mktemp("sandbox"), "data/db.duckdb", config="") as server, server.connect() as db:
+    with (
+        ForkedServer(tmp_path_factory.mktemp("sandbox"), "data/db.duckdb", config="") as server,
+        server.connect() as db,
+    ):
         db.execute(f"{GRAIN}; {TOTALS}")
         yield db
 

@@ -7,7 +7,7 @@ import pytest
 from tests.lakes.rest_catalog import TOKEN, RestCatalog
 from tests.lakes.tables import DeltaLake, IcebergLake
 from tests.support.s3 import secret_section
-from tests.support.server import Server
+from tests.support.server import ForkedServer
 
 _numbers = itertools.count(1)
 
@@ -41,7 +41,7 @@ def lake_config(lakes, rest_catalog, s3):
 @pytest.fixture(scope="session")
 def lake_server(tmp_path_factory, lake_config):
     config = f"{lake_config}[pipeline]\nfile_poll_seconds = 0.05\n"
-    with Server(tmp_path_factory.mktemp("lake_server"), config=config) as server:
+    with ForkedServer(tmp_path_factory.mktemp("lake_server"), config=config) as server:
         yield server
 
 

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.publish.helpers import ITEMS, config_for
-from tests.support.server import Server
+from tests.support.server import ForkedServer
 
 
 @pytest.fixture(scope="package")
@@ -15,7 +15,7 @@ def target(postgres):
 @pytest.fixture(scope="package")
 def publishing_server(tmp_path_factory, target):
     config = config_for(target, "[pipeline]\nmin_change_log_rows = 0")
-    with Server(tmp_path_factory.mktemp("publishing"), config=config) as server:
+    with ForkedServer(tmp_path_factory.mktemp("publishing"), config=config) as server:
         yield server
 
 

@@ -26,7 +26,7 @@ from tests.publish.helpers import (
 )
 from tests.support.checks import fails, log_size, notices, one, rows
 from tests.support.postgres import Postgres
-from tests.support.server import Server
+from tests.support.server import ForkedServer
 from tests.support.waiting import wait_until
 
 # The commit of a load that inserts a row waits for whoever holds advisory lock 1.
@@ -160,7 +160,7 @@ def troubled(tmp_path_factory, target):
             "malformed": "postgresql://ann:hunter2%zz@127.0.0.1:1/x",
         }
         more = "".join(f'[targets.{name}]\nurl = "{url}"\n' for name, url in urls.items())
-        with Server(tmp_path_factory.mktemp("troubled"), config=config_for(target, more)) as server:
+        with ForkedServer(tmp_path_factory.mktemp("troubled"), config=config_for(target, more)) as server:
             yield server
 
 

@@ -6,7 +6,7 @@ import pytest
 
 from tests.sources.helpers import application_database, config_for, left_upstream, logical_postgres
 from tests.support.checks import first_column
-from tests.support.server import Server
+from tests.support.server import ForkedServer
 
 
 @pytest.fixture(scope="package")
@@ -22,7 +22,7 @@ def app(upstream):
 
 @pytest.fixture(scope="package")
 def server(tmp_path_factory, app):
-    with Server(tmp_path_factory.mktemp("following"), config=config_for(app=app)) as started:
+    with ForkedServer(tmp_path_factory.mktemp("following"), config=config_for(app=app)) as started:
         yield started
 
 

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from tests.support.endpoint import Endpoint
+from tests.support.forking import ForkedProcess
 
 MILLPOND = [sys.executable, "-m", "millpond_proxy"]
 
@@ -36,13 +37,16 @@ class Server:
 
     def start(self):
         """Each start takes a free port, so `port` changes."""
-        with (self.folder / "server.log").open("a") as log:
-            command = [*self.program, "serve", "--port", "0", *self.arguments]
-            self.process = subprocess.Popen(command, cwd=self.folder, stdout=subprocess.PIPE, stderr=log, text=True)
+        self.process = self._launch(["serve", "--port", "0", *self.arguments], self.folder / "server.log")
         ready = re.search(r"port (\d+)", self.process.stdout.readline())
         assert ready, f"the server did not start:\n{self.log}"
         self.port = int(ready[1])
         return self
+
+    def _launch(self, arguments, log):
+        with log.open("a") as errors:
+            command = [*self.program, *arguments]
+            return subprocess.Popen(command, cwd=self.folder, stdout=subprocess.PIPE, stderr=errors, text=True)
 
     def stop(self, how=signal.SIGTERM):
         """Returns the exit status."""
@@ -97,3 +101,10 @@ class Server:
                 yield Endpoint(self.port, name)
             finally:
                 connection.execute(f"DETACH DATABASE IF EXISTS {name}")
+
+
+class ForkedServer(Server):
+    """Starts quickly the first time. A restart is a new interpreter, whose hashes and module state differ."""
+
+    def _launch(self, arguments, log):
+        return super()._launch(arguments, log) if self.process else ForkedProcess(arguments, self.folder, log)

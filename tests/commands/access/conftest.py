@@ -5,7 +5,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from tests.support.server import Server
+from tests.support.server import ForkedServer
 from tests.support.users import log_in, users_section
 
 _numbers = itertools.count(1)
@@ -13,7 +13,7 @@ _numbers = itertools.count(1)
 
 @pytest.fixture(scope="session")
 def users_server(tmp_path_factory):
-    with Server(tmp_path_factory.mktemp("users"), ":memory:", config=users_section()) as server:
+    with ForkedServer(tmp_path_factory.mktemp("users"), ":memory:", config=users_section()) as server:
         yield server
     assert "Traceback" not in server.log
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.server import Server
+from tests.support.server import ForkedServer
 
 
 def _loaded(server):
@@ -17,7 +17,7 @@ def _loaded(server):
 @pytest.fixture(scope="session")
 def shop(tmp_path_factory):
     """The shop on its own server, since other tests' monitoring functions would list its views."""
-    with Server(tmp_path_factory.mktemp("shop")) as server:
+    with ForkedServer(tmp_path_factory.mktemp("shop")) as server:
         yield from _loaded(server)
 
 

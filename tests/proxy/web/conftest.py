@@ -3,7 +3,7 @@ import psycopg
 import pytest
 
 from tests.proxy.web.browser import page_url
-from tests.support.server import Server
+from tests.support.server import ForkedServer
 
 PIPELINE = """
 CREATE TABLE readings AS SELECT n AS id, n % 4 AS gauge, n - 10 AS level FROM range(100) r(n);
@@ -28,7 +28,7 @@ ALTER MATERIALIZED VIEW noted INACTIVE;
 @pytest.fixture(scope="session")
 def web_server(tmp_path_factory):
     """A server with a view in each state but `running`. Tests that add views use a database of their own."""
-    with Server(tmp_path_factory.mktemp("web"), "--http-port", "0") as server:
+    with ForkedServer(tmp_path_factory.mktemp("web"), "--http-port", "0") as server:
         server.url = page_url(server)
         with server.connect() as db:
             for statement in PIPELINE.split(";"):

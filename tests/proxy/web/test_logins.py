@@ -10,7 +10,7 @@ from millpond_proxy.config import Settings
 from millpond_proxy.passwords import Verifier
 from millpond_proxy.web.access import Access
 from tests.proxy.web.browser import page_url
-from tests.support.server import Server
+from tests.support.server import ForkedServer
 
 PASSWORD = "pä:ss word"
 PRIVATE = ("/", "/app.js", "/api/overview", "/api/view?name=v", "/metrics", "/healthz/../metrics", "/missing")
@@ -23,7 +23,7 @@ def secured(tmp_path_factory, tls):
         tls = {{ certificate = '{tls["certificate"]}', key = '{tls["key"]}' }}
         users."zoë" = {{ verifier = '{Verifier.of_password(PASSWORD).format()}', role = 'read_only' }}
     """
-    with Server(tmp_path_factory.mktemp("secured"), config=config) as server:
+    with ForkedServer(tmp_path_factory.mktemp("secured"), config=config) as server:
         trusted = ssl.create_default_context(cafile=tls["certificate"])
         with httpx.Client(base_url=page_url(server), verify=trusted, trust_env=False, timeout=60) as client:
             yield client

@@ -16,7 +16,7 @@ from tests.proxy.web.bidi import BROWSERS
 from tests.proxy.web.browser import DESKTOP, DOWN, ENTER, ESCAPE, LEFT, PHONE, RIGHT, TAB, open_browser, page_url
 from tests.support.checks import fails, one, rows
 from tests.support.programs import require_program
-from tests.support.server import Server
+from tests.support.server import ForkedServer
 from tests.support.users import PASSWORD, users_section
 from tests.support.waiting import wait_until
 
@@ -57,7 +57,9 @@ def page(tab, web_server):
 @pytest.fixture(scope="module")
 def own_server(tmp_path_factory):
     """A server without views."""
-    with Server(tmp_path_factory.mktemp("page"), f"{LONG_NAME}.duckdb", "--http-port", "0", config=LAKE) as server:
+    with ForkedServer(
+        tmp_path_factory.mktemp("page"), f"{LONG_NAME}.duckdb", "--http-port", "0", config=LAKE
+    ) as server:
         server.url = page_url(server)
         yield server
     assert "Traceback" not in server.log
@@ -498,7 +500,7 @@ def test_a_hung_server_is_not_live(tab, own_server):
 
 def test_users_that_are_turned_on_under_an_open_page_get_to_log_in(tab, tmp_path):
     logins = []
-    with Server(tmp_path, "--http-port", "0", config="") as server, tab.answering_logins(logins) as dialogs:
+    with ForkedServer(tmp_path, "--http-port", "0", config="") as server, tab.answering_logins(logins) as dialogs:
         tab.open(url := page_url(server))
         (tmp_path / "millpond.toml").write_text(users_section({"reader": "read_only"}))
         server.process.send_signal(signal.SIGHUP)

@@ -17,7 +17,7 @@ from millpond_proxy.passwords import Verifier
 from millpond_proxy.wire.channel import Channel
 from millpond_proxy.wire.login import Authenticator
 from tests.support.protocol import CANCEL_REQUEST, SSL_REQUEST, Wire, message, packet, query, startup, text
-from tests.support.server import Server
+from tests.support.server import ForkedServer
 
 PASSWORD = "pässword with blanks"
 USERS = {"ann": {"verifier": Verifier.of_password(PASSWORD).format()}}
@@ -31,7 +31,7 @@ def user_section(*arguments):
 def server(tmp_path_factory, tls):
     config = f"[tls]\ncertificate = '{tls['certificate']}'\nkey = '{tls['key']}'\n"
     config += user_section("ann") + user_section("--read-only", "bi tool")
-    with Server(tmp_path_factory.mktemp("access"), config=config) as server:
+    with ForkedServer(tmp_path_factory.mktemp("access"), config=config) as server:
         with server.connect(user="ann", password=PASSWORD) as owner:
             owner.execute("CREATE TABLE t AS SELECT 1 AS id; CREATE SEQUENCE s")
             owner.execute("CREATE MATERIALIZED VIEW v AS FROM t")

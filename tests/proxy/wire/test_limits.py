@@ -8,7 +8,7 @@ import pytest
 
 from tests.proxy.wire.queries import ENDLESS, ENDLESS_ROWS, state_of
 from tests.support.protocol import SYNC, Wire, fields, parse, query
-from tests.support.server import Server
+from tests.support.server import ForkedServer
 from tests.support.waiting import wait_until
 
 CONFIG = """
@@ -27,7 +27,7 @@ prepared_statements = 20
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
-    with Server(tmp_path_factory.mktemp("limits"), ":memory:", config=CONFIG) as server:
+    with ForkedServer(tmp_path_factory.mktemp("limits"), ":memory:", config=CONFIG) as server:
         yield server
     assert "Traceback" not in server.log
 

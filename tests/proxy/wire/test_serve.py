@@ -2,6 +2,8 @@
 
 import signal
 import socket
+import subprocess
+import sys
 import tomllib
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -12,7 +14,7 @@ import pytest
 from millpond_dialect.errors import SqlError
 from millpond_proxy.config import Settings, load_settings
 from tests.proxy.wire.queries import ENDLESS, is_running
-from tests.support.server import run_millpond
+from tests.support.server import Server, run_millpond
 from tests.support.waiting import wait_until
 
 ROOT = Path(__file__).parents[3]
@@ -87,9 +89,9 @@ def test_options_go_on_top_of_the_file(tmp_path):
 
 
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM])
-def test_a_signal_ends_every_session_and_keeps_what_was_committed(start_server, how):
-    server = start_server()
-    with server.connect() as idle, server.connect() as busy, ThreadPoolExecutor() as pool:
+def test_a_signal_ends_every_session_and_keeps_what_was_committed(tmp_path, how):
+    # Not a forked server, which would skip the interpreter's own exit.
+    with Server(tmp_path) as server, server.connect() as idle, server.connect() as busy, ThreadPoolExecutor() as pool:
         idle.execute("CREATE TABLE t AS SELECT 'committed' AS state")
         idle.execute("BEGIN; INSERT INTO t VALUES ('open')")
         running = pool.submit(busy.execute, ENDLESS)
@@ -98,9 +100,9 @@ def test_a_signal_ends_every_session_and_keeps_what_was_committed(start_server, 
         assert running.exception().sqlstate == "57P01"
         with pytest.raises(psycopg.OperationalError):
             idle.execute("COMMIT")
-    assert "Traceback" not in server.log
-    assert not (server.folder / "millpond.duckdb.wal").exists()
-    assert server.start().psql("FROM t") == "committed"
+        assert "Traceback" not in server.log
+        assert not (server.folder / "millpond.duckdb.wal").exists()
+        assert server.start().psql("FROM t") == "committed"
 
 
 def test_sql_touches_only_allowed_folders(start_server, tmp_path):
@@ -118,3 +120,13 @@ def test_the_examples_are_valid(example):
     table = tomllib.loads(example.read_text())
     assert table.pop("tls", {"certificate": "", "key": ""}).keys() == {"certificate", "key"}
     assert Settings.model_validate(table).database.endswith(".duckdb")
+
+
+def test_importing_the_server_opens_no_database():
+    """A fork would not inherit that database's threads, and the tests fork their servers."""
+    code = """if True:
+        import duckdb, numpy, psutil, pyarrow
+        before = psutil.Process().num_threads()
+        import millpond_proxy.serving.service
+        print(psutil.Process().num_threads() - before)"""
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "0\n"
