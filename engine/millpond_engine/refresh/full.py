@@ -15,7 +15,7 @@ from millpond_engine.model.expectations import FAILED_NAMES, Checks
 from millpond_engine.model.names import RESERVED_PREFIX, TEMP_DATABASE, Name
 from millpond_engine.model.records import View, ViewState
 from millpond_engine.refresh.differences import logging_difference
-from millpond_engine.store.catalog.tables import column_comments, comment_on_column, indexes_on
+from millpond_engine.store.catalog.tables import Index, column_comments, comment_on_column, create_index, indexes_on
 from millpond_engine.store.transactions.unit import Unit
 
 _COUNTS = Name(TEMP_DATABASE, "main", f"{RESERVED_PREFIX}_counts")
@@ -96,16 +96,16 @@ def _keeping_indexes_and_comments(unit: Unit, view: View, *, exists: bool) -> It
     if unit.structure.database_of(view.name).holds_triggers:
         statements.append(edit_triggers(view))
     for index in indexes:
-        if not (nested.isdisjoint(classify(index.sql).words) and _binds(unit, index.create_on(view.name))):
+        if not (nested.isdisjoint(classify(index.sql).words) and _binds(unit, index, view.name)):
             unit.notices.append(Notice(f"index '{index.name}' was dropped: it does not fit the view's new columns"))
     if statements:
         unit.write("".join(statements))
 
 
-def _binds(unit: Unit, statement: str) -> bool:
-    """Run the statement, and return False if it does not bind."""
+def _binds(unit: Unit, index: Index, table: Name) -> bool:
+    """Create the index, and return False if it does not bind."""
     try:
-        unit.write(statement)
+        create_index(unit, index, table)
     except duckdb.BinderException:
         return False
     return True

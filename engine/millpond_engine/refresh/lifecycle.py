@@ -14,7 +14,14 @@ from millpond_engine.refresh import history
 from millpond_engine.refresh.running import Running
 from millpond_engine.store.catalog import metadata
 from millpond_engine.store.catalog.grants import drop_grants, move_grants
-from millpond_engine.store.catalog.tables import column_comments, comment_on_column, indexes_moved, indexes_on
+from millpond_engine.store.catalog.tables import (
+    column_comments,
+    comment_on_column,
+    create_index,
+    indexes_moved,
+    indexes_on,
+    needs_copy_to_rename,
+)
 from millpond_engine.store.transactions.unit import Unit
 
 
@@ -37,7 +44,7 @@ def rename_view(unit: Unit, view: View, new_name: Name, removal: str = "was rena
     if has_triggers:
         unit.write(drop_triggers(view.name, EDIT_TRIGGERS))
     with indexes_moved(unit, view.name, renamed.name):
-        if new_name.key[1] == view.name.key[1]:
+        if new_name.key[1] == view.name.key[1] and not needs_copy_to_rename(unit, view.name, new_name):
             unit.write(f"ALTER {view.kind} {view.name.sql} RENAME TO {quote_name(new_name.name)}")
         else:
             _move_table(unit, view, new_name)
@@ -52,7 +59,7 @@ def rename_view(unit: Unit, view: View, new_name: Name, removal: str = "was rena
 
 
 def _move_table(unit: Unit, view: View, new_name: Name) -> None:
-    """Copy a view's table to another schema, since DuckDB cannot move one."""
+    """Copy a view's table to a name that DuckDB cannot rename it to, such as one in another schema."""
     require_own_table(view, "SET SCHEMA")
     comments = (comment_on_column(new_name, *each) for each in column_comments(unit.db, view.name).items())
     unit.write(
@@ -76,7 +83,7 @@ def rename_stored_column(unit: Unit, view: View, column: str, new_name: str) -> 
     for each in table, view.quarantine:
         unit.write(f"ALTER TABLE IF EXISTS {each.sql} RENAME COLUMN {quote_name(column)} TO {quote_name(new_name)}")
     for index in indexes:
-        unit.write(index.with_keys(with_column_renamed(index.keys, column, new_name)).create_on(table))
+        create_index(unit, index.with_keys(with_column_renamed(index.keys, column, new_name)), table)
     if has_triggers:
         unit.write(edit_triggers(view))
 

@@ -28,7 +28,7 @@ class Footprint:
 
     `triggered` are the unqualified names that clients' triggers may write. `altered` are the tables whose catalog
     entries it changes; a name with empty parts stands for a whole schema or database. `updated` are those whose rows it
-    may have updated in place.
+    may have updated in place, and `indexed` those that it has created an index on.
     `changes` has the rows that clients' statements update, delete or refer to, by the mode in which they are locked,
     and `inserted` and `upserted` the tables that they add rows to.
     A SERIALIZABLE transaction has the unqualified names that it has read since the tick `reads_since` in `reads`.
@@ -39,6 +39,7 @@ class Footprint:
     triggered: set[str] = field(default_factory=set)
     altered: set[Name] = field(default_factory=set)
     updated: set[Name] = field(default_factory=set)
+    indexed: set[Name] = field(default_factory=set)
     redefined: set[str] = field(default_factory=set)
     removals: dict[Name, tuple[int, str]] = field(default_factory=dict)
     changes: dict[tuple[Name, Mode], list[Rows | None]] = field(default_factory=dict)

@@ -22,6 +22,7 @@ from millpond_engine.schedule.following import schedule_of
 from millpond_engine.sources.own_tables import refuse_own_tables
 from millpond_engine.store.catalog import metadata
 from millpond_engine.store.catalog.grants import exchange_grants
+from millpond_engine.store.catalog.tables import indexes_moved
 from millpond_engine.store.transactions.unit import Unit
 from millpond_engine.store.transactor import Transactor
 
@@ -88,9 +89,10 @@ def _set_active(binder: Binder, transactor: Transactor, unit: Unit, view: View, 
 def _swap(transactor: Transactor, unit: Unit, view: View, alteration: nodes.SwapWith) -> None:
     other = require_view(transactor, swap_partner(transactor, view.name, alteration.other))
     require_swappable(view.name, other.name)
-    parked = rename_view(unit, view, view.name.sibling(f"{RESERVED_PREFIX}_swap_{view.id}"), "was swapped")
-    rename_view(unit, other, view.name, "was swapped")
-    rename_view(unit, parked, other.name)
+    with indexes_moved(unit, view.name, other.name):  # Indexed under its temporary name, it would have to be copied.
+        parked = rename_view(unit, view, view.name.sibling(f"{RESERVED_PREFIX}_swap_{view.id}"), "was swapped")
+        rename_view(unit, other, view.name, "was swapped")
+        rename_view(unit, parked, other.name)
     exchange_grants(unit, view.name, other.name)  # The renames moved them, and they are to stay with the names.
 
 

@@ -16,6 +16,8 @@ from millpond_engine.commands.naming import shown
 from millpond_engine.commands.writes.grants import keeping_grants
 from millpond_engine.commands.writes.importing import run_import
 from millpond_engine.commands.writes.partitioned import forget_partitioning
+from millpond_engine.commands.writes.tables.definition import TableDefinition
+from millpond_engine.commands.writes.tables.remaking import remake
 from millpond_engine.duck.opening import DEFAULT_SCHEMA
 from millpond_engine.duck.resolution import relation_kind, table_columns
 from millpond_engine.duck.results import Notice, Result, Values
@@ -25,7 +27,13 @@ from millpond_engine.model.records import View
 from millpond_engine.refresh.lifecycle import drop_view, rename_view
 from millpond_engine.refresh.running import Running
 from millpond_engine.store.catalog import metadata
-from millpond_engine.store.catalog.tables import comment_of, entries_on, indexes_moved, referenced_tables
+from millpond_engine.store.catalog.tables import (
+    comment_of,
+    entries_on,
+    indexes_moved,
+    needs_copy_to_rename,
+    referenced_tables,
+)
 from millpond_engine.store.commits import ANY_NAME
 from millpond_engine.store.transactions.checkpoint_pause import Hold
 from millpond_engine.store.transactions.unit import Unit
@@ -106,6 +114,8 @@ def _record_change(unit: Unit, statement: Statement, target: Written) -> None:
         unit.db.forget_schema()
         return
     unit.store.features.note(statement, target.write, target.name)
+    if target.verb is Verb.INDEX:
+        unit.footprint.indexed.add(target.name)
     is_wide = target.write.kind in (Kind.SCHEMA, Kind.TYPE) and target.verb is not Verb.CREATE
     unit.redefine([ANY_NAME] if is_wide else filter(None, [*names, target.name.schema if not names[0] else ""]))
     if target.is_relation and target.verb not in (Verb.INDEX, Verb.COMMENT, Verb.TRIGGER):
@@ -153,7 +163,10 @@ def _around_ddl(running: Running, unit: Unit, statement: Statement, target: Writ
             end_log(unit, name, _REMOVALS[verb])
         with ExitStack() as stack:
             if verb is Verb.RENAME and target.write.new_name and relation_kind(unit.connection, name) == "table":
-                stack.enter_context(indexes_moved(unit, name, name.sibling(target.write.new_name)))
+                renamed = name.sibling(target.write.new_name)
+                stack.enter_context(indexes_moved(unit, name, renamed))
+                if needs_copy_to_rename(unit, name, renamed):
+                    remake(unit, TableDefinition.read(unit, name))
             yield
 
 

@@ -106,6 +106,19 @@ def comment_on_column(table: Name, column: str, comment: str) -> str:
     return f"COMMENT ON COLUMN {table.sql}.{quote_name(column)} IS {quote_text(comment)};"
 
 
+def create_index(unit: Unit, index: Index, table: Name) -> None:
+    unit.footprint.indexed.add(table)
+    unit.write(index.create_on(table))
+
+
+def needs_copy_to_rename(unit: Unit, table: Name, renamed: Name) -> bool:
+    """Return whether renaming the table in place would leave a write-ahead log that DuckDB cannot replay.
+
+    DuckDB logs CREATE INDEX with the name that its table has at the commit, even if the index is dropped by then.
+    """
+    return table in unit.footprint.indexed and renamed != table
+
+
 @contextmanager
 def indexes_moved(unit: Unit, table: Name, renamed: Name) -> Iterator[None]:
     """Drop a table's indexes and create them again after a rename, which DuckDB refuses while it has any."""
@@ -115,7 +128,7 @@ def indexes_moved(unit: Unit, table: Name, renamed: Name) -> Iterator[None]:
         unit.write(f"DROP INDEX {table.sibling(index.name).sql}")
     yield
     for index in indexes:
-        unit.write(index.create_on(renamed))
+        create_index(unit, index, renamed)
 
 
 def is_referenced(unit: Unit, table: Name) -> bool:

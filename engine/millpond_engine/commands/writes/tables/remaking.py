@@ -15,7 +15,13 @@ from millpond_engine.capture.logs import without_triggers
 from millpond_engine.commands.writes.tables.definition import TableDefinition
 from millpond_engine.duck.resolution import is_temporary
 from millpond_engine.model.names import Name, scratch_table
-from millpond_engine.store.catalog.tables import column_comments, comment_on_column, entries_on, is_referenced
+from millpond_engine.store.catalog.tables import (
+    column_comments,
+    comment_on_column,
+    create_index,
+    entries_on,
+    is_referenced,
+)
 from millpond_engine.store.foreign_keys import read_foreign_keys
 from millpond_engine.store.transactions.unit import Unit, conflict
 
@@ -119,7 +125,7 @@ class _SavedRows:
             if fold(column) in definition.columns:
                 unit.write(comment_on_column(table, column, comment))
         for index in definition.indexes:
-            unit.write(index.create_on(table))
+            create_index(unit, index, table)
 
     def _has_no_parent_in_copy(self) -> str:
         """Return the condition that no row of the copy is `child`'s parent, or "" if no key points at its own table."""
