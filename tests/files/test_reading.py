@@ -140,6 +140,41 @@ def test_widening_does_not_round_the_loaded_rows(db, inbox):
     assert "would round the loaded value 9007199254740993" in inbox.land({"b.csv": "shop,amount\ny,0.5\n"})["b.csv"]
 
 
+@pytest.mark.parametrize(("format_", "content"), [("csv", "amount\n{}\n"), ("json", '{{"amount": {}}}')])
+def test_an_undeclared_double_takes_only_the_digits_that_it_keeps(db, inbox, format_, content):
+    kept = ["0.30000000000000004", "1.000000000000000056e-01", "9007199254740992"]
+    lost = ["12345678901234567.89", "1.123456789012345678", "9007199254740993"]
+    inbox.put({f"{kept[0]}.{format_}": content.format(kept[0])})
+    inbox.create("", f"*.{format_}")
+    states = inbox.land({f"{text}.{format_}": content.format(text) for text in kept[1:] + lost})
+    assert loaded(db, "amount") == sorted((float(text),) for text in kept)
+    for text in lost:
+        assert all(part in states[f"{text}.{format_}"] for part in (f'"{text}"', "column amount", "Declare"))
+
+
+def test_declared_types_decide_what_becomes_of_a_long_json_fraction(db, inbox):
+    long = "12345678901234567.89"
+    inbox.create("(a numeric(38, 2), b STRUCT(c numeric(38, 2)[], d text), e float8, f text)", "*.json")
+    states = inbox.land(
+        {
+            "good.json": f'{{"a": {long}, "b": {{"c": [{long}], "d": "x"}}, "e": {long}, "f": "{long}", "g": {long}}}',
+            "text.json": f'{{"f": {long}}}',
+            "flag.json": f'{{"a": {long}}} {{"a": true}}',
+        }
+    )
+    assert loaded(db, "a, b.c[1], e, f") == [(Decimal(long), Decimal(long), float(long), long)]
+    assert "would be rounded (column f)" in states["text.json"] and '"true" (column a)' in states["flag.json"]
+
+
+def test_the_types_of_a_first_parquet_file_round_no_later_value(db, inbox):
+    inbox.export("a.parquet", "SELECT 1.25 AS a, 0.5::FLOAT AS b, [1.5] AS c")
+    inbox.create("", "*.parquet")
+    inbox.export("b.parquet", "SELECT 1.2345 AS a, 0.123456789::DOUBLE AS b, [2.5] AS c")
+    inbox.export("c.parquet", "SELECT 1.25 AS a, 0.5 AS b, [2.55] AS c")
+    assert '"2.55" as it is (column c[])' in inbox.land({})["c.parquet"]
+    assert loaded(db, "a, b") == [(Decimal("1.2345"), 0.123456789), (Decimal("1.25"), 0.5)]
+
+
 def test_columns_are_not_taken_from_a_first_row_of_data(inbox):
     inbox.put({"a.csv": "x,1\ny,2\n"})
     with fails("22P04", "seems to have no header"):

@@ -129,6 +129,10 @@ def test_new_data_may_add_a_column_and_widen_a_number(folder, format_, content, 
         ("z.csv", "shop,amount\nmill,5\nmill,007\n", "007"),
         ("z.csv", "shop,amount\nmill,true\n", "true"),
         ("z.csv", "shop,amount\nmill,0.5\nmill,9007199254740993\n", "9007199254740993"),
+        ("z.csv", "shop,amount\nmill,12345678901234567.89\n", "12345678901234567.89"),
+        ("z.csv", "shop,amount\nmill,90071992547409.93\n", "90071992547409.93"),
+        ("z.json", '{"shop": "\\":1.123456789012345677", "amount": 1.123456789012345678}', "1.123456789012345678"),
+        ("z.json", '[{"amount": 1e-400}]', "1e-400"),
         ("z.json", '{"amount": 5}\n{"amount": "n/a"}', "n/a"),
         ("z.parquet", "SELECT 'n/a' AS amount", "n/a"),
     ],
@@ -142,6 +146,30 @@ def test_a_value_that_does_not_fit_fails_the_run(folder, db, name, content, valu
     (folder.path / name).unlink()
     folder.write(f"m.{format_}", SALES_BY_FORMAT[format_])
     folder.refreshes_to(SOLD)
+
+
+@pytest.mark.parametrize(("format_", "line"), [("csv", "{}\n"), ("json", '{{"n": {}}}\n')])
+def test_what_programs_print_for_a_double_is_read_as_that_double(folder, format_, line):
+    doubles = [0.1, 0.1 + 0.2, 1 / 3, -1700000000000.1234, 2.0**70, 5e-324, 1.7976931348623157e308]
+    texts = [form.format(each) for each in doubles for form in ("{!r}", "{:.17g}", "{:.18e}", "{:.40e}")]
+    texts += ["0.50000000000000000000", "0.12345678901234567"]
+    folder.start(format_, "n\n" * (format_ == "csv") + "".join(map(line.format, texts)))
+    folder.holds([(float(text),) for text in texts])
+
+
+@pytest.mark.parametrize(
+    ("format_", "content", "options", "typed"),
+    [
+        ("csv", "n;m\n{};1\n", ", decimal_separator = ','", "types = {n: 'DECIMAL(38, 2)'}"),
+        ("json", '{{"n": {}}}', "", "columns = {n: 'DECIMAL(38, 2)'}"),
+    ],
+)
+def test_a_long_fraction_is_exact_once_its_type_is_given(folder, db, format_, content, options, typed):
+    text = "12345678901234567,89" if options else "12345678901234567.89"
+    with fails("22P02", f'has "{text}" in column "n", which DOUBLE would round'):
+        folder.start(format_, content.format(text), options)
+    folder.start(format_, content.format(text), f"{options}, {typed}")
+    assert one(db, "SELECT n FROM v") == Decimal("12345678901234567.89")
 
 
 def test_numbers_stay_numbers_after_a_restart(start_server):

@@ -109,7 +109,12 @@ class Layout:
 
 
 def lay_out(
-    connection: DuckDBPyConnection, scan: FileScan, stamps: list[Stamp], known: Mapping[str, str]
+    connection: DuckDBPyConnection,
+    scan: FileScan,
+    stamps: list[Stamp],
+    known: Mapping[str, str],
+    *,
+    refuses_rounding: bool = True,
 ) -> Layout | None:
     """Return the files' layout, or None if there are no columns to detect and the reader is to be called as written."""
     given = {_SYNONYMS.get(name, name): value for name, value in scan.options}
@@ -140,6 +145,8 @@ def lay_out(
     wants_text = not own_options.keys().isdisjoint(("all_varchar", "types", "auto_type_candidates"))
     unifier = Unifier(connection, scan.format, known, skips_bad_rows=skips_bad_rows, wants_text=wants_text)
     types = unifier.columns(files, declared | {fold(name): type_ for name, type_ in path_columns.items()})
+    if refuses_rounding:
+        unifier.refuse_rounding(files)
     by_folded_name = {fold(name): type_ for name, type_ in types.items()}
     if missing := declared.keys() - by_folded_name.keys():
         raise SqlError(State.UNDEFINED_COLUMN, f'No file has the column "{min(missing)}", for which a type is given')

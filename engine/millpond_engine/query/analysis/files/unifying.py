@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from duckdb import DuckDBPyConnection
@@ -12,6 +13,7 @@ from millpond_engine.duck import seam
 from millpond_engine.model.cell_text import FORMATTED_NUMBER, NO_VALUE, TOTAL_LABEL
 from millpond_engine.query.analysis.files.inspection import File
 from millpond_engine.query.analysis.files.nesting import Path, Step, Type, container, folded, label, members
+from millpond_engine.query.analysis.files.rounding import is_rounded, rounded_in_json
 
 _FAMILIES = {
     "number": re.compile(r"U?(TINY|SMALL|BIG|HUGE)INT|U?INTEGER|BIGNUM|FLOAT|DOUBLE|DECIMAL\(.*\)"),
@@ -20,7 +22,6 @@ _FAMILIES = {
 }
 _FLOATS = frozenset({"FLOAT", "DOUBLE"})
 _NULL = '"NULL"'
-_ROUNDED_AS_DOUBLE = r"regexp_full_match(v, '\s*-?\d{16,}\s*') AND TRY(v::DOUBLE::BIGNUM) <> TRY(trim(v)::BIGNUM)"
 # For each kind, the pattern of its values, and that of the others which do not show that a column is meant as text.
 _SPOILABLE = {
     "number": (r"\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*", f"({NO_VALUE})|({TOTAL_LABEL})|({FORMATTED_NUMBER})"),
@@ -65,11 +66,33 @@ class Unifier:
     def columns(self, files: Sequence[File], declared: Mapping[str, str]) -> dict[str, str]:
         """Return each column's type. `declared` has the types that the query gives, by folded name."""
         named = _by_name(_FileColumn(file, (name,), type_) for file in files for name, type_ in file.columns.items())
-        columns = {str(name): declared.get(fold(str(name))) or self._type(seen) for name, seen in named.items()}
-        for file, paths in self._doubles.items():
-            if found := file.find(self._connection, tuple(paths), _ROUNDED_AS_DOUBLE):
-                raise self._refusal(file, *found, "which DOUBLE, the type of its other values, would round")
-        return columns
+        return {str(name): declared.get(fold(str(name))) or self._type(seen) for name, seen in named.items()}
+
+    def refuse_rounding(self, files: Sequence[File]) -> None:
+        """Raise if one of the files has a number whose digits would change in a column that `columns` made DOUBLE."""
+        for file in files:
+            if found := self._rounded(file):
+                path, value = found
+                types = f"{{{quote_text(str(path[0]))}: 'DECIMAL(p, s)'}}"
+                remedy = {
+                    "csv": f"Give read_csv the column's type, with types = {types}, or 'DOUBLE' to round.",
+                    "json": "Give read_json the types, with columns = {...}: DECIMAL to keep the digits, or DOUBLE.",
+                }.get(self._format, "Give the column one type in all the files.")
+                raise _refusal(file, path, value, "which DOUBLE would round", remedy)
+
+    def _rounded(self, file: File) -> tuple[Path, str] | None:
+        paths = self._doubles.get(file, [])
+        if self._format == "json":
+            # Fractions are read as DOUBLE on their way to any type, and whole numbers only on their way to that one.
+            may_have_fractions = paths or not file.paths_of_type.keys().isdisjoint(("DOUBLE", "JSON"))
+            search = partial(rounded_in_json, self._connection, file.path, file.options, file.function)
+            for name, value in file.remembered("rounded", search).items() if may_have_fractions else ():
+                return (name,), value
+        text = "v"
+        for option, replacement in (("thousands", "''"), ("decimal_separator", "'.'")):
+            if option in file.options:
+                text = f"replace({text}, {file.options[option]}, {replacement})"
+        return file.find(self._connection, tuple(paths), is_rounded(text))
 
     def _type(self, seen: list[_FileColumn]) -> str:
         key = fold(label(seen[0].path))
@@ -139,7 +162,7 @@ class Unifier:
                 and first(is_plain)
                 and (found := first(f"NOT {is_plain}"))
             ):
-                raise self._refusal(found[0], *found[1], f"which holds {kind}s")
+                raise self._bad_value(found[0], *found[1], f"which holds {kind}s")
 
     def _of_any_kind(self, filled: list[_FileColumn]) -> str:
         types = {str(each.type) for each in filled}
@@ -164,7 +187,9 @@ class Unifier:
             elif own != widest and own.startswith("DECIMAL"):
                 changed = f"TRY(v::{own}::{widest}::{own}) IS DISTINCT FROM v::{own}"
                 if found := each.file.find(self._connection, (each.path,), changed):
-                    raise self._refusal(each.file, *found, f"which {widest}, the type of its other values, cannot hold")
+                    raise self._bad_value(
+                        each.file, *found, f"which {widest}, the type of its other values, cannot hold"
+                    )
         return widest
 
     def _misfit(self, seen: _FileColumn, kind: str, expected: str) -> SqlError:
@@ -180,17 +205,21 @@ class Unifier:
         path, value = next(
             filter(None, (seen.file.find(self._connection, (seen.path,), each) for each in suspects)), (seen.path, "")
         )
-        return self._refusal(seen.file, path, value, f"which holds {kind}s")
+        return self._bad_value(seen.file, path, value, f"which holds {kind}s")
 
-    def _refusal(self, file: File, path: Path, value: str, why: str) -> SqlError:
+    def _bad_value(self, file: File, path: Path, value: str, why: str) -> SqlError:
         name = quote_text(str(path[0]))
         remedy = {
             "csv": ", or tell read_csv how to read it: with nullstr, thousands, decimal_separator, dateformat or "
             f"types = {{{name}: 'VARCHAR'}}",
             "json": ", or give read_json the types, with columns = {...}",
         }.get(self._format, "")
-        message = f'File "{file.path}" has "{value}" in column "{label(path)}", {why}'
-        return SqlError(State.INVALID_TEXT_REPRESENTATION, message, hint=f"Correct the file{remedy}.")
+        return _refusal(file, path, value, why, f"Correct the file{remedy}.")
+
+
+def _refusal(file: File, path: Path, value: str, why: str, hint: str) -> SqlError:
+    message = f'File "{file.path}" has "{value}" in column "{label(path)}", {why}'
+    return SqlError(State.INVALID_TEXT_REPRESENTATION, message, hint=hint)
 
 
 def _by_name(found: Iterable[_FileColumn]) -> dict[Step, list[_FileColumn]]:

@@ -37,7 +37,7 @@ class CsvFiles:
 
     def __init__(self, folder: Folder, options: FileOptions, on_total: Callable[[str, int], object]) -> None:
         self._folder, self._options, self._total_row, self._on_total = folder, options.copy, options.total_row, on_total
-        self._header = partial(read_header, options=options.copy, takes_extra_columns=options.takes_extra_columns)
+        self._header = partial(read_header, options=options.copy, takes_extra_columns=options.has_declared_columns)
 
     def rows(self, stamp: Stamp, codecs: Mapping[str, Codec]) -> Iterator[Loaded]:
         """Yield the file's rows, without those that are only separators, or a last one that adds up the others."""

@@ -3,15 +3,19 @@
 import re
 from collections import Counter
 
+import pyarrow as pa
 import pyarrow.compute as pc
 from duckdb import DuckDBPyConnection
 
 from millpond_dialect.errors import SqlError, State
+from millpond_dialect.quoting import quote_name, quote_text
 from millpond_engine.codecs.base import Codec, shown
 from millpond_engine.codecs.bulk.cells import Array
 from millpond_engine.codecs.types.strings import Text
 from millpond_engine.duck import seam
 from millpond_engine.model.cell_text import FORMATTED_NUMBER, NO_VALUE
+from millpond_engine.model.names import RESERVED_PREFIX
+from millpond_engine.query.analysis.files.rounding import MAY_BE_ROUNDED, is_rounded
 from millpond_engine.query.analysis.files.unifying import family
 
 _DATE = r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d)"
@@ -29,7 +33,8 @@ _SHAPES = {
 # The values that each type's codec accepts, as PostgreSQL does, although it does not keep all of them.
 _LOSSY = {
     "BIGINT": r"^\s*[-+]?0\d",
-    "DOUBLE": r"^\s*[-+]?(0\d|\d{16,}\s*$)",
+    "FLOAT": r"^\s*[-+]?0\d|[1-9](\.?\d){5,}\.?[1-9]|[eE][-+]?0*(3[89]|[4-9]\d|[1-9]\d\d)",
+    "DOUBLE": r"^\s*[-+]?0\d",
     "DATE": r"[ T]0?[1-9]\d?:|:0?[1-9]|:\d\d\.\d*[1-9]",
     "TIMESTAMP": r":\d\d(\.\d+)? ?([-+]\d|Z|UTC)",
 }
@@ -75,21 +80,44 @@ class TextColumn:
 class _Exact(Text):
     """Refuses the values that another codec would not keep as they are written."""
 
-    def __init__(self, codec: Codec, lossy: str) -> None:
+    def __init__(self, connection: DuckDBPyConnection, codec: Codec, lossy: str) -> None:
         super().__init__(codec.type, codec.pg.name)
-        self._codec, self._lossy = codec, lossy
+        self._connection, self._codec = connection, codec
+        self._suspect = f"{lossy}|{MAY_BE_ROUNDED}" if str(codec.type) == "DOUBLE" else lossy
 
     def parse_column(self, texts: Array) -> Array:
-        if (index := pc.index(pc.match_substring_regex(texts, self._lossy), True).as_py()) >= 0:
-            message = f"type {self.pg.sql_name} would not keep {shown(texts[index].as_py())} as it is"
-            raise SqlError(State.INVALID_TEXT_REPRESENTATION, message, hint="Declare the source's columns.")
+        if len(suspects := texts.filter(pc.match_substring_regex(texts, self._suspect))):
+            with self._connection.cursor() as spare:  # another thread may be inserting the rows before these
+                rows = seam.register_source(spare, pa.table({"v": suspects}), f"{RESERVED_PREFIX}_suspects")
+                query = f"FROM {quote_name(rows.name)} WHERE {is_lost(str(self.type))} LIMIT 1"
+                for (value,) in spare.execute(query).fetchall():
+                    raise not_kept(self.pg.sql_name, value)
         return self._codec.parse_column(texts)
 
 
-def exact(codec: Codec) -> Codec:
+def exact(connection: DuckDBPyConnection, codec: Codec) -> Codec:
     """Return a codec for a type that nobody asked for, which therefore must not round or shorten a value."""
-    lossy = _LOSSY.get(str(codec.type))
-    return _Exact(codec, lossy) if lossy else codec
+    lossy = _lossy(str(codec.type))
+    return _Exact(connection, codec, lossy) if lossy else codec
+
+
+def is_lost(type_: str) -> str:
+    """Return the condition that the type would not keep the text `v` as it is."""
+    lossy = _lossy(type_)
+    matches = f"regexp_matches(v, {quote_text(lossy)})" if lossy else "false"
+    return f"({matches} OR {is_rounded('v')})" if type_ == "DOUBLE" else matches
+
+
+def not_kept(type_: str, value: str, place: str = "") -> SqlError:
+    """Return the error for a value that a type which nobody asked for would change."""
+    message = f"type {type_} would not keep {shown(value)} as it is{place}"
+    return SqlError(State.INVALID_TEXT_REPRESENTATION, message, hint="Declare the source's columns.")
+
+
+def _lossy(type_: str) -> str | None:
+    if scale := re.fullmatch(r"DECIMAL\(\d+,(\d+)\)", type_):
+        return rf"\.\d{{{scale[1]},}}[1-9]|\d[eE]-"
+    return _LOSSY.get(type_)
 
 
 def wider_type(connection: DuckDBPyConnection, own: str, found: str) -> str | None:

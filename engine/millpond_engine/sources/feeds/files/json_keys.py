@@ -7,23 +7,31 @@ from difflib import get_close_matches
 from duckdb import DuckDBPyConnection
 
 from millpond_dialect.errors import SqlError, State
-from millpond_dialect.quoting import fold
+from millpond_dialect.quoting import fold, quote_text
 from millpond_engine.model.cell_text import heading_key
 from millpond_engine.query.analysis.files.listing import call_sql
 from millpond_engine.query.analysis.files.nesting import Each, Path, Type, label, members
 
 _LEAST_SIMILARITY = 0.75
+_LONG_NUMBER = r"(\d\.?){16}|\d[eE][-+]?\d{3}"
 
 
 class JsonKeys:
-    """The keys of one file. `names` has every key that an outermost object has."""
+    """The keys of one file. `names` has every key that an outermost object has.
+
+    Unless it `may_have_long_numbers`, every number in the file keeps its digits as a DOUBLE.
+    """
 
     def __init__(self, connection: DuckDBPyConnection, patterns: list[str]) -> None:
         self._connection = connection
         self._objects = call_sql("read_json_objects", patterns, [("format", "'auto'"), ("hive_partitioning", "false")])
         # Few objects differ in their keys, so those are sorted afterwards. The reader trims each value.
-        own = f"SELECT DISTINCT CASE WHEN starts_with(json, '{{') THEN json_keys(json) END AS keys FROM {self._objects}"
-        self._shapes = [x for (x,) in connection.execute(f"SELECT DISTINCT list_sort(keys) FROM ({own})").fetchall()]
+        keys = "CASE WHEN starts_with(json, '{') THEN json_keys(json) END"
+        is_long = f"regexp_matches(json, {quote_text(_LONG_NUMBER)})"
+        own = f"SELECT DISTINCT {keys} AS keys, {is_long} AS is_long FROM {self._objects}"
+        found = connection.execute(f"SELECT list_sort(keys), bool_or(is_long) FROM ({own}) GROUP BY 1").fetchall()
+        self._shapes = [shape for shape, _ in found]
+        self.may_have_long_numbers = any(is_long for _, is_long in found)
         if None in self._shapes:
             raise SqlError(State.BAD_COPY_FILE_FORMAT, "the file has a JSON value that is not an object of columns")
         self.names: list[str] = sorted(set().union(*self._shapes))

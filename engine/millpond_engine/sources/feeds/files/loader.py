@@ -8,6 +8,8 @@ from datetime import UTC, datetime
 from functools import partial
 from itertools import count
 
+from duckdb.sqltypes import DuckDBPyType
+
 from millpond_dialect.errors import SqlError, State
 from millpond_engine.codecs.base import Codec
 from millpond_engine.codecs.copy.reading import Loaded
@@ -165,8 +167,11 @@ class _Look:
 
     def _choose_codecs(self) -> None:
         types = self._transactor.in_snapshot(lambda unit: table.column_types(unit.db, self._source))
-        codecs = {name: self._options.copy.codec(type_) for name, type_ in types.items()}
-        self._codecs = codecs if self._source.definition.columns else {name: exact(codecs[name]) for name in codecs}
+        self._codecs = {name: self._codec(type_) for name, type_ in types.items()}
+
+    def _codec(self, type_: DuckDBPyType) -> Codec:
+        codec = self._options.copy.codec(type_)
+        return codec if self._options.has_declared_columns else exact(self._transactor.db.connection, codec)
 
     def _sleep_until(self, moment: float) -> None:
         while (seconds := moment - time.time()) > 0:
@@ -288,7 +293,7 @@ class _Look:
         wider = {name: type_ for name, type_ in types.items() if type_}
         if not wider:
             return False
-        self._codecs = own | {name: exact(self._options.copy.codec(connection.sqltype(wider[name]))) for name in wider}
+        self._codecs = own | {name: self._codec(connection.sqltype(wider[name])) for name in wider}
         try:
             for _ in reader.rows(stamp, self._codecs):  # a file that fails anyway must not change the table
                 self._transactor.db.require_not_cancelled()

@@ -30,7 +30,7 @@ class FileOptions:
     format: str
     copy: Options
     quiet_seconds: float
-    takes_extra_columns: bool
+    has_declared_columns: bool
     on_change: str | None
     total_row: str | None
     missing_keys: str | None

@@ -5,7 +5,7 @@ CSV file's would be.
 """
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Set
 
 import duckdb
 import numpy as np
@@ -14,7 +14,7 @@ from duckdb import DuckDBPyConnection
 
 from millpond_dialect.errors import SqlError, State
 from millpond_dialect.quoting import fold, quote_name, quote_text
-from millpond_engine.codecs.base import Codec
+from millpond_engine.codecs.base import Codec, shown
 from millpond_engine.codecs.copy.reading import Loaded
 from millpond_engine.duck import seam
 from millpond_engine.model.cell_text import heading_key
@@ -22,8 +22,11 @@ from millpond_engine.query.analysis.files.faults import value_out_of_range
 from millpond_engine.query.analysis.files.inspection import inspect, struct_sql
 from millpond_engine.query.analysis.files.layout import lay_out
 from millpond_engine.query.analysis.files.listing import Stamp, as_patterns, call_sql
-from millpond_engine.query.analysis.files.nesting import Type, container, label, leaves, members, values_sql
+from millpond_engine.query.analysis.files.nesting import Path, Type, container, label, leaves, members, values_sql
+from millpond_engine.query.analysis.files.rounding import rounded_in_json
+from millpond_engine.query.analysis.files.unifying import family
 from millpond_engine.query.analysis.model import FileScan
+from millpond_engine.sources.feeds.files.inference import is_lost, not_kept
 from millpond_engine.sources.feeds.files.json_keys import JsonKeys
 from millpond_engine.sources.feeds.files.options import FileOptions
 from millpond_engine.sources.feeds.files.reader import as_failure, column_mismatch, of_readable
@@ -60,7 +63,8 @@ class TypedFiles:
         columns: dict[str, str] = {}
 
         def add(stamp: Stamp) -> None:
-            if layout := lay_out(self._connection, scan, [*agreeing, stamp], {}):
+            # Loading a file checks its numbers.
+            if layout := lay_out(self._connection, scan, [*agreeing, stamp], {}, refuses_rounding=False):
                 columns.update({column.name: column.type for column in layout.columns})
                 agreeing.append(stamp)
 
@@ -68,24 +72,53 @@ class TypedFiles:
         return columns
 
     def _rows(self, stamp: Stamp, codecs: Mapping[str, Codec]) -> Iterator[Loaded]:
-        patterns = as_patterns([stamp[0]])
-        if not stamp[1] or not (found := self._found(patterns, codecs)):
+        if stamp[1] and self._format == "json":
+            yield from self._json_rows(stamp[0], codecs)
+        elif stamp[1]:
+            source = call_sql("read_parquet", as_patterns([stamp[0]]), ())
+            signature = seam.bind(self._connection, f"FROM {source}")
+            found = dict(zip(signature.names, map(str, signature.types), strict=True))
+            own = self._matched(list(found), list(codecs))
+            yield from self._read(
+                source, codecs, own, {name for name in own if found[own[name]] == str(codecs[name].type)}
+            )
+
+    def _json_rows(self, path: str, codecs: Mapping[str, Codec]) -> Iterator[Loaded]:
+        patterns = as_patterns([path])
+        keys = JsonKeys(self._connection, patterns)
+        if not keys.names:
             return
-        own = self._matched(list(found), list(codecs))
-        if self._format == "json":
-            types = {own[name]: _as_text(codecs[name].type) for name in own}
+        own = self._matched(keys.names, list(codecs))  # its errors are the more certain ones
+        if not self._options.missing_keys:
+            keys.refuse_substitutes({name: codec.type for name, codec in codecs.items()})
+
+        def read(typed: Set[str]) -> Iterator[Loaded]:
+            types = {own[name]: _as_text(codecs[name].type, keeps_decimals=name in typed) for name in own}
             options = {"columns": struct_sql(types), "case_insensitive_keys": "true", "records": "true"}
             source = call_sql("read_json", patterns, (options | {"hive_partitioning": "false"}).items())
-        else:
-            source = call_sql("read_parquet", patterns, ())
+            return self._read(source, codecs, own, typed)
+
+        decimals: set[str] = set()
+        if keys.may_have_long_numbers:
+            self._refuse_rounding(path, codecs)
+            # Only as DECIMAL does a fraction keep all its digits, but only as text are the values checked.
+            decimals = {name for name in own if _has_leaf(codecs[name].type, "DECIMAL")}
+            for _ in read(set()) if decimals else ():
+                pass
+        yield from read(decimals)
+
+    def _read(
+        self, source: str, codecs: Mapping[str, Codec], own: Mapping[str, str], typed: Set[str]
+    ) -> Iterator[Loaded]:
+        """Yield the rows of `source`, which has the columns by their `own` names. Those that are `typed` are ready."""
         values, parsed = [], set()
         for name, codec in codecs.items():
             if name not in own:
                 values.append("NULL::VARCHAR")
-            elif found[own[name]] == str(codec.type):
+            elif name in typed:
                 values.append(quote_name(own[name]))
             elif members(codec.type):
-                self._require_whole_numbers(source, own[name], codec.type)
+                self._check_members(source, own[name], codec.type)
                 values.append(f"{quote_name(own[name])}::{_as_text(codec.type)}")
             else:
                 values.append(_text(quote_name(own[name]), codec.type))
@@ -98,16 +131,16 @@ class TypedFiles:
             ]
             yield Loaded(pa.table(columns, batch.schema.names), np.arange(len(batch)))
 
-    def _found(self, patterns: list[str], codecs: Mapping[str, Codec]) -> dict[str, str | None]:
-        """Return the file's columns, with their types if the format has any."""
-        if self._format == "parquet":
-            signature = seam.bind(self._connection, f"FROM {call_sql('read_parquet', patterns, ())}")
-            return dict(zip(signature.names, map(str, signature.types), strict=True))
-        keys = JsonKeys(self._connection, patterns)
-        if keys.names and not self._options.missing_keys:
-            self._matched(keys.names, list(codecs))  # its errors are the more certain ones
-            keys.refuse_substitutes({name: codec.type for name, codec in codecs.items()})
-        return dict.fromkeys(keys.names)
+    def _refuse_rounding(self, path: str, codecs: Mapping[str, Codec]) -> None:
+        """Refuse a JSON fraction that DOUBLE would change, unless its column is declared to hold fractions."""
+        types = {heading_key(name): codec.type for name, codec in codecs.items()}
+        for name, value in rounded_in_json(self._connection, path, {}).items():
+            if (type_ := types.get(heading_key(name))) is None:
+                continue
+            if not (self._options.has_declared_columns and _has_leaf(type_, "DECIMAL", "DOUBLE", "FLOAT")):
+                message = f"the JSON number {shown(value)} would be rounded (column {name})"
+                hint = "Declare the column as numeric(p, s) or double precision, or put the number in quotes."
+                raise SqlError(State.INVALID_TEXT_REPRESENTATION, message, hint=hint)
 
     def _matched(self, found: list[str], names: list[str]) -> dict[str, str]:
         """Return the file's own name for each of the source's columns that it has."""
@@ -118,25 +151,36 @@ class TypedFiles:
         own = {name: by_key.pop(heading_key(name)) for name in names if heading_key(name) in by_key}
         missing = [name for name in names if name not in own]
         has_missing = missing and (self._format == "parquet" or not own)
-        if has_missing or (by_key and not self._options.takes_extra_columns):
+        if has_missing or (by_key and not self._options.has_declared_columns):
             raise column_mismatch(missing if has_missing else [], list(by_key.values()))
         return own
 
-    def _require_whole_numbers(self, source: str, name: str, type_: Type) -> None:
-        """Refuse a fraction where a struct, list or map has an integer."""
+    def _check_members(self, source: str, name: str, type_: Type) -> None:
+        """Refuse a fraction where a struct, list or map has an integer, and one that an undeclared type would round."""
         texts = f"(SELECT {quote_name(name)}::{_as_text(type_)} AS {quote_name(name)} FROM {source})"
+
+        def find(path: Path, condition: str) -> list[tuple[str]]:
+            return self._connection.execute(f"FROM ({values_sql(texts, path)}) WHERE {condition} LIMIT 1").fetchall()
+
         for path, leaf in leaves((name,), type_):
-            query = f"FROM ({values_sql(texts, path)}) WHERE TRY_CAST(v AS DOUBLE) % 1 <> 0 LIMIT 1"
-            for (value,) in self._connection.execute(query).fetchall() if "INT" in leaf else ():
-                message = f'"{value}" is not a whole number (column {label(path)})'
-                raise SqlError(State.INVALID_TEXT_REPRESENTATION, message)
+            place = f" (column {label(path)})"
+            if "INT" in leaf:
+                for (value,) in find(path, "TRY_CAST(v AS DOUBLE) % 1 <> 0"):
+                    raise SqlError(State.INVALID_TEXT_REPRESENTATION, f'"{value}" is not a whole number{place}')
+            elif family(leaf) == "number" and not self._options.has_declared_columns:
+                for (value,) in find(path, is_lost(leaf)):
+                    raise not_kept(leaf, value, place)
 
 
-def _as_text(type_: Type) -> str:
-    """Return a type with the same nesting, and text in place of every scalar but JSON."""
+def _has_leaf(type_: Type, *prefixes: str) -> bool:
+    return any(leaf.startswith(prefixes) for _, leaf in leaves((), type_))
+
+
+def _as_text(type_: Type, *, keeps_decimals: bool = False) -> str:
+    """Return a type with the same nesting, and text in place of every scalar but JSON, and DECIMAL if it is kept."""
     if inner := members(type_):
-        return container({step: _as_text(member) for step, member in inner.items()})
-    return "JSON" if str(type_) == "JSON" else "VARCHAR"
+        return container({step: _as_text(member, keeps_decimals=keeps_decimals) for step, member in inner.items()})
+    return str(type_) if str(type_) == "JSON" or (keeps_decimals and type_.id == "decimal") else "VARCHAR"
 
 
 def _text(column: str, type_: Type) -> str:
