@@ -1,15 +1,20 @@
 """Choosing how a write runs: as it is, on a scratch copy, or with the capture triggers off."""
 
+import re
 from collections.abc import Sequence
 from contextlib import ExitStack
 
+import duckdb
+
 from millpond_dialect.classifying.statement import Statement, Verb
+from millpond_dialect.errors import SqlError, State
 from millpond_engine.capture.logs import mark_reset, without_triggers
 from millpond_engine.capture.merging import describe_exactly, run_exactly
 from millpond_engine.capture.triggers import LOG_TRIGGERS, UPDATE_TRIGGER
 from millpond_engine.capture.updating.size import is_too_large
 from millpond_engine.capture.updating.staging import run_logged
 from millpond_engine.duck import seam
+from millpond_engine.duck.errors import translate
 from millpond_engine.duck.results import Result, Values
 from millpond_engine.duck.statements import run_plainly
 from millpond_engine.model.names import Name
@@ -20,6 +25,9 @@ from millpond_engine.store.written import Written, resolve_writes
 
 MERGING_VERBS = (Verb.UPSERT, Verb.MERGE)
 _ONLY_DEFINING = ("PREPARE", "CREATE TRIGGER")
+# DuckDB 2.0.1 runs a MERGE's actions at once, so its update may read a segment of uncommitted rows, such as a scratch
+# copy's, while its insert appends to it.
+_TORN_READ = re.compile(r"Corrupted [\w -]+ segment")
 
 
 def describe_write(transactor: Transactor, statement: Statement, values: Values) -> seam.Signature:
@@ -36,6 +44,24 @@ def write_rows(
     transactor: Transactor, unit: Unit, statement: Statement, values: Values, targets: Sequence[Written]
 ) -> Result:
     """Run a statement that writes these targets, by a route that lets their changes be captured."""
+    try:
+        return _write_rows(transactor, unit, statement, values, targets)
+    except duckdb.Error as error:
+        message = translate(error).message
+        if _TORN_READ.match(message) and any(each.verb in MERGING_VERBS for each in targets):
+            # The rows are sound, and a serialization failure is retried where that is possible.
+            raise SqlError(
+                State.SERIALIZATION_FAILURE,
+                "could not serialize access: the statement's update overlapped its own insert",
+                detail=message,
+                hint="Run the transaction again.",
+            ) from error
+        raise
+
+
+def _write_rows(
+    transactor: Transactor, unit: Unit, statement: Statement, values: Values, targets: Sequence[Written]
+) -> Result:
     refused = {each.name for each in targets if each.name in unit.structure.log_at and _is_refused(unit, each, targets)}
     refused |= _refused_in_triggers(transactor, unit, statement, targets)
     if statement.command not in _ONLY_DEFINING:
