@@ -1,7 +1,7 @@
 """The locks that a client asks for by name: LOCK, FOR UPDATE and its kin, and advisory locks."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 
 from millpond_dialect.dml.equalities import fixed_columns
@@ -11,10 +11,9 @@ from millpond_dialect.names import Parts
 from millpond_dialect.postgres.grants import Privilege
 from millpond_engine.commands.access.checking import require_privilege
 from millpond_engine.commands.transactions.admission import Admission
-from millpond_engine.duck.resolution import relation_kind
+from millpond_engine.commands.transactions.claims import tables_behind
 from millpond_engine.duck.results import Values
-from millpond_engine.model.names import TEMP_DATABASE, Name
-from millpond_engine.query.analysis import analyze
+from millpond_engine.model.names import Name
 from millpond_engine.store.locks.claim import Claim
 from millpond_engine.store.locks.modes import LockType, Mode, Resource, Scope
 from millpond_engine.store.locks.rows import Rows
@@ -31,7 +30,7 @@ def lock_tables(admission: Admission, transactor: Transactor, names: Iterable[Pa
     for parts in names:
         name = transactor.require_relation(parts)
         require_privilege(transactor, name, Privilege.UPDATE, Privilege.DELETE, *_ALSO_ALLOWING.get(mode, ()))
-        tables += _tables_behind(transactor, name)
+        tables += tables_behind(transactor, name)
     take_locks(admission, transactor, [Claim(Resource(LockType.TABLE, table), mode) for table in tables], nowait=nowait)
 
 
@@ -39,7 +38,7 @@ def lock_rows(admission: Admission, transactor: Transactor, clause: LockingClaus
     """Lock the rows that a query may return. Those of a target's table are left to the target."""
     claims, mode = [], row_lock_mode(transactor, clause)
     for name in filter(None, (lockable_table(transactor, parts) for parts in clause.tables)):
-        for table in _tables_behind(transactor, name):
+        for table in tables_behind(transactor, name):
             find = partial(fixed_columns, clause.condition, clause.qualifier)
             rows = Rows(table, find, values) if clause.condition and table == name else None
             claims.append(Claim(Resource(LockType.TABLE, table), Mode.ROW_SHARE))
@@ -96,11 +95,3 @@ def _require_writer(transactor: Transactor, command: str) -> None:
     transactor.require_writer()
     if transactor.transaction and transactor.transaction.read_only and command != "LOCK TABLE":
         raise SqlError(State.READ_ONLY_SQL_TRANSACTION, f"cannot execute {command} in a read-only transaction")
-
-
-def _tables_behind(transactor: Transactor, name: Name) -> Iterator[Name]:
-    """Yield the table itself, or those that a plain view reads. Nobody else can write a temporary one."""
-    connection = transactor.db.connection
-    is_view = name.key[2] in transactor.store.functions.routines and relation_kind(connection, name) == "view"
-    tables = analyze(connection, f"FROM {name.sql}").tables if is_view else [name]
-    return (table for table in tables if table.key[0] != TEMP_DATABASE)

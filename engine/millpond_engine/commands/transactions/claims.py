@@ -72,9 +72,16 @@ def _tables_read(transactor: Transactor, statement: Statement) -> list[Name]:
     tables: set[Name] = set()
     for name in filter(None, {transactor.resolve(each.parts) for each in statement.reads if each.names}):
         with suppress(duckdb.Error, SqlError):  # The statement itself reports a view that does not bind.
-            is_table = relation_kind(transactor.db.connection, name) == "table"
-            tables.update([name] if is_table else analyze(transactor.db.connection, f"FROM {name.sql}").tables)
+            tables.update(tables_behind(transactor, name))
     return sorted((each for each in tables if _is_clients_table(transactor, each)), key=lambda each: each.key)
+
+
+def tables_behind(transactor: Transactor, name: Name) -> list[Name]:
+    """Return the table itself, or those that a plain view reads. Nobody else can write a temporary one."""
+    connection = transactor.db.connection
+    is_view = name.key[2] in transactor.store.functions.routines and relation_kind(connection, name) == "view"
+    tables = analyze(connection, f"FROM {name.sql}").tables if is_view else [name]
+    return [table for table in tables if table.key[0] != TEMP_DATABASE]
 
 
 def _is_clients_table(transactor: Transactor, table: Name) -> bool:
@@ -112,7 +119,7 @@ def _on_rows(transactor: Transactor, table: Name, verb: Verb, text: str | None, 
         is_watched = referenced and verb is not Verb.DELETE and table in structure.log_at
         is_alone = is_watched and transactor.shape(table).references
         mode = Mode.FOR_UPDATE if is_removal else Mode.FOR_NO_KEY_UPDATE
-        changed = partial(_upserted_rows, _shape_if_needed(transactor, table, text)) if verb is Verb.UPSERT else None
+        changed = partial(_upserted_rows, _shape_if_needed(transactor, table, verb, text)) if verb is Verb.UPSERT else None
         yield Claim(
             Resource(LockType.ROWS, table), mode, None if is_alone else rows(table, changed or _changed_rows), verb
         )
@@ -121,7 +128,7 @@ def _on_rows(transactor: Transactor, table: Name, verb: Verb, text: str | None, 
             yield Claim(Resource(LockType.ROWS, child), Mode.FOR_UPDATE, verb=Verb.DELETE)
     for key in keys if verb is not Verb.DELETE else ():
         if key.child == table and (verb is not Verb.UPDATE or _may_assign(text, set(key.columns))):
-            parents = rows(key.parent, partial(_parent_rows, key, _column_names(transactor, table, text)))
+            parents = rows(key.parent, partial(_parent_rows, key, _shape_if_needed(transactor, table, verb, text)))
             yield Claim(Resource(LockType.ROWS, key.parent), Mode.FOR_KEY_SHARE, parents)
 
 
@@ -138,12 +145,6 @@ def _acted_on(transactor: Transactor, table: Name) -> list[Name]:
     return found
 
 
-def _column_names(transactor: Transactor, table: Name, text: str | None) -> Sequence[str]:
-    """Return the columns that an INSERT fills if it lists none, and nothing for any other statement."""
-    dml = text and lex(text).dml
-    return list(transactor.shape(table).stored) if isinstance(dml, Insert) and not dml.columns else ()
-
-
 def _may_assign(text: str | None, columns: set[str]) -> bool:
     dml = text and lex(text).dml
     if isinstance(dml, Insert) and dml.conflict:
@@ -151,10 +152,10 @@ def _may_assign(text: str | None, columns: set[str]) -> bool:
     return not isinstance(dml, Update) or not columns.isdisjoint(assigned_columns(dml.assignments))
 
 
-def _shape_if_needed(transactor: Transactor, table: Name, text: str | None) -> Shape | None:
-    """Return the table's shape for an upsert that leaves its columns or its key unnamed."""
+def _shape_if_needed(transactor: Transactor, table: Name, verb: Verb, text: str | None) -> Shape | None:
+    """Return the table's shape for an INSERT that leaves its columns unnamed, or an upsert that leaves its key so."""
     dml = text and lex(text).dml
-    if isinstance(dml, Insert) and not (dml.columns and dml.conflict and dml.conflict.key):
+    if isinstance(dml, Insert) and not (dml.columns and (verb is not Verb.UPSERT or (dml.conflict and dml.conflict.key))):
         with suppress(SqlError):  # The statement itself reports what is not a table.
             return transactor.shape(table)
     return None
@@ -168,7 +169,7 @@ def _upserted_rows(shape: Shape | None, text: str) -> Fixed:
     key: Sequence[str] | None = dml.conflict.key if dml.conflict else ()
     key = shape.only_key if shape and key == () else key
     kept = set(map(fold, key or ())) - assigned_columns(dml.conflict.assignments if dml.conflict else ())
-    given = _inserted(dml, list(shape.stored) if shape else ())
+    given = _inserted(dml, shape)
     return {column: value for column, value in given.items() if column in kept}
 
 
@@ -183,16 +184,17 @@ def _changed_rows(text: str) -> Fixed:
     return {column: constants for column, constants in fixed.items() if column not in assigned}
 
 
-def _parent_rows(key: KeyLink, columns: Sequence[str], text: str) -> Fixed:
+def _parent_rows(key: KeyLink, shape: Shape | None, text: str) -> Fixed:
     """Return the columns that are fixed in the rows to which the statement makes a foreign key point."""
     dml, given = lex(text).dml, {}
     if isinstance(dml, Insert) and not (dml.conflict and dml.conflict.assignments):
-        given = dict(_inserted(dml, columns))
+        given = dict(_inserted(dml, shape))
     elif isinstance(dml, Update):
         pairs = ((each.column.tokens, whole_constant(each.value)) for each in dml.assignments)
         given = {column[0].folded: [constant] for column, constant in pairs if constant and len(column) == 1}
     return {parent: given[child] for child, parent in key.columns.items() if child in given}
 
 
-def _inserted(insert: Insert, columns: Sequence[str]) -> Fixed:
-    return {} if insert.by_name else listed_columns(insert.source, insert.columns or columns)
+def _inserted(insert: Insert, shape: Shape | None) -> Fixed:
+    columns = insert.columns or list(shape.stored if shape else ())
+    return {} if insert.by_name else listed_columns(insert.source, columns)
