@@ -203,6 +203,16 @@ def test_a_dropped_trigger_locks_nothing(db, other):
     assert one(other, "SELECT n FROM tally FOR UPDATE NOWAIT") == 1
 
 
+def test_a_trigger_that_another_session_adds_locks_its_table(db, other):
+    db.execute("CREATE TABLE fired (n INT); CREATE TABLE log (n INT); CREATE TABLE tally AS SELECT 0 AS n")
+    db.execute("CREATE TRIGGER logging AFTER INSERT ON fired FOR EACH STATEMENT INSERT INTO log VALUES (1)")
+    db.execute("INSERT INTO fired VALUES (1)")
+    other.execute("CREATE TRIGGER counting AFTER INSERT ON log FOR EACH STATEMENT UPDATE tally SET n = n + 1")
+    db.execute("BEGIN; INSERT INTO fired VALUES (2)")
+    with fails("55P03"):
+        other.execute("SELECT n FROM tally FOR UPDATE NOWAIT")
+
+
 def await_waiters(db, count=1):
     wait_until(lambda: one(db, "SELECT count(*) FROM pg_locks WHERE NOT granted AND database NOTNULL") >= count)
 

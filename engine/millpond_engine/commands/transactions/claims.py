@@ -1,14 +1,15 @@
 """Working out the locks that a statement needs before it writes."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from weakref import WeakKeyDictionary
 
 import duckdb
 
 from millpond_dialect.classifying.lexed import lex
-from millpond_dialect.classifying.statement import Kind, Statement, Verb
+from millpond_dialect.classifying.statement import Kind, Statement, Verb, Write
 from millpond_dialect.dml.equalities import fixed_columns, joined_columns, listed_columns, whole_constant
 from millpond_dialect.dml.nodes import Delete, Insert, Update, assigned_columns
 from millpond_dialect.errors import SqlError
@@ -24,6 +25,7 @@ from millpond_engine.store.foreign_keys import KeyLink
 from millpond_engine.store.locks.claim import Claim
 from millpond_engine.store.locks.modes import LockType, Mode, Resource
 from millpond_engine.store.locks.rows import Fixed, Rows
+from millpond_engine.store.schema_cache import SchemaCache
 from millpond_engine.store.schema_features import read_trigger_writes
 from millpond_engine.store.table_shape import Shape
 from millpond_engine.store.transactions.unit import Unit
@@ -34,6 +36,8 @@ _REDEFINING = (Verb.ALTER, Verb.DROP, Verb.REPLACE, Verb.RENAME)
 _ONLY_DEFINING = ("PREPARE", "CREATE TRIGGER")
 _WHOLE_DML = ("INSERT", "UPDATE", "DELETE")
 _LONGEST_READ = 4096
+
+_known_triggers: WeakKeyDictionary[Transactor, SchemaCache[Name, set[Write]]] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
@@ -55,8 +59,7 @@ def claims_of(transactor: Transactor, statement: Statement, values: Values, targ
         if verb in ROW_VERBS and target.write.kind is Kind.TABLE and statement.command not in _ONLY_DEFINING:
             is_upsert = verb is Verb.INSERT and skips_conflicts(statement)
             claims += _on_rows(transactor, table, Verb.UPSERT if is_upsert else verb, text, values)
-            may_fire = transactor.store.features.may_have_triggers(table)
-            for write in read_trigger_writes(transactor.db, table) if may_fire else ():
+            for write in _trigger_writes(transactor, table):
                 if written := transactor.resolve(write.name):
                     claims += _on_rows(transactor, written, write.verb, None, None)
         elif verb in _REDEFINING and target.write.kind is Kind.TABLE and _is_clients_table(transactor, table):
@@ -65,6 +68,14 @@ def claims_of(transactor: Transactor, statement: Statement, values: Values, targ
         # Its translation holds for the types that it reads. As a writer's, this mode renews an outdated snapshot.
         claims += (Claim(Resource(LockType.TABLE, x), Mode.ROW_EXCLUSIVE) for x in _tables_read(transactor, statement))
     return claims
+
+
+def _trigger_writes(transactor: Transactor, table: Name) -> Iterable[Write]:
+    """Return what the table's triggers write. Sessions do not share the answer, since a trigger may be temporary."""
+    if not transactor.store.features.may_have_triggers(table):
+        return ()
+    cache = _known_triggers.get(transactor) or _known_triggers.setdefault(transactor, SchemaCache())
+    return cache.get(transactor, table, partial(read_trigger_writes, transactor.db, table))
 
 
 def _tables_read(transactor: Transactor, statement: Statement) -> list[Name]:
@@ -119,7 +130,9 @@ def _on_rows(transactor: Transactor, table: Name, verb: Verb, text: str | None, 
         is_watched = referenced and verb is not Verb.DELETE and table in structure.log_at
         is_alone = is_watched and transactor.shape(table).references
         mode = Mode.FOR_UPDATE if is_removal else Mode.FOR_NO_KEY_UPDATE
-        changed = partial(_upserted_rows, _shape_if_needed(transactor, table, verb, text)) if verb is Verb.UPSERT else None
+        changed = (
+            partial(_upserted_rows, _shape_if_needed(transactor, table, verb, text)) if verb is Verb.UPSERT else None
+        )
         yield Claim(
             Resource(LockType.ROWS, table), mode, None if is_alone else rows(table, changed or _changed_rows), verb
         )
@@ -155,7 +168,9 @@ def _may_assign(text: str | None, columns: set[str]) -> bool:
 def _shape_if_needed(transactor: Transactor, table: Name, verb: Verb, text: str | None) -> Shape | None:
     """Return the table's shape for an INSERT that leaves its columns unnamed, or an upsert that leaves its key so."""
     dml = text and lex(text).dml
-    if isinstance(dml, Insert) and not (dml.columns and (verb is not Verb.UPSERT or (dml.conflict and dml.conflict.key))):
+    if isinstance(dml, Insert) and not (
+        dml.columns and (verb is not Verb.UPSERT or (dml.conflict and dml.conflict.key))
+    ):
         with suppress(SqlError):  # The statement itself reports what is not a table.
             return transactor.shape(table)
     return None
