@@ -126,6 +126,11 @@ def inspect(connection: DuckDBPyConnection, scan: FileScan, stamp: Stamp, option
     return slot[0]
 
 
+def if_inspected(scan: FileScan, stamp: Stamp) -> File | None:
+    """Return what `inspect` has already found for this version of a file, when it was given no options."""
+    return next(iter(_slot(tuple(stamp), scan.function, ())), None)
+
+
 def struct_sql(texts: dict[str, str]) -> str:
     return "{" + ", ".join(f"{quote_text(name)}: {quote_text(text)}" for name, text in texts.items()) + "}"
 

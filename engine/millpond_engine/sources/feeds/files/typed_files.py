@@ -19,7 +19,7 @@ from millpond_engine.codecs.copy.reading import Loaded
 from millpond_engine.duck import seam
 from millpond_engine.model.cell_text import heading_key
 from millpond_engine.query.analysis.files.faults import value_out_of_range
-from millpond_engine.query.analysis.files.inspection import inspect, struct_sql
+from millpond_engine.query.analysis.files.inspection import if_inspected, inspect, struct_sql
 from millpond_engine.query.analysis.files.layout import lay_out
 from millpond_engine.query.analysis.files.listing import Stamp, as_patterns, call_sql
 from millpond_engine.query.analysis.files.nesting import Path, Type, container, label, leaves, members, values_sql
@@ -39,6 +39,7 @@ class TypedFiles:
 
     def __init__(self, connection: DuckDBPyConnection, options: FileOptions) -> None:
         self._connection, self._format, self._options = connection, options.format, options
+        self._scan = FileScan(f"read_{options.format}", (), ())
 
     def rows(self, stamp: Stamp, codecs: Mapping[str, Codec]) -> Iterator[Loaded]:
         try:
@@ -50,9 +51,8 @@ class TypedFiles:
             raise
 
     def columns(self, stamps: Sequence[Stamp], *, whole: bool) -> dict[str, str]:
-        scan = FileScan(f"read_{self._format}", (), ())
         stamps = [stamp for stamp in stamps if stamp[1]]
-        files = of_readable(stamps, lambda stamp: inspect(self._connection, scan, stamp, {}))
+        files = of_readable(stamps, lambda stamp: inspect(self._connection, self._scan, stamp, {}))
         keys = {path: frozenset(map(fold, file.columns)) for path, file in files.items() if file.columns}
         if not keys:
             return {}
@@ -64,7 +64,7 @@ class TypedFiles:
 
         def add(stamp: Stamp) -> None:
             # Loading a file checks its numbers.
-            if layout := lay_out(self._connection, scan, [*agreeing, stamp], {}, refuses_rounding=False):
+            if layout := lay_out(self._connection, self._scan, [*agreeing, stamp], {}, refuses_rounding=False):
                 columns.update({column.name: column.type for column in layout.columns})
                 agreeing.append(stamp)
 
@@ -73,7 +73,7 @@ class TypedFiles:
 
     def _rows(self, stamp: Stamp, codecs: Mapping[str, Codec]) -> Iterator[Loaded]:
         if stamp[1] and self._format == "json":
-            yield from self._json_rows(stamp[0], codecs)
+            yield from self._json_rows(stamp, codecs)
         elif stamp[1]:
             source = call_sql("read_parquet", as_patterns([stamp[0]]), ())
             signature = seam.bind(self._connection, f"FROM {source}")
@@ -83,8 +83,8 @@ class TypedFiles:
                 source, codecs, own, {name for name in own if found[own[name]] == str(codecs[name].type)}
             )
 
-    def _json_rows(self, path: str, codecs: Mapping[str, Codec]) -> Iterator[Loaded]:
-        patterns = as_patterns([path])
+    def _json_rows(self, stamp: Stamp, codecs: Mapping[str, Codec]) -> Iterator[Loaded]:
+        patterns = as_patterns([stamp[0]])
         keys = JsonKeys(self._connection, patterns)
         if not keys.names:
             return
@@ -93,19 +93,23 @@ class TypedFiles:
             keys.refuse_substitutes({name: codec.type for name, codec in codecs.items()})
 
         def read(typed: Set[str]) -> Iterator[Loaded]:
-            types = {own[name]: _as_text(codecs[name].type, keeps_decimals=name in typed) for name in own}
+            types = {own[name]: _as_text(codecs[name].type, keeps_numbers=name in typed) for name in own}
             options = {"columns": struct_sql(types), "case_insensitive_keys": "true", "records": "true"}
             source = call_sql("read_json", patterns, (options | {"hive_partitioning": "false"}).items())
             return self._read(source, codecs, own, typed)
 
-        decimals: set[str] = set()
+        typed: set[str] = set()
         if keys.may_have_long_numbers:
-            self._refuse_rounding(path, codecs)
+            self._refuse_rounding(stamp[0], codecs)
             # Only as DECIMAL does a fraction keep all its digits, but only as text are the values checked.
-            decimals = {name for name in own if _has_leaf(codecs[name].type, "DECIMAL")}
-            for _ in read(set()) if decimals else ():
+            typed = {name for name in own if _has_leaf(codecs[name].type, "DECIMAL")}
+            for _ in read(set()) if typed else ():
                 pass
-        yield from read(decimals)
+        elif file := if_inspected(self._scan, stamp):
+            # Finding a column's type has shown that all its values are numbers of that type.
+            found = {name: str(type_) for name, type_ in file.columns.items() if file.takes_types}
+            typed = {name for name in own if found.get(own[name]) == str(codecs[name].type) in ("BIGINT", "DOUBLE")}
+        yield from read(typed)
 
     def _read(
         self, source: str, codecs: Mapping[str, Codec], own: Mapping[str, str], typed: Set[str]
@@ -124,7 +128,7 @@ class TypedFiles:
                 values.append(_text(quote_name(own[name]), codec.type))
                 parsed.add(name)
         selected = ", ".join(f"{value} AS c{index}" for index, value in enumerate(values))
-        for batch in self._connection.execute(f"SELECT {selected} FROM {source}").to_arrow_reader() or ():
+        for batch in self._connection.sql(f"SELECT {selected} FROM {source}").to_arrow_reader():
             columns = [
                 _parse(name, codec, cells) if name in parsed else cells
                 for (name, codec), cells in zip(codecs.items(), batch.columns, strict=True)
@@ -176,11 +180,15 @@ def _has_leaf(type_: Type, *prefixes: str) -> bool:
     return any(leaf.startswith(prefixes) for _, leaf in leaves((), type_))
 
 
-def _as_text(type_: Type, *, keeps_decimals: bool = False) -> str:
-    """Return a type with the same nesting, and text in place of every scalar but JSON, and DECIMAL if it is kept."""
+def _as_text(type_: Type, *, keeps_numbers: bool = False) -> str:
+    """Return a type with the same nesting, and text in place of every scalar but JSON, and numbers if they are kept."""
     if inner := members(type_):
-        return container({step: _as_text(member, keeps_decimals=keeps_decimals) for step, member in inner.items()})
-    return str(type_) if str(type_) == "JSON" or (keeps_decimals and type_.id == "decimal") else "VARCHAR"
+        return container({step: _as_text(member, keeps_numbers=keeps_numbers) for step, member in inner.items()})
+    return (
+        str(type_)
+        if str(type_) == "JSON" or (keeps_numbers and type_.id in ("decimal", "bigint", "double"))
+        else "VARCHAR"
+    )
 
 
 def _text(column: str, type_: Type) -> str:
