@@ -15,7 +15,7 @@ from millpond_engine.model.expectations import FAILED_NAMES, Checks
 from millpond_engine.model.names import RESERVED_PREFIX, TEMP_DATABASE, Name
 from millpond_engine.model.records import View, ViewState
 from millpond_engine.refresh.differences import logging_difference
-from millpond_engine.store.catalog.tables import Index, column_comments, comment_on_column, create_index, indexes_on
+from millpond_engine.store.catalog.tables import Index, column_comments, create_index, indexes_on, kept_comments
 from millpond_engine.store.transactions.unit import Unit
 
 _COUNTS = Name(TEMP_DATABASE, "main", f"{RESERVED_PREFIX}_counts")
@@ -89,8 +89,7 @@ def _keeping_indexes_and_comments(unit: Unit, view: View, *, exists: bool) -> It
     nested = {fold(column.name) for column in changed if column.type.endswith("]") or column.type.startswith(_NESTED)}
     comments = column_comments(unit.db, view.name) if may_have_any else {}
     yield
-    names = {fold(column.name) for column in view.binding.columns}
-    statements = [comment_on_column(view.name, name, text) for name, text in comments.items() if fold(name) in names]
+    statements = kept_comments(view.name, comments, view.binding.columns)
     if view.definition.comment is not None:
         statements.append(f"COMMENT ON TABLE {view.name.sql} IS {quote_text(view.definition.comment)};")
     if unit.structure.database_of(view.name).holds_triggers:

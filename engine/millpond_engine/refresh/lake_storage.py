@@ -27,7 +27,7 @@ from millpond_engine.refresh.full import Counts
 from millpond_engine.refresh.violations import refuse_violations
 from millpond_engine.remote.lakes.target import LakeSink
 from millpond_engine.remote.protocols import Changes, Receipt, Rows
-from millpond_engine.store.catalog.tables import column_comments, comment_on_column
+from millpond_engine.store.catalog.tables import column_comments, kept_comments
 from millpond_engine.store.transactions.unit import Unit
 
 _HELD = scratch_table("lake_held")
@@ -66,8 +66,7 @@ def define_relation(unit: Unit, view: View, source: str | None) -> None:
     """Make the view's name read `source` with the view's own types, or read no rows."""
     columns = view.binding.columns
     values = ", ".join(f"{cast(quote_name(each.name), each)} AS {quote_name(each.name)}" for each in columns)
-    held = column_comments(unit.db, view.name)
-    comments = (comment_on_column(view.name, each.name, held[each.name]) for each in columns if each.name in held)
+    comments = kept_comments(view.name, column_comments(unit.db, view.name), columns)
     unit.touch([view.name])
     unit.assume_unchanged(view.name)
     unit.redefine([view.name.name])

@@ -103,3 +103,11 @@ def test_altering_a_plain_view_keeps_its_comment(chain):
 def test_a_temporary_plain_view_can_be_altered(db):
     db.execute("CREATE TEMP VIEW t AS SELECT 1; ALTER VIEW t AS SELECT 2")
     assert one(db, "FROM t") == 2
+
+
+def test_altering_a_plain_view_keeps_the_comments_of_its_remaining_columns(db):
+    db.execute(
+        "CREATE VIEW v AS SELECT 1 AS a, 2 AS b; COMMENT ON COLUMN v.a IS 'of a'; COMMENT ON COLUMN v.b IS 'of b'"
+    )
+    db.execute('ALTER VIEW v AS SELECT 3 AS c, 4 AS "A"')
+    assert rows(db, "SELECT col_description('v'::regclass, 1), col_description('v'::regclass, 2)") == [(None, "of a")]

@@ -1,6 +1,6 @@
 """A table's indexes, comments and foreign keys, which need care when it is replaced or renamed."""
 
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import count
@@ -10,10 +10,10 @@ from duckdb import DuckDBPyConnection
 
 from millpond_dialect.lexing.cursor import Cursor
 from millpond_dialect.names import Parts
-from millpond_dialect.quoting import quote_name, quote_text
+from millpond_dialect.quoting import fold, quote_name, quote_text
 from millpond_engine.duck.db import Db
 from millpond_engine.duck.resolution import search_path
-from millpond_engine.model.names import RESERVED_PREFIX, Name
+from millpond_engine.model.names import RESERVED_PREFIX, Column, Name
 from millpond_engine.store.transactions.unit import Unit
 
 _COMMENTS = """
@@ -104,6 +104,12 @@ def column_comments(db: Db, table: Name) -> dict[str, str]:
 
 def comment_on_column(table: Name, column: str, comment: str) -> str:
     return f"COMMENT ON COLUMN {table.sql}.{quote_name(column)} IS {quote_text(comment)};"
+
+
+def kept_comments(table: Name, comments: Mapping[str, str], columns: Iterable[Column]) -> list[str]:
+    """Return the statements that give a replaced table or view the `comments` of the `columns` that it still has."""
+    names = {fold(column.name) for column in columns}
+    return [comment_on_column(table, name, text) for name, text in comments.items() if fold(name) in names]
 
 
 def create_index(unit: Unit, index: Index, table: Name) -> None:
