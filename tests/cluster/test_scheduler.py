@@ -115,6 +115,23 @@ def test_a_random_pipeline_is_built_there_and_refreshed_here(dask, tmp_path):
         ]
 
 
+def test_files_in_key_order_are_joined_by_key_range(db, folder):
+    """The two sides are cut at different keys, and one has NULLs. A later file then spoils the order."""
+    write_sales(db, f"data/{folder}", range(8))
+    for number in range(6):
+        keys = f"range({number * 1300}, {number * 1300 + 1300}) r(n)"
+        lines = f"SELECT nullif(n, 40) AS id, hash(n, i) % 1000 AS price FROM {keys}, range(12) s(i) ORDER BY n"
+        db.execute(f"COPY ({lines}) TO 'data/{folder}/lines{number}.parquet'")
+    sides = f"'data/{folder}/lines*.parquet' l LEFT JOIN 'data/{folder}/sales*.parquet' s ON l.id = s.id"
+    query = f"SELECT l.id, median(price * kg) AS paid, count(*) AS n FROM {sides} GROUP BY l.id"
+    create = f"CREATE MATERIALIZED VIEW v {ON_CLUSTER} REFRESH POLICY FULL AS {query}"
+    assert "by key range" in str(rows(db, f"EXPLAIN {create}"))
+    db.execute(create)
+    assert bag(db, "FROM v") == bag(db, query) and last_run(db, "v")[1] > 1
+    db.execute(f"COPY (FROM 'data/{folder}/lines*.parquet' WHERE id % 2 = 0) TO 'data/{folder}/lines9.parquet'")
+    assert refresh(db, "v") == "full"
+
+
 def test_a_large_input_goes_there_and_a_small_change_does_not(db, folder):
     query = BY_SHOP.format(folder)
     write_sales(db, f"data/{folder}", range(2))

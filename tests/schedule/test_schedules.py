@@ -1,6 +1,7 @@
 """Schedules fire. The timed ones are tested on an engine whose clock the test moves."""
 
 from datetime import datetime, timedelta
+from types import SimpleNamespace
 
 from tests.support.checks import last_method, notices, one, rows
 from tests.support.rig import Rig
@@ -24,6 +25,22 @@ def test_an_interval_fires_and_logs_the_first_of_each_stretch_of_idle_runs(rig):
         " WHERE trigger = 'schedule' ORDER BY run_id"
     )
     assert logged == [("incremental",), ("none",)] * 2
+
+
+def test_a_lone_change_shows_in_a_view_before_its_dependents_run(rig):
+    rig.sql("CREATE MATERIALIZED VIEW v TRIGGER ON UPDATE AS FROM t")
+    rig.sql("CREATE MATERIALIZED VIEW w TRIGGER ON UPDATE AS SELECT count(*) FROM v")
+    commits = []
+
+    def notice_commit(transactor, unit):
+        commits.append({table.name for table in unit.footprint.tables} & {"v", "w"})
+
+    rig.engine.transactors.listeners.insert(0, SimpleNamespace(notice_commit=notice_commit))
+    for _ in range(5):  # Only views that have proved quick could share a transaction.
+        rig.wait(seconds=1)
+        rig.sql("INSERT INTO t VALUES (2)")
+    assert list(filter(None, commits)) == [{"v"}, {"w"}] * 5
+    assert rig.sql("FROM w") == [(6,)]
 
 
 def test_cron_takes_the_defining_sessions_zone(rig):
