@@ -56,3 +56,5 @@ SELECT j, count(*) AS n FROM alike WHERE id = 5 GROUP BY ROLLUP (j) ORDER BY gro
 SELECT (SELECT count(*) FROM (SELECT DISTINCT j FROM alike) q) AS a, (SELECT count(*) FROM (SELECT j FROM alike UNION SELECT j FROM alike) q) AS b, count(DISTINCT j) AS c FROM alike
 SELECT count(*) OVER (PARTITION BY j) AS n, j IN (SELECT j FROM alike WHERE id = 2) AS is_in FROM alike ORDER BY id
 SELECT j FROM alike WHERE id < 5 EXCEPT SELECT j FROM alike WHERE id IN (1, 4)
+SELECT x::jsonb AS doc FROM (VALUES ('[10]'), ('[9]'), ('[9.5]'), ('{"a":10}'), ('{"a":9}'), ('{"b":1}'), ('{"aa":1}'), ('[true]'), ('["a"]'), ('[null]'), ('[[]]'), ('[{}]'), ('[[3]]'), ('[[1,2]]'), ('[[1,[2]],0]'), ('[[1,[1,1]],0]'), ('[[1,[2]],-1]'), ('{"a":{"z":"]"}}'), ('{"a":{"b":1,"c":2}}'), ('["a b"]'), ('[]'), ('2'), (NULL)) v (x) ORDER BY 1
+SELECT '[1,10]'::jsonb > '[1,9]' AS longer, '[1.0]'::jsonb <= '[1]' AS same, '[]'::jsonb < 'null' AS empty, '[0]'::jsonb > '7' AS above

@@ -115,3 +115,7 @@ SELECT m > 'ok', greatest(m, 'ok')::text, (m, 1) > ('ok', 0) FROM (SELECT m FROM
 SELECT doc, (SELECT count(*) FROM sale x WHERE x.doc = s.doc) FROM sale s GROUP BY doc ORDER BY min(id)
 CREATE TABLE copied AS SELECT code, 3::float8 AS f FROM codes; ALTER TABLE copied ALTER f TYPE text
 SELECT * FROM copied
+CREATE TABLE spaced (id int, j json CHECK (j -> 'z' ->> 'z' IS NULL)); INSERT INTO spaced VALUES (1, ' {"a": 1, "b" : {"c": [1.50, "],\"", {"d":  null}], "c": [ 1e2 , [ ] ]}, "a": "two", "n": null, "1": -0.0} '), (2, '[ {"a": [1,  2]}, "x" , null ]'), (3, '"a"'), (4, NULL), (5, '{"a": null, "\u0062": [ ], "a": 1}'), (6, '{}')
+SELECT (j -> 'a')::text, j ->> 'a', j ->> 'b', j ->> 'n', j ->> '1', j -> 'b' ->> 'c', j ->> 0, j ->> -2, (j -> 2)::text, j ->> 9, j #>> '{b,c,1}', j #>> '{0,a}', (j #> '{b,c,0}')::text, j #>> '{}', j #>> '{1}' FROM spaced ORDER BY id
+SELECT key, value::text FROM json_each((SELECT j FROM spaced WHERE id = 1)) UNION ALL SELECT * FROM json_each_text((SELECT j FROM spaced WHERE id = 5)) ORDER BY 1, 2
+SELECT json_array_elements(j)::text, json_array_elements_text(j) FROM spaced WHERE id = 2

@@ -157,6 +157,7 @@ def test_rows_and_nested_arrays_in_binary_and_in_bulk(pair):
         "CREATE TEMP TABLE keyed (doc jsonb PRIMARY KEY); INSERT INTO keyed VALUES ('[1]'), ('[1.0]')",
         "CREATE TEMP TABLE keyed (doc jsonb); CREATE UNIQUE INDEX ON keyed (doc); INSERT INTO keyed SELECT '1.50'",
         "SELECT 1 FROM sale a JOIN sale b USING (doc)",
+        "SELECT (repeat('[', 26) || repeat(']', 26))::json -> 0",
         "SELECT 1 FROM sale NATURAL JOIN (SELECT '1.0'::jsonb AS doc) b",
     ],
 )

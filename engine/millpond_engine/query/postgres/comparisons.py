@@ -37,7 +37,9 @@ def _comparable(values: Sequence[Node], scope: Scope, *, is_ordered: bool = Fals
         return list(values)
     if any(scope.kind(each) == "json" for each in values):
         documents = [scope.rewrite(cast(each, JSONB)) for each in values]
-        return applied("_jsonb_order" if is_ordered else "_jsonb_identity", documents, scope)
+        has_scalar = any(not (tree.text_of(bare(each)) or "[").startswith(("[", "{")) for each in documents)
+        order = "_jsonb_rank" if has_scalar else "_jsonb_order"
+        return applied(order if is_ordered else "_jsonb_identity", documents, scope)
     may_be_padded = [x["class"] == "PARAMETER" or (tree.text_of(x) or "").endswith(" ") for x in values]
     if any(may_be_padded) and any(map(scope.is_char, values)):
         return [sql("rtrim(x, ' ')", x=x) if flag else x for x, flag in zip(values, may_be_padded, strict=True)]

@@ -60,20 +60,52 @@ FUNCTION _jsonb_part(x any) AS CAST(pg._spaced(pg._unguarded(x)) AS JSONB);
 FUNCTION _jsonb_part_text(x any) AS invoke(lambda _part: CASE
     WHEN starts_with(_part, '{') OR starts_with(_part, '[') THEN pg._spaced(pg._unguarded(_part))
     ELSE ltrim(pg._unquoted(_part), chr(0)) END, x);
-FUNCTION _json_part(x any) AS CAST(pg._unguarded(x) AS JSON);
-FUNCTION _json_part_text(x any) AS invoke(lambda _part: CASE
-    WHEN starts_with(_part, '{') OR starts_with(_part, '[') THEN pg._unguarded(_part)
-    ELSE ltrim(pg._unquoted(_part), chr(0)) END, x);
+-- A part of a json value keeps its text, which DuckDB would write anew. `_pieces` cuts an array into its elements, and an
+-- object into its keys and values. A regular expression cannot count brackets, so this one spells out each level.
+FUNCTION _pieces(x any) AS invoke(lambda _cut: if(list_has_any(_cut, ['[', '{']),
+        error('SQLSTATE 0A000: a json value is nested more than 25 levels deep; cast it to jsonb'), _cut),
+    regexp_extract_all(main.regexp_replace(CAST(x AS VARCHAR), '^\s*.', ''), '"(?:[^"\\]|\\.)*"|[^\s,:"\[\]{}]+|'
+        || repeat('[\[{](?:"(?:[^"\\]|\\.)*"|[^"\[\]{}]|', 24) || '""' || repeat(')*[\]}]', 24) || '|[\[{]'));
+-- These give the place among the pieces of a key's last value, and of an element.
+FUNCTION _key_place(x any, key any) AS
+    invoke(lambda _keys: 2 * (len(_keys) + 1 - list_position(list_reverse(_keys), key)), json_keys(x));
+FUNCTION _index_place(x any, position any) AS
+    if(main.regexp_matches(CAST(x AS VARCHAR), '^\s*\['), if(position < 0, position, position + 1), NULL);
+FUNCTION _piece(x any, key text) AS pg._pieces(x)[pg._key_place(x, key)];
+FUNCTION _piece(x any, position any) AS pg._pieces(x)[pg._index_place(x, position)];
+FUNCTION _piece_along(x any, path any) AS list_reduce(path, lambda _found, _step: pg._pieces(_found)[
+        coalesce(pg._key_place(_found, _step), pg._index_place(_found, TRY_CAST(_step AS INTEGER)))],
+    trim(CAST(x AS VARCHAR), chr(9) || chr(10) || chr(13) || ' '));
+FUNCTION _piece_text(x any) AS
+    invoke(lambda _part: if(starts_with(_part, '"'), pg._unquoted(_part), nullif(_part, 'null')), x);
+FUNCTION _member_pieces(x any) AS invoke(lambda _all: list_transform(range(2, len(_all) + 1, 2),
+    lambda _at: {'key': pg._unquoted(_all[_at - 1]), 'value': _all[_at]}), pg._pieces(pg._require(x, 'OBJECT')));
+FUNCTION _has_twice(x any, key text) AS if(len(string_split(CAST(x AS VARCHAR), CAST(to_json(key) AS VARCHAR))) = 2,
+    false, 2 * list_position(json_keys(x), key) < pg._key_place(x, key));
+FUNCTION _has_twice(x any, position any) AS false;
 FUNCTION _edited(x any) AS pg._jsonb(pg._unguarded(x));
 -- Two values are equal if their texts are, apart from the zeros that end a fraction.
 FUNCTION _jsonb_identity(x any) AS
     main.regexp_replace(CAST(x AS VARCHAR), '("(?:[^"\\]|\\.)*")|(\.\d*[1-9])0+\b|\.0+\b', '\1\2', 'g');
 FUNCTION _jsonb_shortest(x any) AS CAST(pg._jsonb_identity(x) AS JSONB);
-FUNCTION _jsonb_order(x any) AS invoke(lambda _value: CASE WHEN _value IS NOT NULL THEN (
-    if(CAST(_value AS VARCHAR) = '[]', 0, list_position(['null', 'string', 'number', 'boolean', 'array', 'object'], pg._kind(_value))),
-    CASE pg._kind(_value) WHEN 'number' THEN TRY_CAST(CAST(_value AS VARCHAR) AS DOUBLE)
-        WHEN 'array' THEN json_array_length(_value) WHEN 'object' THEN len(json_keys(_value)) ELSE 0 END,
-    if(json_type(_value) = 'VARCHAR', pg._unquoted(_value), pg._jsonb_identity(_value))) END, x);
+-- `_jsonb_rank` orders any two values but two arrays or two objects. `_jsonb_order` goes on through their nodes.
+FUNCTION _node_rank(x any) AS (list_position(['null', 'string', 'number', 'boolean', 'array', 'object'], pg._kind(x)),
+    coalesce(TRY_CAST(x AS DOUBLE), 0), if(starts_with(x, '"'), pg._unquoted(x), pg._jsonb_identity(x)));
+FUNCTION _jsonb_rank(x any) AS invoke(lambda _value: CASE
+    WHEN _value = '[]' THEN (0, 0, '') WHEN _value IS NOT NULL THEN pg._node_rank(_value) END, CAST(x AS VARCHAR));
+FUNCTION _jsonb_order(x any) AS invoke(lambda _whole: CASE
+    WHEN main.regexp_matches(_whole, '^(\{|\[[^\]])')
+        THEN pg._nodes(regexp_extract_all(_whole, '"(?:[^"\\]|\\.)*"|[^\s,:"\[\]{}]+|[\[\]{}]'))
+    WHEN _whole IS NOT NULL THEN [(1, pg._jsonb_rank(_whole))] END, CAST(x AS VARCHAR));
+-- To find their sizes, each array and object is written as an array that starts with the place of its first token.
+FUNCTION _nodes(tokens any) AS invoke(lambda _tokens: list_sort(
+    list_transform(list_filter(range(1, len(_tokens) + 1), lambda _at: _tokens[_at] NOT IN ('[', ']', '{', '}')),
+        lambda _at: (_at, pg._node_rank(_tokens[_at])))
+    || list_transform(list_filter(json_extract('[0' || pg._joined(list_transform(_tokens, lambda _token, _at: CASE
+            WHEN _token IN ('[', '{') THEN ',[' || _at WHEN _token IN (']', '}') THEN ']' ELSE ',0' END), '') || ']', '$..*'),
+        lambda _node: starts_with(_node, '[')), lambda _node: invoke(
+            lambda _at: (_at, (if(_tokens[_at] = '[', 5, 6), CAST(json_array_length(_node) AS DOUBLE), '')),
+            CAST(json_extract(_node, 0) AS BIGINT)))), tokens);
 FUNCTION _spaced_array(items any) AS CAST('[' || pg._joined(items, ', ') || ']' AS JSON);
 FUNCTION _spaced_object(members any) AS CAST('{' || pg._joined(members, ', ') || '}' AS JSON);
 FUNCTION _json_text(x text) AS coalesce(CAST(to_json(x) AS VARCHAR), 'null');
@@ -86,19 +118,22 @@ FUNCTION "->"(x jsonb, key text|int) AS pg._jsonb_part(pg._part(pg._guarded(x), 
 FUNCTION "->>"(x jsonb, key text|int) AS pg._jsonb_part_text(pg._part(pg._guarded(x), key));
 ADD FUNCTION "#>"(x jsonb, path text[]) AS if(len(path) = 0, x, pg._jsonb_part(pg._along(pg._guarded(x), path)));
 ADD FUNCTION "#>>"(x jsonb, path text[]) AS pg._jsonb_part_text(json(pg._along(pg._guarded(x), path)));
-FUNCTION "->"(x json, key text|int) AS pg._json_part(pg._part(pg._guarded(x), key));
-FUNCTION "->>"(x json, key text|int) AS invoke(lambda _found: if(main.regexp_matches(_found, '\d[.e]'),
-    pg._json_part_text(pg._part(pg._guarded(x), key)), _found), pg._part_text(x, key));
+FUNCTION "->"(x json, key text|int) AS CAST(pg._piece(x, key) AS JSON);
+-- DuckDB's own operator is faster, and is right for strings and integers.
+FUNCTION "->>"(x json, key text|int) AS invoke(lambda _document: invoke(lambda _found: if(
+    main.regexp_matches(_found, '^[\[{]|^-?\d+[.e]') OR pg._has_twice(_document, key),
+    pg._piece_text(pg._piece(_document, key)), _found), pg._part_text(_document, key)), x);
 FUNCTION "->", _part(x json|text, key text) AS json_extract(x, pg._key_path(key));
 FUNCTION "->", _part(x json|text, position int) AS json_extract(x, pg._index_path(position));
 FUNCTION "->"(x any, key any) AS json_extract(x, key);
-FUNCTION "->>", _part_text(x json|text, key text) AS json_extract_string(x, pg._key_path(key));
-FUNCTION "->>", _part_text(x json|text, position int) AS json_extract_string(x, pg._index_path(position));
+FUNCTION _part_text(x any, key text) AS json_extract_string(x, pg._key_path(key));
+FUNCTION _part_text(x any, position any) AS json_extract_string(x, pg._index_path(position));
+FUNCTION "->>"(x text, key text|int) AS pg._part_text(x, key);
 FUNCTION "->>"(x any, key any) AS json_extract_string(x, key);
 FUNCTION _along(x any, path any) AS CAST(list_reduce(path,
     lambda _found, _step: CAST(pg._step(CAST(_found AS JSON), _step) AS VARCHAR), CAST(x AS VARCHAR)) AS JSON);
-ADD FUNCTION "#>"(x json, path text[]) AS pg._json_part(pg._along(pg._guarded(x), path));
-ADD FUNCTION "#>>"(x json, path text[]) AS pg._json_part_text(json(pg._along(pg._guarded(x), path)));
+ADD FUNCTION "#>"(x json, path text[]) AS CAST(pg._piece_along(x, path) AS JSON);
+ADD FUNCTION "#>>"(x json, path text[]) AS pg._piece_text(pg._piece_along(x, path));
 
 FUNCTION _strings(x any) AS CASE json_type(x)
     WHEN 'OBJECT' THEN json_keys(x)
@@ -171,20 +206,19 @@ FUNCTION json_array_length(x json) AS pg.jsonb_array_length(x);
 ADD FUNCTION jsonb_array_length(x json) AS CAST(json_array_length(pg._require(x, 'ARRAY')) AS INTEGER);
 FUNCTION json_strip_nulls(x json) AS CAST(pg._unguarded(json_strip_nulls(pg._guarded(x))) AS JSON);
 ADD FUNCTION jsonb_strip_nulls(x json) AS pg._edited(json_strip_nulls(pg._guarded(x)));
-ADD FUNCTION json_array_elements(x json) SETOF value AS
-    list_transform(pg._elements(pg._guarded(pg._require(x, 'ARRAY'))), lambda _each: pg._json_part(_each));
+ADD FUNCTION json_array_elements(x json) SETOF value AS CAST(pg._pieces(pg._require(x, 'ARRAY')) AS JSON[]);
 ADD FUNCTION jsonb_array_elements(x jsonb|json) SETOF value AS
     list_transform(pg._elements(pg._guarded(pg._require(x, 'ARRAY'))), lambda _each: pg._jsonb_part(_each));
 ADD FUNCTION json_array_elements_text(x json) SETOF value AS
-    list_transform(pg._elements(pg._guarded(pg._require(x, 'ARRAY'))), lambda _each: pg._json_part_text(_each));
+    list_transform(pg._pieces(pg._require(x, 'ARRAY')), lambda _each: pg._piece_text(_each));
 ADD FUNCTION jsonb_array_elements_text(x jsonb|json) SETOF value AS
     list_transform(pg._elements(pg._guarded(pg._require(x, 'ARRAY'))), lambda _each: pg._jsonb_part_text(_each));
 ADD FUNCTION json_object_keys(x json) SETOF AS json_keys(pg._require(x, 'OBJECT'));
 ADD FUNCTION jsonb_object_keys(x jsonb|json) SETOF AS json_keys(pg._require(x, 'OBJECT'));
-FUNCTION json_each(x json) SETOF key, value AS list_transform(pg._members(pg._guarded(pg._require(x, 'OBJECT'))),
-    lambda _one: {'key': _one.key, 'value': pg._json_part(_one.value)});
-ADD FUNCTION json_each_text(x json) SETOF key, value AS list_transform(pg._members(pg._guarded(pg._require(x, 'OBJECT'))),
-    lambda _one: {'key': _one.key, 'value': pg._json_part_text(_one.value)});
+FUNCTION json_each(x json) SETOF key, value AS list_transform(pg._member_pieces(x),
+    lambda _one: {'key': _one.key, 'value': CAST(_one.value AS JSON)});
+ADD FUNCTION json_each_text(x json) SETOF key, value AS list_transform(pg._member_pieces(x),
+    lambda _one: {'key': _one.key, 'value': pg._piece_text(_one.value)});
 ADD FUNCTION jsonb_each(x jsonb|json) SETOF key, value AS pg._jsonb_members(x);
 ADD FUNCTION jsonb_each_text(x jsonb|json) SETOF key, value AS list_transform(pg._members(pg._guarded(pg._require(x, 'OBJECT'))),
     lambda _one: {'key': _one.key, 'value': pg._jsonb_part_text(_one.value)});
