@@ -15,7 +15,7 @@ from millpond_engine.commands.plan.declarations import Input as DeploymentInput
 from millpond_engine.commands.plan.declarations import location
 from millpond_engine.commands.plan.deploying import Deployment
 from millpond_engine.commands.remote.parameters import as_constant
-from millpond_engine.commands.writes.serials import SERIAL_MARK
+from millpond_engine.commands.writes.sequence_notes import SEQUENCE_NOTE
 from millpond_engine.duck.configuration import SESSION_SETTINGS, path_text
 from millpond_engine.duck.errors import translate
 from millpond_engine.duck.opening import DEFAULT_SCHEMA
@@ -50,7 +50,7 @@ __all__ = [
     "PLAN_COLUMN",
     "POSTGRES_FUNCTIONS",
     "RESERVED_PREFIX",
-    "SERIAL_MARK",
+    "SEQUENCE_NOTE",
     "SERVER_USER",
     "SESSION_SETTINGS",
     "BatchForm",

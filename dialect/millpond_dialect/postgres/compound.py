@@ -12,11 +12,12 @@ from millpond_dialect.postgres.domains import Domain
 from millpond_dialect.postgres.likes import Like, read_likes
 from millpond_dialect.postgres.partitions import AttachPartition, CreatePartitioned, read_attachment, read_partitioned
 from millpond_dialect.postgres.sequences import SequenceOptions, read_identity_options, read_sequence_options
+from millpond_dialect.quoting import fold, quote_name
 
 
 @dataclass(frozen=True)
 class Several:
-    """A DROP of several objects, or an ALTER TABLE with several actions, as a statement for each."""
+    """A DROP of several objects, or a statement with several actions, as a statement for each."""
 
     statements: list[str]
 
@@ -216,6 +217,22 @@ def _create_table(cursor: Cursor) -> Compound | None:
     return read_partitioned(cursor)
 
 
+def _create_sequence(cursor: Cursor) -> Compound | None:
+    """Split off OWNED BY, which DuckDB takes only in ALTER SEQUENCE."""
+    object_word(cursor)
+    skip_condition(cursor)
+    first = cursor.index
+    cursor.accept_name()
+    name = cursor.since(first)
+    read_sequence_options(cursor)
+    head = cursor.since(0)
+    if not cursor.accept("owned", "by"):
+        return None
+    owner = cursor.accept_name()
+    owning = [f"ALTER SEQUENCE {name} OWNED BY {quote_name(*owner)}"] if len(owner) > 1 else []
+    return Several([f"{head} {cursor.until()}", *owning]) if owning or list(map(fold, owner)) == ["none"] else None
+
+
 def _create_domain(cursor: Cursor) -> Compound:
     cursor.expect("domain")
     cursor.object_name()
@@ -267,6 +284,7 @@ _PARSERS: dict[str, Callable[[Cursor], Compound | None]] = {
     "ALTER SEQUENCE": _alter_sequence,
     "ALTER INDEX": _alter_index,
     "CREATE TABLE": _create_table,
+    "CREATE SEQUENCE": _create_sequence,
     "CREATE DOMAIN": _create_domain,
     "DROP DOMAIN": _drop_domain,
     "SET CONSTRAINTS": _set_constraints,

@@ -27,6 +27,10 @@ class Serial:
     options: SequenceOptions = field(default_factory=SequenceOptions)
     is_always: bool = False
 
+    @property
+    def is_identity(self) -> bool:
+        return not self.spelling.text
+
     def drawing_from(self, sequence_sql: str, not_null: bool) -> Edit:
         """Return the edit that turns the column into one whose default draws from this sequence."""
         default = f"{'NOT NULL ' if not_null else ''}DEFAULT nextval({quote_text(sequence_sql)})"

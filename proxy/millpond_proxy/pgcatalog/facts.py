@@ -18,7 +18,7 @@ from millpond_dialect.pipeline.render import render_create_source
 from millpond_dialect.postgres.constraints import ConstraintKind
 from millpond_dialect.postgres.grants import PUBLIC
 from millpond_dialect.quoting import fold, quote_name, quote_text
-from millpond_engine.api import SERIAL_MARK, SERVER_USER, Name, Role, Session, View
+from millpond_engine.api import SEQUENCE_NOTE, SERVER_USER, Name, Role, Session, View
 from millpond_engine.codecs.table import wire_type
 from millpond_proxy.pgcatalog.definitions import physical
 from millpond_proxy.pgcatalog.lock_rows import lock_rows
@@ -72,8 +72,8 @@ class Facts:
             secret=quote_text(self._secret),
         )
 
-    def serial_mark(self) -> str:
-        return quote_text(SERIAL_MARK)
+    def sequence_note(self) -> str:
+        return quote_text(SEQUENCE_NOTE)
 
     def system_relations(self) -> Rows:
         return ((each.oid, each.schema, each.name, each.kind, len(each.attributes)) for each in RELATIONS.values())

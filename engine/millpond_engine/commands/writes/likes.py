@@ -11,6 +11,7 @@ from millpond_dialect.postgres.declared import marked_default
 from millpond_dialect.postgres.likes import Like
 from millpond_dialect.quoting import fold, quote_name
 from millpond_engine.commands.writes.declared_columns import padded_columns
+from millpond_engine.commands.writes.sequence_notes import Purpose, noted_sequences
 from millpond_engine.commands.writes.serials import owned_sequences
 from millpond_engine.commands.writes.tables.definition import KEY_KINDS, TableDefinition
 from millpond_engine.duck.resolution import relation_kind
@@ -19,10 +20,6 @@ from millpond_engine.query.postgres.relations import RelationColumn
 from millpond_engine.store.catalog.tables import column_comments, comment_on_column, entries_on, indexes_on
 from millpond_engine.store.transactions.unit import Unit
 from millpond_engine.store.transactor import Transactor
-
-_SEQUENCES = """
-SELECT database_name, schema_name, sequence_name, increment_by, min_value, max_value FROM system.main.duckdb_sequences()
-"""
 
 
 def creating_like(
@@ -65,8 +62,8 @@ def _column(unit: Unit, definition: TableDefinition, column: RelationColumn, inc
     typed = f"{quote_name(column.name)} {cursor.until('default', 'generated', 'not')}"
     if cursor.at("generated"):
         return f"{typed} {cursor.until('not')}" if "generated" in included else typed
-    if fold(column.name) in unit.structure.constraints_of(definition.table).always_generated:
-        return f"{typed} {_identity(unit, definition.table, column.name)}" if "identity" in included else typed
+    if identity := _identity(unit, definition.table, column):
+        return f"{typed} {identity}" if "identity" in included else typed
     return typed + _default(column, column.default if "defaults" in included else None)
 
 
@@ -74,9 +71,13 @@ def _default(column: RelationColumn, value: str | None) -> str:
     return f" DEFAULT ({marked_default(value, column.declared)})" if value or column.declared else ""
 
 
-def _identity(unit: Unit, table: Name, column: str) -> str:
-    """Return the clause for an identity with the step and the bounds of this column's."""
-    sequences = owned_sequences(unit.connection, table, column)
-    found = (row[3:] for row in unit.query(_SEQUENCES) if Name(*row[:3]) in sequences)
-    options = "".join(f"(INCREMENT BY {step} MINVALUE {low} MAXVALUE {high})" for step, low, high in found)
-    return f"GENERATED ALWAYS AS IDENTITY {options}"
+def _identity(unit: Unit, table: Name, column: RelationColumn) -> str | None:
+    """Return the clause for an identity with the options of this column's, or None if it has none."""
+    owned = owned_sequences(unit.connection, table, column.name) if "nextval(" in (column.default or "") else []
+    is_always = fold(column.name) in unit.structure.constraints_of(table).always_generated
+    for sequence in owned:
+        purpose, start, step, low, high = noted_sequences(unit.connection)[sequence]
+        if is_always or purpose is Purpose.IDENTITY:
+            options = f"START WITH {start} INCREMENT BY {step} MINVALUE {low} MAXVALUE {high}"
+            return f"GENERATED {'ALWAYS' if is_always else 'BY DEFAULT'} AS IDENTITY ({options})"
+    return None

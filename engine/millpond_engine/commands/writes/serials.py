@@ -15,15 +15,13 @@ from millpond_dialect.postgres.compound import AddIdentity, DropIdentity
 from millpond_dialect.postgres.sequences import SequenceOptions
 from millpond_dialect.postgres.serials import find_serials, may_have_serials
 from millpond_dialect.quoting import fold, quote_name, quote_text
+from millpond_engine.commands.writes.sequence_notes import Purpose, noted_sequences, noting
 from millpond_engine.commands.writes.tables.identities import set_always
-from millpond_engine.duck.resolution import is_temporary
+from millpond_engine.duck.resolution import is_temporary, no_such_relation
 from millpond_engine.model.names import Name
 from millpond_engine.store.catalog.tables import entries_on, free_name
 from millpond_engine.store.transactions.unit import Unit
 
-# DuckDB forgets OWNED BY when the table is altered, so a comment marks the sequences that belong to a column.
-SERIAL_MARK = "Numbers a SERIAL or IDENTITY column"
-_SEQUENCES = "SELECT database_name, schema_name, sequence_name, comment FROM system.main.duckdb_sequences()"
 _DEFAULTS = """
 SELECT database_name, schema_name, table_name, column_name, column_default FROM system.main.duckdb_columns()
 WHERE column_default ILIKE '%nextval(%'
@@ -41,7 +39,9 @@ class SequenceUse(NamedTuple):
 
 
 def touches_serials(statement: Statement) -> bool:
-    """Return whether the statement may add or remove a SERIAL or IDENTITY column."""
+    """Return whether the statement may add or remove a SERIAL or IDENTITY column, or creates a sequence."""
+    if statement.command == "CREATE SEQUENCE":
+        return True
     if statement.pipeline is not None or statement.command not in ("CREATE TABLE", "ALTER TABLE", "DROP TABLE"):
         return False
     return may_have_serials(statement) or not statement.words.isdisjoint(("drop", "replace"))
@@ -50,10 +50,14 @@ def touches_serials(statement: Statement) -> bool:
 def with_serials(unit: Unit, statement: Statement, table: Name, *, enforces_always: bool) -> Iterator[Statement]:
     """Yield the statements to run in this one's place, in one transaction. Run each before asking for the next."""
     write, connection = statement.writes[0], unit.connection
+    if statement.command == "CREATE SEQUENCE":
+        yield from _creating(connection, statement, Purpose.FREE)
+        return
     edits, made = [], {}
     unused_before = _unused_sequences(connection, table)  # OWNED BY may come before the default that uses it
     for serial in find_serials(statement) if may_have_serials(statement) else ():
-        sequence = yield from _new_sequence(connection, table, serial.column, serial.options)
+        purpose = Purpose.IDENTITY if serial.is_identity else Purpose.SERIAL
+        sequence = yield from _new_sequence(connection, table, serial.column, serial.options, purpose)
         made[sequence] = serial
         # DuckDB cannot add a NOT NULL column with such a default to a table that has rows.
         edits.append(serial.drawing_from(reference(sequence), not_null=write.verb is not Verb.ALTER))
@@ -72,7 +76,7 @@ def with_identity(unit: Unit, table: Name, identity: AddIdentity) -> Iterator[St
     if _default_of(connection, table, identity.column) is not None:
         message = f'column "{identity.column}" of relation "{table.name}" already has a default value'
         raise SqlError(State.OBJECT_NOT_IN_PREREQUISITE_STATE, message)
-    sequence = yield from _new_sequence(connection, table, identity.column, identity.options)
+    sequence = yield from _new_sequence(connection, table, identity.column, identity.options, Purpose.IDENTITY)
     default = f"nextval({quote_text(reference(sequence))})"
     yield classify(f"ALTER TABLE {table.sql} ALTER COLUMN {quote_name(identity.column)} SET DEFAULT {default}")
     set_always(unit, table, identity.column, is_always=identity.is_always)
@@ -113,7 +117,9 @@ def with_owner(connection: DuckDBPyConnection, sequence: Name, table: Name, colu
     if sequence.key[:2] != table.key[:2]:
         message = "sequence must be in same schema as table it is linked to"
         raise SqlError(State.OBJECT_NOT_IN_PREREQUISITE_STATE, message)
-    yield _mark(sequence)
+    if (found := noted_sequences(connection).get(sequence)) is None:
+        raise no_such_relation((sequence.name,))
+    yield noting(sequence, Purpose.SERIAL, found.start)
 
 
 def _default_of(connection: DuckDBPyConnection, table: Name, column: str) -> str | None:
@@ -126,19 +132,23 @@ def _default_of(connection: DuckDBPyConnection, table: Name, column: str) -> str
 
 
 def _new_sequence(
-    connection: DuckDBPyConnection, table: Name, column: str, options: SequenceOptions
+    connection: DuckDBPyConnection, table: Name, column: str, options: SequenceOptions, purpose: Purpose
 ) -> Generator[Statement, None, Name]:
     """Yield the statements that create a column's sequence in its table's schema, and return the sequence's name."""
-    taken = {Name(*row[:3]) for row in connection.execute(_SEQUENCES).fetchall()}
+    taken = set(noted_sequences(connection))
     sequence = table.sibling(options.name[-1]) if options.name else free_name(table, f"{column}_seq", taken)
     placed = f"TEMP SEQUENCE {quote_name(sequence.name)}" if is_temporary(table) else f"SEQUENCE {sequence.sql}"
-    yield classify(f"CREATE {placed} {options.sql}")
-    yield _mark(sequence)
+    yield from _creating(connection, classify(f"CREATE {placed} {options.sql}"), purpose)
     return sequence
 
 
-def _mark(sequence: Name) -> Statement:
-    return classify(f"COMMENT ON SEQUENCE {sequence.sql} IS {quote_text(SERIAL_MARK)}")
+def _creating(connection: DuckDBPyConnection, create: Statement, purpose: Purpose) -> Iterator[Statement]:
+    """Yield a CREATE SEQUENCE, and then the note for the sequence if it is a new one."""
+    before = noted_sequences(connection)
+    yield create
+    for sequence, made in noted_sequences(connection).items():
+        if made != before.get(sequence):
+            yield noting(sequence, purpose, made.start)
 
 
 def reference(sequence: Name) -> str:
@@ -162,7 +172,7 @@ def sequence_uses(connection: DuckDBPyConnection) -> Iterator[SequenceUse]:
 
 
 def _marked_sequences(connection: DuckDBPyConnection) -> list[Name]:
-    return [Name(*row[:3]) for row in connection.execute(_SEQUENCES).fetchall() if row[3] == SERIAL_MARK]
+    return [name for name, each in noted_sequences(connection).items() if each.is_owned]
 
 
 def _unused_sequences(connection: DuckDBPyConnection, table: Name) -> list[Name]:

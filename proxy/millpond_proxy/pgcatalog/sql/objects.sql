@@ -65,7 +65,7 @@ WITH own AS (
             regexp_extract(sql, '^(?:"[^"]*"|[^"])*?(?: AS |(\((?:"[^"]*"|[^")])*\)))', 1))
     FROM duckdb_views() WHERE NOT internal
     UNION ALL
-    SELECT schema_oid, sequence_name, 'S', nullif(comment, _serial_mark()), 1, 0, NULL
+    SELECT schema_oid, sequence_name, 'S', if(main.regexp_matches(comment, _sequence_note()), NULL, comment), 1, 0, NULL
     FROM duckdb_sequences()
     OFFSET 0
 )
@@ -227,8 +227,11 @@ FROM duckdb_triggers() t JOIN _relations r ON r.source = t.schema_oid AND r.name
 WHERE NOT _is_reserved(t.trigger_name);
 
 CREATE VIEW _sequences AS
-SELECT r.oid, r.schema, r.name, s.start_value, s.min_value, s.max_value, s.increment_by, s.cycle,
-    if(r.is_accessible, s.last_value, NULL) AS last_value, s.comment = _serial_mark() AS is_serial
+SELECT r.oid, r.schema, r.name,
+    coalesce(TRY_CAST(main.regexp_extract(s.comment, _sequence_note(), 2) AS BIGINT), s.start_value) AS start_value,
+    s.min_value, s.max_value, s.increment_by, s.cycle,
+    if(r.is_accessible, s.last_value, NULL) AS last_value,
+    main.regexp_extract(s.comment, _sequence_note(), 1) <> '' AS is_serial
 FROM duckdb_sequences() s JOIN _relations r ON r.source = s.schema_oid AND r.name = s.sequence_name AND r.kind = 'S';
 
 -- Of the columns that share a sequence, one owns it. See `owned_sequences` in the engine's writes/serials.py.
