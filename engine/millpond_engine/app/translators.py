@@ -7,7 +7,10 @@ import duckdb
 
 from millpond_dialect.classifying.statement import Statement
 from millpond_dialect.names import Parts
+from millpond_dialect.postgres.declared import CHAR, JSONB, VARCHAR
 from millpond_dialect.quoting import fold, quote_name
+from millpond_engine.codecs.pgtypes import BY_NAME
+from millpond_engine.codecs.table import composite_codec
 from millpond_engine.commands.writes.declared_columns import declared_columns
 from millpond_engine.duck import seam
 from millpond_engine.duck.resolution import relation_kind
@@ -19,6 +22,8 @@ from millpond_engine.query.postgres.types import Describe, Scope
 from millpond_engine.query.repeatable import builtins
 from millpond_engine.store.transactor import Transactor
 
+_DECLARED = {JSONB: "jsonb", CHAR: "bpchar", VARCHAR: "varchar"}
+
 
 def statement_translator(
     transactor: Transactor,
@@ -29,11 +34,20 @@ def statement_translator(
     parameters: Mapping[str, str] | None = None,
 ) -> StatementTranslator:
     """Return the translator for a statement. `parameters` has the declared types by number."""
-    scope = Scope(describe, parameters or {}, rewrite, partial(relation_columns, transactor))
+    scope = Scope(
+        describe, parameters or {}, rewrite, partial(relation_columns, transactor), partial(_type_name, transactor)
+    )
     translator = Translator(is_postgres, called_macros(transactor, statement), spelled_out or {})
     path = transactor.db.settings.in_force.search_path
     schemas = [schema for database, schema in path if fold(database) == fold(path[0][0])]
     return StatementTranslator(translator, scope, partial(_stored_columns, transactor), schemas)
+
+
+def _type_name(transactor: Transactor, type_: str) -> str:
+    """Return PostgreSQL's name for the type as which one of DuckDB's is sent, or for a declared one."""
+    if declared := _DECLARED.get(type_.rstrip("[]")):
+        return BY_NAME[f"_{declared}" if type_.endswith("]") else declared].sql_name
+    return composite_codec(transactor.db.connection.sqltype(type_)).pg.sql_name
 
 
 def relation_columns(transactor: Transactor, name: Sequence[str]) -> Sequence[RelationColumn]:

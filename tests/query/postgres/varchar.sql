@@ -25,3 +25,6 @@ INSERT INTO country VALUES ('long', 'x')
 UPDATE country SET mark = 'xy'
 SELECT code || '|', length(code), code = 'se     ', code IN ('no ', 'dk') FROM country ORDER BY code
 SELECT format_type(atttypid, atttypmod) FROM pg_attribute WHERE attrelid = 'country'::regclass AND attnum > 0 ORDER BY attnum
+CREATE TABLE kinds (a char(3), v varchar(4), t timestamp(0), l varchar(2)[]); INSERT INTO kinds DEFAULT VALUES
+SELECT pg_typeof(a)::text, pg_typeof(v)::text, pg_typeof(v || 'x')::text, pg_typeof(t)::text, pg_typeof(l)::text, pg_typeof('a')::text, pg_typeof(ROW(1, 2))::text, pg_typeof(ARRAY[[1.5]])::text, pg_typeof(ARRAY['1'::jsonb])::text FROM kinds
+SELECT pg_typeof(count(*))::text FROM pg_class WHERE relname = 'none'

@@ -2,17 +2,18 @@
 
 import re
 from collections.abc import Callable
+from dataclasses import replace
 
 from millpond_dialect.errors import SqlError, State
 from millpond_dialect.postgres.array_text import Element, parse_array
 from millpond_dialect.postgres.bytea import hex_bytes, is_hex
-from millpond_dialect.postgres.declared import CHAR, JSONB, is_jsonb
+from millpond_dialect.postgres.declared import CHAR, JSONB, VARCHAR, is_jsonb
 from millpond_dialect.postgres.jsonb_text import jsonb_text
 from millpond_dialect.quoting import fold
 from millpond_engine.duck.parsing import evaluate
 from millpond_engine.query.postgres.binary_constants import as_bytes, has_hex
 from millpond_engine.query.postgres.markers import ROUNDED
-from millpond_engine.query.postgres.nodes import cast, sql
+from millpond_engine.query.postgres.nodes import cast, sql, with_arguments
 from millpond_engine.query.postgres.tracing import is_type
 from millpond_engine.query.postgres.types import OPAQUE, TIME_KINDS, UNKNOWN, Scope, element_of, kind_of, typed, untyped
 from millpond_engine.query.syntax import make, parser, tree
@@ -33,8 +34,6 @@ _READ_ALIKE = {
     "array": r"\s*\[.*",
 }
 _DAYS = {"now": "now()", "today": "today()", "tomorrow": "today() + 1", "yesterday": "today() - 1"}
-_TYPE_NAMES = {JSONB: "jsonb", "VARCHAR": "text", "BLOB": "bytea", "FLOAT": "real", "DOUBLE": "double precision"}
-_TYPE_NAMES |= {name: f"{name.lower()} without time zone" for name in ("TIME", "TIMESTAMP")}
 _FLOAT_DIGITS = {"FLOAT": 6, "DOUBLE": 15}
 
 
@@ -141,7 +140,7 @@ def assigned(value: Node, target: str, scope: Scope, *, only_bytes: bool) -> Nod
     if (constant := tree.text_of(value)) is not None:
         return value if is_read_alike(constant, kind_of(target)) else coerced(value, target, scope)
     if is_parsed_from_text(target):
-        refuse_text(scope.type(value), target)
+        refuse_text(scope.type(value), target, scope)
     is_spelled_differently = target == "VARCHAR" and scope.kind(value) in ("float", "interval", "bytea", "array")
     return scope.rewrite(cast(value, target)) if is_spelled_differently else value
 
@@ -151,21 +150,20 @@ def is_parsed_from_text(target: str) -> bool:
     return kind_of(target) in ("int", "numeric", "float", "bool", "interval", *TIME_KINDS)
 
 
-def refuse_text(given: str, target: str) -> None:
+def refuse_text(given: str, target: str, scope: Scope) -> None:
     """Raise PostgreSQL's error if a value of the `given` type is text that is to be stored in such a column."""
     if given == "VARCHAR" and is_parsed_from_text(target):
-        message = f"a column is of type {_TYPE_NAMES.get(target, target.lower())}, but its expression is of type text"
+        message = f"a column is of type {scope.postgres_name(target)}, but its expression is of type text"
         raise SqlError(State.DATATYPE_MISMATCH, message, hint="Cast the expression.")
 
 
 def type_name(call: Node, scope: Scope) -> Node | None:
-    """Translate `pg_typeof`, where DuckDB's name for the type is not PostgreSQL's."""
-    found = "".join(scope.type(each) for each in tree.arguments_of(call))
-    element = found.rstrip("[]")
-    name = "numeric" if kind_of(element) == "numeric" else _TYPE_NAMES.get(element)
-    if name is None:
+    """Give `pg_typeof` the name of its argument's type."""
+    value, *others = tree.arguments_of(call) or [call]
+    if others or (found := scope.type(value)) == OPAQUE:
         return None
-    # The argument stays, since it may be an aggregate.
-    return sql(
-        "if(x IS NULL, name, name)", x=tree.arguments_of(call)[0], name=make.constant(name + "[]" * (found != element))
-    )
+    if found.rstrip("[]") == "VARCHAR":
+        limited = (x for x in (CHAR, VARCHAR) if replace(scope.tracer, declared=x, is_strict=True).has_type(value))
+        found = found.replace("VARCHAR", next(limited, "VARCHAR"))
+    name = found if found == UNKNOWN else scope.postgres_name(found)
+    return scope.rewrite(with_arguments(call, value, make.constant(name)))

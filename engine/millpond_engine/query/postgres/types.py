@@ -94,13 +94,14 @@ class Scope:
     """What names can mean at one place in a statement: a FROM clause, the CTEs, and whatever encloses them.
 
     `parameters` has the declared types by number, and `rule` translates one node. `jsonb_parameters` gathers the
-    numbers of those that are cast to jsonb.
+    numbers of those that are cast to jsonb. `postgres_name` gives PostgreSQL's name for one of DuckDB's types.
     """
 
     describe: Describe
     parameters: Mapping[str, str]
     rule: "Callable[[Node, Scope], Node]"
     relations: Relations
+    postgres_name: Callable[[str], str] = str.lower
     jsonb_parameters: set[int] = field(default_factory=set)
     outer: "Scope | None" = None
     source: Node | None = None

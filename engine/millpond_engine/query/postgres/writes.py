@@ -136,7 +136,7 @@ class WriteTranslator:
             query = query | {"select_list": items}
         elif not only_bytes and query.get("from_table", {}).get("alias") != "valueslist":
             for at, (_, type_name) in enumerate(outer.columns(query)):
-                refuse_text(type_name, types.get(at, OPAQUE))
+                refuse_text(type_name, types.get(at, OPAQUE), outer)
         if any("class" in part and has_hex(part) for part in tree.walk(query)):
             for at, (_, type_name) in enumerate(outer.columns(query)):
                 if type_name.startswith("VARCHAR") and types.get(at, "").startswith("BLOB"):

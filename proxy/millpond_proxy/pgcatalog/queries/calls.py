@@ -1,4 +1,4 @@
-"""Rewrites the function calls of a catalog query, and evaluates those that need the types of their arguments."""
+"""Rewrites the function calls of a catalog query that need the types of their arguments."""
 
 from sqlglot import exp
 
@@ -21,7 +21,7 @@ def rewrite_call(node: exp.Anonymous, types: Inference) -> exp.Expr | None:
         printed = as_text if name.startswith(("format", "concat")) else as_names
         node.set("expressions", [printed(argument, types.type_of(argument)) for argument in node.expressions])
     if node.name.lower() == "pg_typeof" and (known := TYPES.get(types.common(node.expressions) or "")):
-        return exp.Literal.string(known.sql_name)
+        node.append("expressions", exp.Literal.string(known.sql_name))  # DuckDB holds an oid as an integer.
     function = function_of(node)
     if function is None:
         return None

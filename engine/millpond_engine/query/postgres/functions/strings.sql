@@ -158,3 +158,6 @@ FUNCTION _within_length(x any, size any, type_name any) AS CASE
     ELSE left(x, size) END;
 ADD FUNCTION get_byte(x bytea, position int) AS if(position < 0 OR position >= octet_length(x),
     error('SQLSTATE 2202E: index out of valid range'), CAST('0x' || hex(x[position + 1:position + 1]) AS INTEGER));
+
+-- The name comes from `type_name` in casts.py, or from the translation of a catalog query. `x` may be an aggregate.
+ADD FUNCTION pg_typeof(x any, type_name text) AS if(x IS NULL, type_name, type_name);
