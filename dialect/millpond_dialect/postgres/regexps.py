@@ -7,6 +7,7 @@ shortest if the first quantifier is lazy. Both rules are run side by side on the
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Self
 
 _TOKEN = re.compile(
@@ -44,7 +45,6 @@ _Part = str | _Repeat | list[list["_Part"]]
 class Pattern:
     """A pattern in DuckDB's syntax. Each state of its automaton has a test, and the next states in their order."""
 
-    text: str
     prefers_shortest: bool = False
     _states: list[tuple[str, list[int]]] = field(default_factory=lambda: [("", [])])
     _characters: dict[str, frozenset[str]] = field(default_factory=dict)
@@ -52,14 +52,13 @@ class Pattern:
 
     @classmethod
     def read(cls, text: str, *, ignores_case: bool) -> Self | None:
-        """Put the longest first among alternatives that are plain words. Return None for syntax that is not known."""
-        text = _LITERAL_GROUP.sub(_longest_first, text)
+        """Return a pattern's automaton, or None for syntax that is not known."""
         tokens = _TOKEN.findall(text)[::-1]
         ignores_case |= text.startswith("(?i)")
         alphabet = {*map(chr, range(128)), *text, "\uffff"}
         try:
             whole = _alternatives(tokens)
-            pattern = cls(text, _is_lazy(whole) is True)
+            pattern = cls(_is_lazy(whole) is True)
             pattern._start = pattern._add(whole, _MATCH)
             for test in {test for test, _ in pattern._states} - {"", *_ASSERTIONS}:
                 pattern._characters[test] = _matching(test, alphabet, ignores_case)
@@ -112,8 +111,9 @@ class Pattern:
         steps = (self._states[each] for each in states if each != _MATCH)
         return tuple(following[0] for test, following in steps if character in self._characters[test])
 
+    @cached_property
     def has_same_matches(self) -> bool:
-        """Return False if there is a text in which the two rules end a match at different places."""
+        """Whether the two rules end a match at the same place in every text."""
         sets = list(self._characters.values())
         kinds = {(_kind(x), *(x in each for each in sets)): x for x in sorted({" ", "a"}.union(*sets))}
         start = (self._start,)
@@ -150,6 +150,11 @@ class Pattern:
 
 def _kind(character: str) -> int:
     return _EDGE if not character else _WORD if re.fullmatch(r"\w", character, re.ASCII) else _OTHER
+
+
+def with_longest_first(text: str) -> str:
+    """Put the longest first among a pattern's alternatives that are plain words."""
+    return _LITERAL_GROUP.sub(_longest_first, text)
 
 
 def _longest_first(found: re.Match[str]) -> str:

@@ -94,10 +94,22 @@ def _at_type(cursor: Cursor, index: int) -> Iterator[Edit]:
     if not declared and name.key == "bytea" and is_hex(literal.value):
         yield Edit.of(literal, literal, " " + _element(literal.value, is_binary=True))
     elif declared and (array := parse_array(literal.value)) is not None:
-        yield Edit.of(literal, literal, " " + _element(array, is_binary=name.key == "bytea"))
+        items = _element(array, is_binary=name.key == "bytea")
+        is_item = _is_select_item(tokens, index, cursor.index)
+        yield Edit.of(literal, literal, " " + (items.removeprefix("ARRAY") if is_item else items))
         # To PostgreSQL, `int[]` has any number of dimensions.
         end = tokens[cursor.index - 1].end
         yield Edit(end, end, "[]" * (dimensions(array) - declared))
+
+
+def _is_select_item(tokens: list[Token], start: int, stop: int) -> bool:
+    """Return whether the cast of a constant to the type between these indexes may be a column that has no alias.
+
+    Such a column is named after its type, which it would not be if it had the word ARRAY.
+    """
+    is_call = tokens[start - 1].key == "as"
+    before, after = tokens[start - 3 - 2 * is_call].key, [each.key for each in tokens[stop + is_call :][:1]]
+    return tokens[0].key in ("select", "with") and before in ("select", ",") and after in ([], [","], ["from"], [";"])
 
 
 def _zoned_precision(cursor: Cursor) -> Iterator[Edit]:

@@ -31,12 +31,13 @@ from millpond_engine.codecs.table import codec_for_oid
 from millpond_engine.commands.dispatch import Dispatcher
 from millpond_engine.commands.writes.retyping import refuse_retyping
 from millpond_engine.duck.errors import translate
+from millpond_engine.duck.results import Values, by_number
 from millpond_engine.model.names import Name
 from millpond_engine.query.analysis.views import read_view
 from millpond_engine.query.postgres.nodes import Unreadable
 from millpond_engine.query.postgres.queries import SPELLED_OUT
 from millpond_engine.query.postgres.statements import StatementTranslator
-from millpond_engine.query.postgres.types import Columns, Describe
+from millpond_engine.query.postgres.types import Columns, Describe, ParameterCheck
 from millpond_engine.store.schema_cache import SchemaCache
 from millpond_engine.store.transactor import Transactor
 
@@ -51,12 +52,16 @@ _FILE = re.compile(r"""\.(?:csv|tsv|parquet|json|jsonl|ndjson|gz|zst)['"]""", re
 
 
 class Translated(NamedTuple):
-    """A statement as DuckDB is to run it, with the OIDs that DuckDB's types do not tell, by position and by number."""
+    """A statement as DuckDB is to run it, with the OIDs that DuckDB's types do not tell, by position and by number.
+
+    `check_values` raises an error for values of its parameters with which it would give another answer.
+    """
 
     statement: Statement
     column_types: dict[int, int]
     parameter_types: dict[int, int]
     presentation: Presentation | None = None
+    check_values: Callable[[Values], None] | None = None
 
 
 class Dialects:
@@ -225,7 +230,8 @@ class Dialects:
             columns, presentation = self._results(result, types, is_postgres=is_shown, has_jsonb=has_jsonb)
             stored = self._dispatcher.assignments.jsonb_parameters(self._transactor, result) if has_jsonb else set()
             parameters = dict.fromkeys(translator.scope.jsonb_parameters | stored, _JSONB.oid)
-            return Translated(result, columns, parameters, presentation)
+            checks = translator.scope.parameter_checks
+            return Translated(result, columns, parameters, presentation, partial(_check, checks) if checks else None)
         except (duckdb.Error, SqlError) as exception:
             error = translate(exception)
             if not is_postgres and (error.state is State.SYNTAX_ERROR or isinstance(error, Unreadable)):
@@ -271,6 +277,13 @@ class Dialects:
         if self._may_read_files(statement):
             return find()
         return self._columns.get(self._transactor, (query, self._transactor.db.settings.context.search_path), find)
+
+
+def _check(checks: Sequence[ParameterCheck], values: Values) -> None:
+    for number, check in checks:
+        value = by_number(values).get(number)
+        if isinstance(text := value.object if isinstance(value, duckdb.Value) else value, str):
+            check(text)
 
 
 def _shared(key: Hashable, find: Callable[[], T]) -> T:

@@ -46,8 +46,11 @@ class Writer:
 
         `columns` and `formats` are those of the rows that it returns.
         """
-        if self._client.runner.translate(rows.prepared.request).statement.text != form.single.text:
+        translation = self._client.runner.translate(rows.prepared.request)
+        if translation.statement.text != form.single.text:
             return None  # the form has a constant as it was typed, which DuckDB would misread
+        if translation.check_values:
+            return None  # each row's values must be checked
         inferred = [each.inferred for each in self._client.parameters(rows.prepared)]
         parameters = rows.in_common_types(inferred)
         groups = parameters and self._session.batches.groups(form, parameters)

@@ -12,6 +12,7 @@ from millpond_dialect.classifying.classify import classify
 from millpond_dialect.classifying.statement import Statement
 from millpond_dialect.lexing.edits import Edit, apply_edits
 from millpond_dialect.postgres.spellings import respell
+from millpond_engine.api import Values
 from millpond_engine.codecs.rows import Presentation
 from millpond_proxy.pgcatalog.definitions import PREFIX, mentioned
 from millpond_proxy.pgcatalog.determinism import is_deterministic
@@ -37,6 +38,7 @@ class Translation:
     `needs` names the definitions that the statement uses, and `databases` those that it qualifies the catalog with.
     The result of one that `is_cacheable` changes only when the cached relations do.
     One that `reads_only_catalog` is to have PostgreSQL's meaning, whatever the session's dialect.
+    `check_values` raises an error for values of its parameters with which it would give another answer.
     """
 
     statement: Statement
@@ -47,6 +49,7 @@ class Translation:
     is_cacheable: bool = False
     reads_only_catalog: bool = False
     presentation: Presentation | None = None
+    check_values: Callable[[Values], None] | None = None
 
 
 def needs_catalog(statement: Statement) -> bool:

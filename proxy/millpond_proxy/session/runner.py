@@ -74,15 +74,19 @@ class Runner:
         is_translated = is_postgres or request.uses_additions or dialects.must_keep_settings(statement)
         is_execute = statement.command == "EXECUTE"
         if is_execute or (not translation.reads_only_catalog and (is_translated or dialects.meets_jsonb(statement))):
-            statement, columns, parameters, presentation = (
+            statement, columns, parameters, presentation, check = (
                 dialects.execute(statement, is_postgres=is_postgres)
                 if is_execute
                 else dialects.translate(statement, declared, is_postgres=is_postgres)
             )
-            if columns or parameters or presentation:
+            if columns or parameters or presentation or check:
                 columns, parameters = columns | translation.column_types, parameters | translation.parameter_types
                 translation = replace(
-                    translation, column_types=columns, parameter_types=parameters, presentation=presentation
+                    translation,
+                    column_types=columns,
+                    parameter_types=parameters,
+                    presentation=presentation,
+                    check_values=check,
                 )
         typed = self._constants.typed(statement, declared)
         if typed.pipeline and request.statement.pipeline:
@@ -154,6 +158,8 @@ class Runner:
             return Outcome(request.statement.command, cached)
         translation = self.translate(request, portal.prepared.declared)
         self._check_patterns(translation.statement, portal.values)
+        if translation.check_values:
+            translation.check_values(portal.values)
         is_described = self._is_postgres and request.statement.command == "SELECT" and not request.reads_catalog
         origins = self.catalog.origins(translation.statement) if is_described else []
         try:

@@ -113,3 +113,6 @@ shop::char(7), shop::char(7) || '|', concat(shop::char(7), '|'), shop::char(7) L
 '{"a": 1.50}'::json ->> 'a', '[1e2]'::json #>> '{0}', ('{"a": [12345678901234567890.1]}'::json -> 'a')::text
 1e7::real::text, (-1234567.5)::real::text, 1234567890123456::float8::text, 999999::real::text, small & 1, reverse(note || 'e' || chr(769)), '23:59:59.9999999'::time
 jsonb_pretty('{"a": [], "b": {"c": {}}}'), note ~ '[[:<:]]two', 16777217::int = 16777216::real
+note ~ ANY (ARRAY['\yfor\y', '\bt']), note !~* ALL ('{\\mREF,z}'), note ~* ANY (tags), note !~ ANY (ARRAY['\yw', NULL])
+to_char(day, 'IYY IY I IDDD|YYYYMMDD HH:i:ss'), to_char(sold, 'SSSSS')
+'{1}'::int[], CAST('{1.5}' AS float8[]), ARRAY['1']::int[], '{{a},{b}}'::text[], array_cat(sizes, '{1}'::int[]), '{}'::date[]

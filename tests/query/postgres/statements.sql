@@ -119,3 +119,5 @@ CREATE TABLE spaced (id int, j json CHECK (j -> 'z' ->> 'z' IS NULL)); INSERT IN
 SELECT (j -> 'a')::text, j ->> 'a', j ->> 'b', j ->> 'n', j ->> '1', j -> 'b' ->> 'c', j ->> 0, j ->> -2, (j -> 2)::text, j ->> 9, j #>> '{b,c,1}', j #>> '{0,a}', (j #> '{b,c,0}')::text, j #>> '{}', j #>> '{1}' FROM spaced ORDER BY id
 SELECT key, value::text FROM json_each((SELECT j FROM spaced WHERE id = 1)) UNION ALL SELECT * FROM json_each_text((SELECT j FROM spaced WHERE id = 5)) ORDER BY 1, 2
 SELECT json_array_elements(j)::text, json_array_elements_text(j) FROM spaced WHERE id = 2
+SELECT * FROM (SELECT 1::int2 AS k, 2 AS a) l JOIN (SELECT 1::int8 AS k) r USING (k)
+SELECT * FROM (SELECT 1 AS k) l NATURAL RIGHT JOIN (VALUES (1::int2), (2::int2)) r (k) ORDER BY 1

@@ -103,6 +103,7 @@ def test_what_is_the_same_in_duckdbs_dialect(db, pg, name):
         ("doc -> %s, doc ->> %s, doc ? %s, doc @> %s, doc = %s", ("k", "s", "t", '{"in": {"l": [10]}}', '{"k":3}')),
         ("unnest(%s::int[]), cardinality(%s::text[]), json_build_object('a', %s::text)", ([1, 2], ["a"], "b")),
         ("substr(shop, %s, %s), id = ANY(%s), date_trunc(%s, day), shop || %s", (0, 3, [1, 2], "month", "x")),
+        ("regexp_replace(note, %s, '#'), note ~ %s", (r"\y(\d+|Ref)(\.\d+)?", "R|Ref")),
     ],
 )
 def test_parameters(pair, items, values):
@@ -163,6 +164,10 @@ def test_rows_and_nested_arrays_in_binary_and_in_bulk(pair):
 )
 def test_what_would_differ_is_refused(pair, statement):
     assert answer(pair[0], statement).sqlstate == "0A000"
+
+
+def test_a_pattern_that_is_a_parameter_is_refused_as_a_constant_is(pair):
+    assert answer(pair[0], "SELECT regexp_replace('1.5', %s, '')", [r"\d+|\d+\.\d+"]).sqlstate == "0A000"
 
 
 def test_a_regular_expression_that_is_accepted_has_postgresqls_matches(pair):

@@ -23,6 +23,7 @@ _NUMBERS = {
     "HH12": ("(hour(x) + 11) % 12 + 1", 2),
     "HH": ("(hour(x) + 11) % 12 + 1", 2),
     "MI": ("minute(x)", 2),
+    "SSSSS": ("hour(x) * 3600 + minute(x) * 60 + second(x)", 1),
     "SSSS": ("hour(x) * 3600 + minute(x) * 60 + second(x)", 1),
     "SS": ("second(x)", 2),
     "YYYY": ("year(x)", 4),
@@ -30,6 +31,10 @@ _NUMBERS = {
     "YY": ("year(x) % 100", 2),
     "Y": ("year(x) % 10", 1),
     "IYYY": ("isoyear(x)", 4),
+    "IYY": ("isoyear(x) % 1000", 3),
+    "IY": ("isoyear(x) % 100", 2),
+    "I": ("isoyear(x) % 10", 1),
+    "IDDD": ("(week(x) - 1) * 7 + isodow(x)", 3),
     "IW": ("week(x)", 2),
     "ID": ("isodow(x)", 1),
     "MM": ("month(x)", 2),
@@ -59,9 +64,8 @@ _TEXTS = {
 _UTC_ONLY = """if(main.regexp_matches(main.current_setting('TimeZone'), '(?i)^(etc/)?utc$'), 'UTC',
     error('SQLSTATE 0A000: "TZ" in a format of to_char is supported only in UTC; use OF'))"""
 _INTERVAL_FIELDS = ("HH24", "MI", "SS", "DD", "MM", "YYYY")
-_REFUSED = ("RM", "IDDD", "IYY", "IY", "I", "Y,YYY", "SSSSS", "FX", "BC", "AD")
-_REFUSED_TOO = ("B.C.", "A.D.")
-_FIELDS = sorted([*_NUMBERS, *_FRACTIONS, *_NAMES, *_TEXTS, *_REFUSED, *_REFUSED_TOO], key=len, reverse=True)
+_REFUSED = ("RM", "Y,YYY", "FX", "BC", "AD", "B.C.", "A.D.")
+_FIELDS = sorted([*_NUMBERS, *_FRACTIONS, *_NAMES, *_TEXTS, *_REFUSED], key=len, reverse=True)
 _SPELLINGS = [*_FIELDS, *map(str.lower, _FIELDS), "Month", "Mon", "Day", "Dy"]
 _ANY_FIELD = "|".join(map(re.escape, sorted(_SPELLINGS, key=len, reverse=True)))
 _TIME_PIECE = re.compile(rf'(FM|fm|TM(?=[MmDd][OoAaYy]))?({_ANY_FIELD})(TH|th)?|"([^"\\]*)"|(.)', re.DOTALL)

@@ -53,6 +53,8 @@ def _strong_name(node: Node) -> str | None:
             return str(node["column_names"][-1])
         case "CAST", _ if called(node["child"]) == "strptime":  # This is how the spellings of drivers arrive.
             return "to_date" if _weak_name(node) == "date" else "to_timestamp"
+        case "CAST", _ if called(node["child"]) == "list_value":  # This is how a constant such as '{1}' arrives.
+            return None
         case "CAST" | "COLLATE", _:
             return _strong_name(node["child"])
         case "CASE", _:

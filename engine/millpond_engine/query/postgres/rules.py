@@ -97,7 +97,7 @@ def _call(function: str, node: Node, scope: Scope) -> Node:
     if function in documents.WRITERS:
         node = documents.with_rows_written(node, scope)
     if function.startswith("regexp_") or function == "_substring_matching":
-        node = regexps.with_duckdb_pattern(node)
+        node = regexps.with_duckdb_pattern(node, scope)
     if node.get("distinct") and function in _ORDERED_IF_DISTINCT and not node.get("order_bys", {"orders": 1})["orders"]:
         key = {"type": "ASCENDING", "null_order": "NULLS LAST", "expression": tree.arguments_of(node)[0]}
         node = node | {"order_bys": node["order_bys"] | {"orders": [key]}}
@@ -148,6 +148,7 @@ _CALLS: dict[str, _Rule] = {
     "_quotient": numbers.quotient,
     "_integer_series": sets.integer_series,
     **_named("substring", "substr", rule=patterns.substring),
+    **_named(*(f"{x} {y}" for x in ("~", "~*") for y in ("any", "all")), rule=regexps.with_duckdb_patterns),
     "_options": lambda node, _: regexps.options(node),
     "_hours_west": times.hours_west,
     "_unit": times.plain_unit,

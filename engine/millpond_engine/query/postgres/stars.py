@@ -23,7 +23,8 @@ def with_joined_columns_first(query: Node, scope: Scope) -> Node:
         return query
     columns, in_duckdb = _columns(source, scope), [name for name, _ in scope.columns_of("")]
     if len(columns) != len(in_duckdb) or all(
-        x.startswith(name) for x, (name, _) in zip(in_duckdb, columns, strict=True)
+        x.startswith(name) and value["class"] == "COLUMN_REF"
+        for x, (name, value) in zip(in_duckdb, columns, strict=True)
     ):
         return query
     listed = [value | {"alias": name} for name, value in columns]
@@ -40,8 +41,15 @@ def _columns(item: Node, scope: Scope) -> _Named:
     given = lefts if item["ref_type"] == "NATURAL" else map(fold, item.get("using_columns", ()))
     shared = [name for name in given if name in lefts and name in rights]
     value = {"INNER": "a", "LEFT": "a", "RIGHT": "b"}.get(item["join_type"], "coalesce(a, b)")
-    merged = [(lefts[name][0], sql(value, a=lefts[name][1], b=rights[name][1])) for name in shared]
+    merged = [(lefts[name][0], _merged(value, lefts[name][1], rights[name][1], scope)) for name in shared]
     return merged + [each for each in left + right if fold(each[0]) not in shared]
+
+
+def _merged(value: str, left: Node, right: Node, scope: Scope) -> Node:
+    """Return a shared column, with a type that holds the numbers of both sides."""
+    if scope.type(left) != scope.type(right) and {scope.kind(left), scope.kind(right)} <= {"int", "numeric", "float"}:
+        value = "coalesce(b, a)" if value == "b" else "coalesce(a, b)"
+    return sql(value, a=left, b=right)
 
 
 def refuse_names_alike(query: Node) -> None:

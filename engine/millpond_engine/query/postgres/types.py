@@ -19,6 +19,9 @@ Columns = Sequence[tuple[str, str]]
 Describe = Callable[[str], Columns]
 """Returns the name and DuckDB's type of each column of a query, without running it."""
 
+ParameterCheck = tuple[str, Callable[[str], None]]
+"""A parameter's number, and a function that raises an error if the translation is wrong for that text as its value."""
+
 UNKNOWN = "unknown"
 """The type of a string constant, NULL or an undeclared parameter, which takes the type that its place calls for."""
 OPAQUE = "opaque"
@@ -94,7 +97,8 @@ class Scope:
     """What names can mean at one place in a statement: a FROM clause, the CTEs, and whatever encloses them.
 
     `parameters` has the declared types by number, and `rule` translates one node. `jsonb_parameters` gathers the
-    numbers of those that are cast to jsonb. `postgres_name` gives PostgreSQL's name for one of DuckDB's types.
+    numbers of those that are cast to jsonb, and `parameter_checks` the tests of their values.
+    `postgres_name` gives PostgreSQL's name for one of DuckDB's types.
     """
 
     describe: Describe
@@ -103,6 +107,7 @@ class Scope:
     relations: Relations
     postgres_name: Callable[[str], str] = str.lower
     jsonb_parameters: set[int] = field(default_factory=set)
+    parameter_checks: list[ParameterCheck] = field(default_factory=list)
     outer: "Scope | None" = None
     source: Node | None = None
     ctes: list[Node] = field(default_factory=list)
