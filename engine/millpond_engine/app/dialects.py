@@ -22,6 +22,7 @@ from millpond_dialect.pipeline.nodes import Definition, NoCache, Original, Redef
 from millpond_dialect.pipeline.view_notes import NOTE_NAME, ViewNote
 from millpond_dialect.postgres.declared import JSONB, is_jsonb
 from millpond_dialect.quoting import quote_name, quote_text
+from millpond_engine.app.file_reads import reads_files
 from millpond_engine.app.plain_views import follow_in_temporary_views
 from millpond_engine.app.results import jsonb_types, postgres_results
 from millpond_engine.app.translators import called_macros, relation_columns, statement_translator
@@ -30,6 +31,7 @@ from millpond_engine.codecs.rows import Presentation, Results
 from millpond_engine.codecs.table import codec_for_oid
 from millpond_engine.commands.dispatch import Dispatcher
 from millpond_engine.commands.writes.retyping import refuse_retyping
+from millpond_engine.commands.writes.upserts import with_named_keys
 from millpond_engine.duck.errors import translate
 from millpond_engine.duck.results import Values, by_number
 from millpond_engine.model.names import Name
@@ -48,7 +50,6 @@ _JSONB = BY_NAME["jsonb"]
 _PARAMETER_TYPES = {BY_NAME["numeric"].oid: WIDE_DECIMAL, _JSONB.oid: JSONB}
 _CONSTANTS = re.compile(r"'[^']*'|\b\d+\b")
 _COMPARISONS = frozenset({"=", "<>", "!=", "<", "<=", ">", ">="})
-_FILE = re.compile(r"""\.(?:csv|tsv|parquet|json|jsonl|ndjson|gz|zst)['"]""", re.IGNORECASE)
 
 
 class Translated(NamedTuple):
@@ -205,11 +206,8 @@ class Dialects:
 
     def _may_read_files(self, statement: Statement) -> bool:
         """Return whether the types may come from a file, a lake or a target, which can change without DDL."""
-        if not statement.words.isdisjoint(self._dispatcher.remotes.words):
-            return True
-        return any(name.startswith(("read_", "parquet_")) for name in statement.calls) or bool(
-            _FILE.search(statement.text)
-        )
+        is_remote = not statement.words.isdisjoint(self._dispatcher.remotes.words)
+        return is_remote or reads_files(self._transactor, statement)
 
     def _translate(
         self, statement: Statement, declared: Sequence[int], is_postgres: bool, describe: Describe
@@ -222,7 +220,7 @@ class Dialects:
         try:
             spelled_out = self._spelled_out(statement)
             translator = statement_translator(self._transactor, statement, describe, is_postgres, spelled_out, types)
-            text = translator.translate(statement)
+            text = translator.translate(with_named_keys(self._transactor, statement))
             self._has_views |= NOTE_NAME in text
             result = statement if text == statement.text else classify(text)
             has_jsonb = JSONB in text or _JSONB.oid in declared or self._meets_jsonb(statement)

@@ -9,6 +9,7 @@ from millpond_dialect.classifying.statement import Statement
 from millpond_dialect.names import Parts
 from millpond_dialect.postgres.declared import CHAR, JSONB, VARCHAR
 from millpond_dialect.quoting import fold, quote_name
+from millpond_engine.app.file_reads import reads_files
 from millpond_engine.codecs.pgtypes import BY_NAME
 from millpond_engine.codecs.table import composite_codec
 from millpond_engine.commands.writes.declared_columns import declared_columns
@@ -40,7 +41,9 @@ def statement_translator(
     translator = Translator(is_postgres, called_macros(transactor, statement), spelled_out or {})
     path = transactor.db.settings.in_force.search_path
     schemas = [schema for database, schema in path if fold(database) == fold(path[0][0])]
-    return StatementTranslator(translator, scope, partial(_stored_columns, transactor), schemas)
+    return StatementTranslator(
+        translator, scope, partial(_stored_columns, transactor), schemas, partial(reads_files, transactor)
+    )
 
 
 def _type_name(transactor: Transactor, type_: str) -> str:

@@ -22,9 +22,12 @@ _ENVELOPE = re.compile(r"(?P<kind>[A-Za-z][A-Za-z ]*) Error: (?P<body>.*)", re.D
 _HINT = re.compile(r"\s*(Did you mean|Candidate|Use |Either |Perhaps|Possible|Try )")
 _ADVICE_TO_SET = re.compile(r',? (?:or |Use ")SET \w+.*', re.DOTALL)
 _SANDBOX = re.compile(r"(Cannot access .*) - file system operations are disabled by configuration", re.DOTALL)
-# How the server's macros and Python functions report an error.
+# How the server's macros and Python functions report an error. One that is found in binding is a struct's missing key.
 _RAISED = r"Python exception [\w ]+: RuntimeError: |Traceback .*?\nRuntimeError: "
-_STATED = re.compile(rf"(?:{_RAISED})?SQLSTATE ({'|'.join(State)}): (.*?)(?:\n+At:\n.*)?$", re.DOTALL)
+_STATED = re.compile(
+    rf"""(?:{_RAISED}|Could not find key ")?SQLSTATE ({"|".join(State)}): (.*?)(?:\n+At:\n.*|" in struct.*)?$""",
+    re.DOTALL,
+)
 _SUGGESTION = re.compile(r'([^"]*)"(.*)"(\??)')
 _BETWEEN_NAMES = re.compile(r'"?(?:, | or )"?')
 _NO_ROOM = "No space left|Disk quota|File too large"

@@ -342,6 +342,21 @@ def test_a_plain_view_fails_while_its_query_does_not_fit_its_types(db, other):
     assert value(db, "FROM v") == " 8"
 
 
+def test_a_plain_view_fails_rather_than_misread_a_file_whose_types_have_changed(db, database, shared_server):
+    file = shared_server.data / f"{database.dbname}.csv"
+    file.write_text("n,word\n1,a\n2,b\n")
+    db.execute(f"""
+        SET sql_dialect = postgres; CREATE VIEW whole AS FROM '{file}'; CREATE VIEW mean AS SELECT avg(n) FROM whole;
+        CREATE VIEW near AS SELECT a.word FROM '{file}' a JOIN whole b ON a.n / 2 = b.n""")
+    queries = "SELECT avg(n) FROM whole", "FROM mean", "FROM near"
+    assert [value(db, each) for each in queries] == [1.5, 1.5, "b"]
+    file.write_text("n,word\n1.25,a\n2,b\n")
+    assert value(db, queries[0]) == 1.625
+    for query in queries[1:]:
+        with pytest.raises(errors.DatatypeMismatch):
+            db.execute(query)
+
+
 def test_a_materialized_view_cannot_use_the_bare_word_user(db):
     assert value(db, "SELECT user") == "tester"
     with pytest.raises(errors.FeatureNotSupported):

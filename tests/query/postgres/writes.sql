@@ -35,3 +35,9 @@ SELECT * FROM tag ORDER BY id
 CREATE TABLE rule (doc jsonb UNIQUE, n int); INSERT INTO rule VALUES ('{"b": "1.0", "a":10.5}', 1), (NULL, 1)
 INSERT INTO rule VALUES ('{"a":10.5, "b":"1.0"}', 2), ('[100]', 2) ON CONFLICT (doc) DO UPDATE SET n = excluded.n
 SELECT * FROM rule ORDER BY n, doc::text
+-- ON CONFLICT may name a constraint.
+CREATE TABLE seat (id int PRIMARY KEY, line int, place int, n int, CONSTRAINT spot UNIQUE (line, place)); INSERT INTO seat VALUES (1, 1, 1, 7)
+INSERT INTO seat VALUES (2, 1, 1, 0), (3, 1, 2, 0) ON CONFLICT ON CONSTRAINT spot DO UPDATE SET n = seat.n / 2
+WITH added AS (INSERT INTO seat VALUES (1, 5, 5, 0) ON CONFLICT ON CONSTRAINT seat_pkey DO NOTHING RETURNING id) SELECT * FROM added
+INSERT INTO seat VALUES (1, 5, 5, 0) ON CONFLICT ON CONSTRAINT missing DO NOTHING
+SELECT * FROM seat ORDER BY id

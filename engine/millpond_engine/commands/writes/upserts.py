@@ -1,4 +1,4 @@
-"""Makes ON CONFLICT DO UPDATE fail, as PostgreSQL's does, if two of its rows have one key. DuckDB would drop one."""
+"""Makes ON CONFLICT take a constraint's name, and fail as PostgreSQL's does if it would update one row twice."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -6,12 +6,14 @@ from dataclasses import replace
 from millpond_dialect.classifying.classify import classify
 from millpond_dialect.classifying.statement import Statement, Verb
 from millpond_dialect.dml.nodes import Insert
+from millpond_dialect.errors import SqlError, State
 from millpond_dialect.lexing.edits import Edit, apply_edits
 from millpond_dialect.lexing.span import Span
 from millpond_dialect.lexing.tokens import tokenize
-from millpond_dialect.quoting import fold
+from millpond_dialect.quoting import fold, quote_name
 from millpond_engine.commands.writes.assignments import writes_in
 from millpond_engine.commands.writes.declared_columns import declared_columns
+from millpond_engine.commands.writes.tables.definition import KEY_KINDS, read_constraints
 from millpond_engine.query.postgres.clauses import bracketed, is_values_list, split
 from millpond_engine.query.postgres.relations import RelationColumn
 from millpond_engine.query.repeatable import DRAWING
@@ -23,8 +25,23 @@ _Key = Sequence[tuple[RelationColumn, int | None]]
 """Each column of a key, and its position in the rows that are given, if they have it."""
 
 
+def with_named_keys(transactor: Transactor, statement: Statement) -> Statement:
+    """Replace each `ON CONFLICT ON CONSTRAINT name` by the columns of that key."""
+    edits = []
+    for offset, write in writes_in(statement) if statement.words >= {"conflict", "constraint"} else ():
+        if isinstance(write, Insert) and (cursor := write.tail.cursor()).accept("on", "conflict", "on", "constraint"):
+            name, table = cursor.name(), transactor.require_relation(write.target.name)
+            record = transactor.catalog.structure.constraints_of(table)
+            keys = (x for x in read_constraints(transactor.db.connection, record, table) if x.kind in KEY_KINDS)
+            if (key := next((each for each in keys if fold(each.name) == fold(name)), None)) is None:
+                raise SqlError(State.UNDEFINED_OBJECT, f'constraint "{name}" for table "{table.name}" does not exist')
+            first, last = write.tail.tokens[2], write.tail.tokens[4]
+            edits.append(Edit(first.start + offset, last.end + offset, f"({', '.join(map(quote_name, key.columns))})"))
+    return classify(apply_edits(statement.text, edits)) if edits else statement
+
+
 def refusing_repeated_keys(transactor: Transactor, statement: Statement) -> Statement:
-    """Return the statement with a check in each upsert that may have several rows."""
+    """Return the statement with a check in each upsert that may have several rows. DuckDB would drop a repeat."""
     if not transactor.is_postgres or not any(write.verb is Verb.UPSERT for write in statement.writes):
         return statement
     edits = [

@@ -42,11 +42,13 @@ class Translator:
 
     `macros` are the folded names of the user's own functions, which hide PostgreSQL's. `spelled_out` has the values of
     the `SPELLED_OUT` settings that the session has changed, if the query is to keep their meaning.
+    If it `checks_types`, a query fails once a column has another type than the one that it was translated for.
     """
 
     is_postgres: bool
     macros: Collection[str]
     spelled_out: Mapping[str, str] = field(default_factory=dict)
+    checks_types: bool = False
 
     def query(self, query: Node, outer: Scope) -> Node:
         scope = self.with_ctes(query, outer)
@@ -86,6 +88,8 @@ class Translator:
         if self.is_postgres:
             query = with_dependent_columns(with_joined_columns_first(query, scope), scope)
         query = with_document_keys(query, scope)
+        if self.checks_types:
+            query = query | {"where_clause": _with_type_checks(query.get("where_clause"), scope)}
         limit = tree.modifier(query, "LIMIT").get("limit")
         return _with_ties(query) if limit and called(limit) == WITH_TIES else query
 
@@ -154,7 +158,8 @@ class Translator:
                 right = self.source(item["right"], scope.inner(left))
                 if self.is_postgres:
                     refuse_joining_documents(item, scope.inner(left), scope.inner(right))
-                condition = self.parts(item.get("condition"), scope.inner(cross_join(left, right)))
+                condition = self.parts(item.get("condition"), both := scope.inner(cross_join(left, right)))
+                condition = _with_type_checks(condition, both) if self.checks_types else condition
                 return item | {"left": left, "right": right, "condition": condition}
             case "SUBQUERY":
                 inner = item["subquery"]["node"]
@@ -267,6 +272,23 @@ class Translator:
         if self.is_postgres and node["type"] in SUBSCRIPTS and _SUBSCRIPTED not in node:
             result = after_last_subscript(result, scope)
         return result | {"alias": node["alias"]}
+
+
+def _with_type_checks(condition: Node | None, scope: Scope) -> Node | None:
+    """Add to a condition that columns have the types that were assumed.
+
+    The check fails as the query is bound. A call of `error` would be skipped if the condition let no row through.
+    """
+    for path, type_name in scope.assumed.items():
+        message = (
+            f"SQLSTATE 42804: a view needs the column {path[-1]} to be {type_name}; define it again for its new files"
+        )
+        parts = {"x": make.column(*path), "expected": make.constant(type_name), "message": make.constant(message)}
+        check = sql(
+            "struct_extract({'fits': true}, CASE WHEN typeof(x) = expected THEN 'fits' ELSE message END)", **parts
+        )
+        condition = sql("a AND b", a=check, b=condition) if condition else check
+    return condition
 
 
 def _returning(cte: Node) -> Node:

@@ -52,13 +52,14 @@ class StatementTranslator:
     """Translates statements, whose names are looked up in `scope`.
 
     `stored_columns` returns the names of a table's columns that are not generated. `schemas` are those of the search
-    path.
+    path. `reads_files` returns whether a query's types may change without DDL.
     """
 
     translator: Translator
     scope: Scope
     stored_columns: Callable[[Parts], list[str]]
     schemas: list[str]
+    reads_files: Callable[[Statement], bool]
 
     def translate(self, statement: Statement) -> str:
         """Return the text that DuckDB is to run."""
@@ -92,8 +93,9 @@ class StatementTranslator:
         return apply_edits(whole.whole.text, edits)
 
     def marked_query(self, text: str) -> str:
-        """Return the translation of a query that already has its markers, as that in a view's note has."""
-        return self._query(text, self.scope)
+        """Return the translation of a plain view's query that already has its markers, as that in its note has."""
+        checks_types = self.translator.is_postgres and self.reads_files(classify(text))
+        return replace(self, translator=replace(self.translator, checks_types=checks_types))._query(text, self.scope)
 
     def expectation(self, text: str, view: pipeline.Definition) -> str:
         """Return the translation of a condition on the rows of a view, whose query is already translated."""
@@ -113,7 +115,7 @@ class StatementTranslator:
             return self.scope.describe(query)
 
         translator = self.translator
-        translation = self._query(text, replace(self.scope, describe=describe))
+        translation = replace(self, scope=replace(self.scope, describe=describe)).marked_query(text)
         if not (asked and lex(text).reads and (translator.is_postgres or translation != text)):
             return translation
         return with_note(translation, ViewNote(text, translator.is_postgres, {**translator.spelled_out}, self.schemas))

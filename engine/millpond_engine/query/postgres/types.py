@@ -98,7 +98,8 @@ class Scope:
 
     `parameters` has the declared types by number, and `rule` translates one node. `jsonb_parameters` gathers the
     numbers of those that are cast to jsonb, and `parameter_checks` the tests of their values.
-    `postgres_name` gives PostgreSQL's name for one of DuckDB's types.
+    `postgres_name` gives PostgreSQL's name for one of DuckDB's types. `assumed` has each column of `source` whose
+    type was asked for, with the answer.
     """
 
     describe: Describe
@@ -112,11 +113,12 @@ class Scope:
     source: Node | None = None
     ctes: list[Node] = field(default_factory=list)
     aliases: dict[str, Node] = field(default_factory=dict)
+    assumed: dict[tuple[str, ...], str] = field(default_factory=dict)
     _columns: dict[str, Columns] = field(default_factory=dict)
 
     def inner(self, source: Node | None = None, ctes: Sequence[Node] = ()) -> "Scope":
         source = None if source is None or source["type"] == "EMPTY" else source
-        return replace(self, outer=self, source=source, ctes=list(ctes), aliases={}, _columns={})
+        return replace(self, outer=self, source=source, ctes=list(ctes), aliases={}, assumed={}, _columns={})
 
     @cached_property
     def tracer(self) -> Tracer:
@@ -216,6 +218,7 @@ class Scope:
         scope: Scope | None = self
         while scope:
             if len(qualifiers) < 2 and (found := scope.own_column(qualifiers[0] if qualifiers else "", name)):
+                scope.assumed[*qualifiers, name] = found
                 return found
             if not qualifiers and name in scope.aliases:
                 return scope.type(scope.aliases[name])

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from duckdb import DuckDBPyConnection
+
 from millpond_dialect.classifying.classify import classify
 from millpond_dialect.errors import SqlError, State
 from millpond_dialect.lexing.cursor import Cursor
@@ -35,6 +37,14 @@ class Constraint:
         return fold(column) in map(fold, self.columns)
 
 
+def read_constraints(connection: DuckDBPyConnection, record: TableConstraints, table: Name) -> list[Constraint]:
+    """Return the constraints that DuckDB enforces on a table, with the names that its record gives them."""
+    rows = entries_on(connection, table, "duckdb_constraints", _CONSTRAINT_FIELDS)
+    own = [(ConstraintKind(kind[0].lower()), tuple(names), text) for kind, names, text in rows if kind != "NOT NULL"]
+    names = replace(record, table=table).name_each([each[:2] for each in own])
+    return [Constraint(name, *each) for name, each in zip(names, own, strict=True)]
+
+
 @dataclass(frozen=True)
 class TableDefinition:
     """A table as DuckDB has it. `columns` maps each folded name to its definition, without keys or checks."""
@@ -53,12 +63,7 @@ class TableDefinition:
         for column in column_definitions(bare.text, bare.tokens):
             bare.index = column.stop
             columns[bare.tokens[column.start].folded] = bare.since(column.start)
-        rows = entries_on(unit.connection, table, "duckdb_constraints", _CONSTRAINT_FIELDS)
-        own = [
-            (ConstraintKind(kind[0].lower()), tuple(names), text) for kind, names, text in rows if kind != "NOT NULL"
-        ]
-        names = replace(unit.structure.constraints_of(table), table=table).name_each([each[:2] for each in own])
-        constraints = [Constraint(name, *each) for name, each in zip(names, own, strict=True)]
+        constraints = read_constraints(unit.connection, unit.structure.constraints_of(table), table)
         return cls(table, columns, constraints, indexes_on(unit, table))
 
     @property
