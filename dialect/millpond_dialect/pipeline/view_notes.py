@@ -9,7 +9,9 @@ from typing import NamedTuple
 from zlib import crc32
 
 NOTE_NAME = "__millpond_typed"
-_NOTE = re.compile(rf"\s*WITH (RECURSIVE )?{NOTE_NAME} AS \(SELECT '((?:[^']|'')*)'\)(,?) ?")
+_WITH, _CTE = "WITH (?:RECURSIVE )?", rf"{NOTE_NAME} AS \(SELECT '((?:[^']|'')*)'\)"
+VIEW_NOTE = re.compile(rf"^\s*(?:({_WITH}){_CTE},|{_WITH}{_CTE}) ?")
+"""Matches a query's note, in Python and in RE2. The first group is the part of it that other CTEs still need."""
 
 
 class ViewNote(NamedTuple):
@@ -27,9 +29,10 @@ class ViewNote(NamedTuple):
 
 def split_note(query: str) -> tuple[str, ViewNote | None]:
     """Return a view's query, as DuckDB writes it, without its note, and the note if it is the view's own."""
-    if (found := _NOTE.match(query)) is None or (note := read_note(found[2].replace("''", "'"))) is None:
+    found = VIEW_NOTE.match(query)
+    if found is None or (note := read_note((found[2] or found[3] or "").replace("''", "'"))) is None:
         return query, None
-    rest = f"WITH {found[1] or ''}" * bool(found[3]) + query[found.end() :]
+    rest = (found[1] or "") + query[found.end() :]
     return rest, note if note.checksum == checksum(rest) else None
 
 

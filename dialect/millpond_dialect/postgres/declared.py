@@ -14,15 +14,15 @@ JSONB = '"system".main."json"'
 VARCHAR, CHAR = '"system".main.varchar', '"system".main.bpchar'
 _TYPE = re.compile(rf"(?:{re.escape(JSONB)}|(?:{re.escape(VARCHAR)}|{re.escape(CHAR)})\((\d+)\))(?:\[\])*")
 _TIMESTAMP = re.compile(r'"system"\.main\./\*(?P<digits>[0-5])\*/(?P<name>timestamp(?:tz)?)')
-_ROUNDED_DEFAULT = re.compile(
-    r"\(?time_bucket\(to_microseconds\((?P<step>10+)\), \(CAST\((?P<value>.*) AS "
-    r'"system"\.main\.(?P<name>timestamp(?:tz)?)\) \+ to_microseconds\(50*\)\)\)\)?',
-    re.DOTALL,
+# The catalog's SQL also uses the two patterns of defaults, and takes their groups by position.
+ROUNDED_DEFAULT = re.compile(
+    r"(?s)^\(?time_bucket\(to_microseconds\((?P<step>10+)\), \(CAST\((?P<value>.*) AS "
+    r'"system"\.main\.(?P<name>timestamp(?:tz)?)\) \+ to_microseconds\(50*\)\)\)\)?$'
 )
+MARKED_DEFAULT = re.compile(rf"(?s)^\(?CAST\((?P<value>.*) AS (?P<type>{_TYPE.pattern})\)\)?$")
 _AS_TYPED = re.compile(
     r"(?:jsonb|(?:(varchar|char(?:acter)?\s+varying)|char(?:acter)?|bpchar)\s*\(\s*(\d+)\s*\))\s*((?:\[\])*)"
 )
-_DEFAULT = re.compile(rf"\(?CAST\((?P<value>.*) AS (?P<type>{_TYPE.pattern})\)\)?", re.DOTALL)
 
 
 def is_jsonb(declared: str) -> bool:
@@ -79,8 +79,8 @@ def marked_default(value: str | None, declared: str) -> str:
 def read_default(default: str | None) -> tuple[str | None, str]:
     """Return the value and the type that `marked_default` was given. The type is "" if the default has no mark."""
     value, declared = default, ""
-    if found := _DEFAULT.fullmatch(default or ""):
+    if found := MARKED_DEFAULT.fullmatch(default or ""):
         value, declared = found["value"], found["type"]
-    elif found := _ROUNDED_DEFAULT.fullmatch(default or ""):
+    elif found := ROUNDED_DEFAULT.fullmatch(default or ""):
         value, declared = found["value"], rounded_timestamp(found["name"], 7 - len(found["step"]))
     return None if value == "NULL" else value, declared

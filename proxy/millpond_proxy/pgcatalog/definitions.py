@@ -25,7 +25,7 @@ from millpond_proxy.pgcatalog.relations import INFORMATION_SCHEMA, RELATIONS, At
 PREFIX = CATALOG_PREFIX
 GENERAL_FILE = "general.sql"
 # Functions whose bodies facts.py writes.
-COMPUTED = frozenset({"_login", "_session", "_sequence_note"})
+COMPUTED = frozenset({"_login", "_session", "_sequence_note", "_view_note", "_marked_default", "_rounded_default"})
 
 _COMMENT = re.compile(r"^--.*", re.MULTILINE)
 _FUNCTION = re.compile(r"FUNCTION (\w+)\((.*?)\) RETURNS (SETOF |TABLE )?(\w+|\(.*?\)) AS\s(.*)", re.DOTALL)

@@ -15,7 +15,9 @@ from millpond_dialect.pipeline.dumps import dumped_expression, dumped_query, sto
 from millpond_dialect.pipeline.nodes import Dumped
 from millpond_dialect.pipeline.originals import originals_of
 from millpond_dialect.pipeline.render import render_create_source
+from millpond_dialect.pipeline.view_notes import VIEW_NOTE
 from millpond_dialect.postgres.constraints import ConstraintKind
+from millpond_dialect.postgres.declared import MARKED_DEFAULT, ROUNDED_DEFAULT
 from millpond_dialect.postgres.grants import PUBLIC
 from millpond_dialect.quoting import fold, quote_name, quote_text
 from millpond_engine.api import SEQUENCE_NOTE, SERVER_USER, Name, Role, Session, View
@@ -74,6 +76,15 @@ class Facts:
 
     def sequence_note(self) -> str:
         return quote_text(SEQUENCE_NOTE)
+
+    def view_note(self) -> str:
+        return quote_text(VIEW_NOTE.pattern)
+
+    def marked_default(self) -> str:
+        return quote_text(MARKED_DEFAULT.pattern)
+
+    def rounded_default(self) -> str:
+        return quote_text(ROUNDED_DEFAULT.pattern)
 
     def system_relations(self) -> Rows:
         return ((each.oid, each.schema, each.name, each.kind, len(each.attributes)) for each in RELATIONS.values())

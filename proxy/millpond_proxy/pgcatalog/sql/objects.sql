@@ -43,9 +43,7 @@ FROM own;
 CREATE FUNCTION _with_column_names(query_text text, listed text) RETURNS text AS
     if(listed = '', query_text, 'SELECT * FROM (' || query_text || ') AS named' || listed);
 
--- See the dialect's pipeline/view_notes.py.
-CREATE FUNCTION _without_note(query_text text) RETURNS text AS regexp_replace(query_text,
-    '^(?:(WITH (?:RECURSIVE )?)__millpond_typed AS \(SELECT ''(?:[^'']|'''')*''\), |WITH __millpond_typed AS \(SELECT ''(?:[^'']|'''')*''\) ?)', '\1');
+CREATE FUNCTION _without_note(query_text text) RETURNS text AS regexp_replace(query_text, _view_note(), '\1');
 
 -- PostgreSQL must be able to read a cast to jsonb or char(n). See the dialect's postgres/declared.py.
 CREATE FUNCTION _with_type_names(query_text text) RETURNS text AS
@@ -95,12 +93,10 @@ CREATE VIEW _unmarked_columns AS
 SELECT * EXCLUDE (mark, rounding) REPLACE (CASE WHEN mark.type <> '' THEN nullif(mark.value, 'NULL')
         WHEN rounding.step <> '' THEN nullif(rounding.value, 'NULL') ELSE column_default END AS column_default),
     7 - length(nullif(rounding.step, '')) AS second_digits,
-    mark.type = '"json"' AND starts_with(data_type, 'JSON') AS is_jsonb, TRY_CAST(mark.length AS INTEGER) AS max_length,
-    starts_with(mark.type, 'bpchar') AS is_char
-FROM (SELECT *, regexp_extract(coalesce(column_default, ''),
-    '(?s)^CAST\((.*) AS "system"\.main\.("json"|(?:varchar|bpchar)\((\d+)\))(?:\[\])*\)$', ['value', 'type', 'length']) AS mark,
-    regexp_extract(coalesce(column_default, ''), '(?s)^time_bucket\(to_microseconds\((10+)\), \(CAST\((.*) AS '
-        || '"system"\.main\.timestamp(?:tz)?\) \+ to_microseconds\(50*\)\)\)$', ['step', 'value']) AS rounding
+    contains(mark.type, 'json') AND starts_with(data_type, 'JSON') AS is_jsonb,
+    TRY_CAST(mark.length AS INTEGER) AS max_length, contains(mark.type, 'bpchar') AS is_char
+FROM (SELECT *, regexp_extract(coalesce(column_default, ''), _marked_default(), ['value', 'type', 'length']) AS mark,
+    regexp_extract(coalesce(column_default, ''), _rounded_default(), ['step', 'value']) AS rounding
     FROM duckdb_columns());
 
 CREATE TABLE _stored_columns AS
