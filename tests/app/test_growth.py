@@ -119,8 +119,9 @@ def test_a_client_that_waits_for_a_lock_does_not_keep_space_from_being_reclaimed
         try:
             wait_until(lambda: one(db, "SELECT count(*) FROM pg_locks WHERE NOT granted"))
             db.execute("INSERT INTO t SELECT random() FROM range(1000000)")
-            db.execute("DELETE FROM t")
-            wait_until(lambda: used_blocks(db) < 8)
+            # The file grows again, so a checkpoint is due whether or not one came in between.
+            db.execute("DELETE FROM t; CREATE TABLE u AS SELECT random() FROM range(600000)")
+            wait_until(lambda: used_blocks(db) < 30)
         finally:
             db.execute("SELECT pg_advisory_unlock(1)")
         waiting.result()

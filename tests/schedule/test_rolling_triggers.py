@@ -109,11 +109,12 @@ def test_the_real_clock_in_postgresqls_dialect(db):
         " AND ts AT TIME ZONE 'UTC' >= date_trunc('month', now() AT TIME ZONE 'UTC') - interval '1 month'"
         " AND to_char(ts, 'YYYY') >= to_char(now() - interval '1 year', 'YYYY')"
     )
-    db.execute(f"CREATE MATERIALIZED VIEW v REFRESH POLICY INCREMENTAL STRICT TRIGGER ON UPDATE AS {query}")
+    db.execute(f"CREATE MATERIALIZED VIEW v REFRESH POLICY INCREMENTAL STRICT AS {query}")
     with db.transaction():
         db.execute(
             "INSERT INTO e VALUES (3, now()), (5, now() + interval '0.3 seconds'), (7, now() - interval '8 days')"
         )
         db.execute("REFRESH MATERIALIZED VIEW v")
         assert db.execute("FROM v").fetchall() == [(1,)]
+    db.execute("ALTER MATERIALIZED VIEW v ADD TRIGGER ON UPDATE")  # Earlier, a run could conflict with that REFRESH.
     wait_until(lambda: db.execute("FROM v ORDER BY 1").fetchall() == [(1,), (2,)])
