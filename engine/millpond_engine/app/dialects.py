@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
 from itertools import pairwise
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import duckdb
 
@@ -39,6 +39,7 @@ from millpond_engine.query.analysis.views import read_view
 from millpond_engine.query.postgres.nodes import Unreadable
 from millpond_engine.query.postgres.queries import SPELLED_OUT
 from millpond_engine.query.postgres.statements import StatementTranslator
+from millpond_engine.query.postgres.templates import COMPARISONS, template_of
 from millpond_engine.query.postgres.types import Columns, Describe, ParameterCheck
 from millpond_engine.store.schema_cache import SchemaCache
 from millpond_engine.store.transactor import Transactor
@@ -49,7 +50,6 @@ _LONGEST_CACHED = 16_384
 _JSONB = BY_NAME["jsonb"]
 _PARAMETER_TYPES = {BY_NAME["numeric"].oid: WIDE_DECIMAL, _JSONB.oid: JSONB}
 _CONSTANTS = re.compile(r"'[^']*'|\b\d+\b")
-_COMPARISONS = frozenset({"=", "<>", "!=", "<", "<=", ">", ">="})
 
 
 class Translated(NamedTuple):
@@ -71,6 +71,7 @@ class Dialects:
     def __init__(self, dispatcher: Dispatcher, transactor: Transactor) -> None:
         self._dispatcher, self._transactor = dispatcher, transactor
         self._statements: SchemaCache[Hashable, Translated] = SchemaCache(limit=512)
+        self._templates: SchemaCache[Hashable, Translated | Literal[False]] = SchemaCache(limit=512)
         self._has_jsonb: SchemaCache[Hashable, bool] = SchemaCache()
         self._columns: SchemaCache[Hashable, Columns] = SchemaCache(limit=512)
         self._known_results: SchemaCache[Hashable, Results] = SchemaCache(limit=512)
@@ -106,7 +107,29 @@ class Dialects:
         if len(statement.text) > _LONGEST_CACHED or self._may_read_files(statement):
             return find()
         key = statement.text, tuple(declared), is_postgres, self._transactor.db.settings.context
-        return self._statements.get(self._transactor, key, find)
+        return self._statements.get(
+            self._transactor, key, lambda: (is_postgres and self._from_template(statement, declared)) or find()
+        )
+
+    def _from_template(self, statement: Statement, declared: Sequence[int]) -> Translated | None:
+        """Return the translation from PostgreSQL's SQL by way of the statement's template, if that can be done."""
+        if (template := template_of(statement)) is None:
+            return None
+
+        def find() -> Translated | Literal[False]:
+            try:
+                found = self._translate(classify(template.text), declared, True, self._describe)
+            except SqlError as error:
+                if error.state is State.QUERY_CANCELED:
+                    raise
+                return False  # The statement itself reports what is wrong, with the right position.
+            return template.survives_in(found.statement.text) and found
+
+        key = template.text, tuple(declared), self._transactor.db.settings.context
+        if not (found := self._templates.get(self._transactor, key, find)):
+            return None
+        text = template.filled(found.statement.text)
+        return found._replace(statement=statement if text == statement.text else classify(text))
 
     def translate_catalog_query(self, statement: Statement, declared: Sequence[int]) -> Translated:
         """Translate from PostgreSQL's SQL a query that reads only the catalog.
@@ -306,7 +329,7 @@ def _without_constants(text: str) -> str:
 def _without_compared(text: str) -> str:
     """Return a query's text without the constants that it compares with, which do not change its columns."""
     pairs = pairwise(lex(text).tokens)
-    compared = (x for sign, x in pairs if sign.key in _COMPARISONS and x.kind in (TokenKind.STRING, TokenKind.NUMBER))
+    compared = (x for sign, x in pairs if sign.key in COMPARISONS and x.kind in (TokenKind.STRING, TokenKind.NUMBER))
     return apply_edits(text, (Edit(each.start, each.end, "") for each in compared))
 
 
