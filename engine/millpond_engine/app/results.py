@@ -71,6 +71,7 @@ def _is_composite(query: Node, position: int, described: Columns) -> bool:
     item = items[position] if items else {}
     if tree.function_of(item) == "array_agg":
         item = tree.arguments_of(item)[0]
+        item = item["case_checks"][0]["then_expr"] if item["class"] == "CASE" else item
     return bool(tree.name_of(item)) and fold(tree.name_of(item)) in (
         fold(tree.alias_of(each)) for each in tree.from_items(query["from_table"])
     )

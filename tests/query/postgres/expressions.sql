@@ -116,3 +116,6 @@ jsonb_pretty('{"a": [], "b": {"c": {}}}'), note ~ '[[:<:]]two', 16777217::int = 
 note ~ ANY (ARRAY['\yfor\y', '\bt']), note !~* ALL ('{\\mREF,z}'), note ~* ANY (tags), note !~ ANY (ARRAY['\yw', NULL])
 to_char(day, 'IYY IY I IDDD|YYYYMMDD HH:i:ss'), to_char(sold, 'SSSSS')
 '{1}'::int[], CAST('{1.5}' AS float8[]), ARRAY['1']::int[], '{{a},{b}}'::text[], array_cat(sizes, '{1}'::int[]), '{}'::date[]
+date_trunc('month', day) + interval '1 month - 1 second', paid - interval '1 month 3 hours', paid - wait, wait + paid, paid + -1.5 * interval '1 day', paid - units * interval '1 day', paid + '-1 mon 23:00', paid - interval '2' day
+E'd\u00e9\U0001F600 \\u0041''s', timestamptz '2000-03-15 08:14:01 GMT+8', '2000-03-15 08:14 utc-03:30'::timestamptz, '0044-03-15 10:00:00 BC'::timestamp, '0044-03-15 10:00:00+00 BC'::timestamptz AT TIME ZONE 'UTC'
+ARRAY[[id, 2]]::text[], array_to_string(sizes, NULL), ('[1, 2]'::jsonb)['1'], ('{"1": 2}'::jsonb)['1'], '\xab'::bytea, weight::real * '2'

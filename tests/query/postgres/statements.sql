@@ -121,3 +121,5 @@ SELECT key, value::text FROM json_each((SELECT j FROM spaced WHERE id = 1)) UNIO
 SELECT json_array_elements(j)::text, json_array_elements_text(j) FROM spaced WHERE id = 2
 SELECT * FROM (SELECT 1::int2 AS k, 2 AS a) l JOIN (SELECT 1::int8 AS k) r USING (k)
 SELECT * FROM (SELECT 1 AS k) l NATURAL RIGHT JOIN (VALUES (1::int2), (2::int2)) r (k) ORDER BY 1
+SELECT h.name, count(s.*), count(s), count(DISTINCT s.*), json_agg(s), jsonb_agg(s.*), json_agg(s) FILTER (WHERE s IS NOT NULL), row_to_json(h.*) IS NULL FROM shop h LEFT JOIN shop s ON s.name = h.name AND s.staff > 3 GROUP BY h.name, h.staff, h.rent ORDER BY 1
+SELECT row_to_json(s), to_jsonb(h.*), json_build_object('s', s) FROM shop s RIGHT JOIN shop h ON s.name = h.name AND s.staff < 5 ORDER BY h.name

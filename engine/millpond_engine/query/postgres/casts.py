@@ -107,6 +107,8 @@ def _to_array(node: Node, target: str, scope: Scope) -> Node:
             raise SqlError(State.INVALID_TEXT_REPRESENTATION, f'malformed array literal: "{constant}"')
         array = _constant_array(items, jsonb_text if is_jsonb(target) else str)
         return node | {"child": as_bytes(array) if target.startswith("BLOB") else array}
+    if (missing := scope.type(value).count("[]") - target.count("[]")) > 0 and scope.kind(value) == "array":
+        return scope.rewrite(cast(value, target + "[]" * missing))  # `text[]` has any number of dimensions.
     if element == JSONB and scope.kind(value) == "array" and scope.type(value) != target:
         return scope.rewrite(sql("pg._each_jsonb(CAST(x AS JSON[]))", x=value))
     if scope.kind(value) == "text" and kind_of(element) != "array":

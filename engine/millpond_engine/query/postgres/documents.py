@@ -4,8 +4,9 @@ from millpond_dialect.errors import SqlError, State
 from millpond_dialect.postgres.declared import JSONB
 from millpond_engine.duck.parsing import evaluate
 from millpond_engine.query.postgres.calls import applied, filled
-from millpond_engine.query.postgres.nodes import called, cast, row_members
+from millpond_engine.query.postgres.nodes import called, cast, row_members, unsupported
 from millpond_engine.query.postgres.types import Scope, untyped
+from millpond_engine.query.postgres.whole_rows import if_joined
 from millpond_engine.query.syntax import make, parser, tree
 from millpond_engine.query.syntax.tree import Node
 
@@ -23,6 +24,13 @@ def json_object(node: Node, scope: Scope) -> Node:
     pairs = zip(arguments[::2], arguments[1::2], strict=True)
     members = [filled("pg._json_member(key, value)", scope, key=key, value=value) for key, value in pairs]
     return _built(node, "_spaced_object", members, scope)
+
+
+def refuse_paired_arrays(node: Node, scope: Scope) -> None:
+    """Raise 0A000 for PostgreSQL's `json_object(keys, values)`. DuckDB's would make one member of the two arrays."""
+    keys = tree.arguments_of(node)[:1]
+    if any(scope.kind(each) == "array" or (tree.text_of(each) or "").startswith("{") for each in keys):
+        raise unsupported("json_object of arrays", "Use json_object_agg over unnest.")
 
 
 def json_array(node: Node, scope: Scope) -> Node:
@@ -61,4 +69,5 @@ def _written_row(value: Node, scope: Scope) -> Node:
     members = {f"f{number}": _written_row(each, scope) for number, each in enumerate(row_members(value), 1)}
     members = members or {name: make.column(tree.name_of(value), name) for name in scope.row_columns(value)}
     written = dict(zip(members, applied("_json", list(map(scope.padded, members.values())), scope), strict=True))
-    return make.struct({name: each | {"alias": name} for name, each in written.items()}) if members else value
+    struct = make.struct({name: each | {"alias": name} for name, each in written.items()}) if members else None
+    return if_joined(value, struct, scope) if struct else value

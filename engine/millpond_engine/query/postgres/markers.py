@@ -26,6 +26,8 @@ SYMMETRIC, WITH_TIES = "between symmetric", "with ties"
 
 _OPERATORS = re.compile(r"#>>|#>|#-|#(?!\d)|\?\||\?&|\?|->>|->")
 _ADDED_OPERATORS = re.compile(r"#>>|#>|#-|\?[|&](?=\s*(?:'|array\b))|\?(?=\s*')", re.IGNORECASE)
+_UNICODE_ESCAPE = re.compile(r"\\[uU]")
+_INTERVAL_FIELDS = ("year", "month", "day", "hour", "minute")
 _TIMES = ("time", "timestamp", "timestamptz")
 _AMBIGUOUS_CALLS = frozenset({"regexp_matches", "regexp_full_match"})
 # PostgreSQL lets these be names. DuckDB reserves them, but needs each only before certain words.
@@ -44,7 +46,7 @@ def with_markers(text: str, *, is_postgres: bool) -> str:
     tokens = lex(text).tokens
     edits = [*_operators(text, tokens, _OPERATORS if is_postgres else _ADDED_OPERATORS), *_phrases(tokens)]
     if is_postgres:
-        edits += [*_calls(tokens), *_types(text, tokens), *keyword_names(tokens)]
+        edits += [*_calls(tokens), *_types(text, tokens), *keyword_names(tokens), *_unicode_escapes(text, tokens)]
     return apply_edits(text, (edit for edit in edits if not is_in_dumped_expression(text, edit.start)))
 
 
@@ -85,6 +87,13 @@ def _phrases(tokens: list[Token]) -> Iterator[Edit]:
             yield Edit.of(token, tokens[index + 5], f"LIMIT {quote_name(WITH_TIES)}({tokens[index + 2].text})")
 
 
+def _unicode_escapes(text: str, tokens: list[Token]) -> Iterator[Edit]:
+    r"""Spell out each constant such as E'\u00e9', from which DuckDB would just drop the backslash."""
+    for token in tokens if _UNICODE_ESCAPE.search(text) else ():
+        if token.kind is TokenKind.STRING and token.text[0] in "eE" and _UNICODE_ESCAPE.search(token.text):
+            yield Edit.of(token, token, f" {quote_text(token.value)}")
+
+
 def keyword_names(tokens: Sequence[Token]) -> Iterator[Edit]:
     """Quote the names that DuckDB would take for its keywords."""
     for index, token in enumerate(tokens):
@@ -102,6 +111,8 @@ def _types(text: str, tokens: list[Token]) -> Iterator[Edit]:
         cursor.accept("pg_catalog", ".")
         if cursor.at("bit", "(") and start not in columns:
             raise unsupported("a cast to bit(n)")
+        if start not in columns and any(cursor.at("interval", field) for field in _INTERVAL_FIELDS):
+            raise unsupported("a cast to an interval with fields", "Cast to interval, and use date_trunc.")
         if cursor.key in _TIMES:
             yield from _precision(cursor, is_column=start in columns)
             continue

@@ -53,7 +53,7 @@ def _strong_name(node: Node) -> str | None:
             return str(node["column_names"][-1])
         case "CAST", _ if called(node["child"]) == "strptime":  # This is how the spellings of drivers arrive.
             return "to_date" if _weak_name(node) == "date" else "to_timestamp"
-        case "CAST", _ if called(node["child"]) == "list_value":  # This is how a constant such as '{1}' arrives.
+        case "CAST", _ if called(node["child"]) in ("list_value", "unhex"):  # These were '{1}' and '\xff'.
             return None
         case "CAST" | "COLLATE", _:
             return _strong_name(node["child"])
@@ -89,6 +89,8 @@ def is_array_subquery(query: Node) -> bool:
 
 def _weak_name(node: Node) -> str:
     """Return the name of an expression that has no column or function to be named after."""
+    if node["type"] in ("ARRAY_EXTRACT", "ARRAY_SLICE"):
+        return _weak_name(node["children"][0])
     if node["class"] == "CAST":
         type_node = node["type_expr"]
         while type_node["type_name"] == "list":

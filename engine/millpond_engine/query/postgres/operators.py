@@ -1,6 +1,6 @@
 """The operators whose operands must be given their types before a definition can be chosen."""
 
-from millpond_engine.query.postgres import numbers
+from millpond_engine.query.postgres import numbers, times
 from millpond_engine.query.postgres.calls import applied, filled, inline
 from millpond_engine.query.postgres.casts import coerced
 from millpond_engine.query.postgres.containment import contains_sql
@@ -32,14 +32,19 @@ def arithmetic(node: Node, scope: Scope) -> Node | None:
             operands[side] = coerced(operands[side], target, scope)
         if target == "SMALLINT" and operands[side]["class"] == "CONSTANT" and types[side] == "INTEGER":
             operands[side] = cast(operands[side], "INTEGER")
-    if "float" in kinds and "FLOAT" in types and set(types) != {"FLOAT"} and "interval" not in kinds:
+    if (
+        "float" in kinds
+        and "FLOAT" in types
+        and set(map(scope.type, operands)) != {"FLOAT"}
+        and "interval" not in kinds
+    ):
         operands = [cast(each, "DOUBLE") for each in operands]
     node = with_arguments(make.renamed(node, operator), *operands) | {"schema": ""}
     if operator == "*" and kinds == ["numeric", "numeric"]:
         return numbers.product(node, scope)
     if _may_overflow(operator, operands, scope):
         return _checked(operator, operands, scope)
-    return inline(node, scope, only_added=False) or node
+    return times.moved(operator, operands, scope) or inline(node, scope, only_added=False) or node
 
 
 def _may_overflow(operator: str, operands: list[Node], scope: Scope) -> bool:
@@ -89,7 +94,8 @@ def subscript(node: Node, scope: Scope) -> Node:
     """Translate `x[i]` and `x[i:j]`. DuckDB counts a negative subscript from the end."""
     value, *bounds = node["children"]
     if scope.kind(value) == "json" and len(bounds) == 1:
-        return filled('pg."->"(x, key)', scope, x=value, key=bounds[0])
+        may_be_index = (tree.text_of(bounds[0]) or "").removeprefix("-").isdecimal()
+        return filled('pg."#>"(x, [key])' if may_be_index else 'pg."->"(x, key)', scope, x=value, key=bounds[0])
     if scope.kind(value) != "array":
         return node
     is_open = [each["class"] == "CONSTANT" and not tree.integer_of(each) for each in bounds]
@@ -104,6 +110,8 @@ def subscript(node: Node, scope: Scope) -> Node:
 def with_separator(call: Node, scope: Scope) -> Node | None:
     """Make `string_agg` with a NULL separator join its values. DuckDB would give NULL."""
     arguments = tree.arguments_of(call)
+    if arguments and scope.kind(arguments[0]) == "bytea":
+        raise unsupported("string_agg of bytea", "Use encode, and then decode.")
     is_null = len(arguments) == 2 and tree.literal_kind(bare(arguments[1])) == "NULL_LITERAL"
     return with_arguments(call, arguments[0], make.constant("")) if is_null else None
 

@@ -22,10 +22,11 @@ from millpond_engine.query.postgres.markers import WITH_TIES
 from millpond_engine.query.postgres.names import UNNAMED, column_name, is_array_subquery
 from millpond_engine.query.postgres.nodes import called, cast, has_star, sql, unsupported
 from millpond_engine.query.postgres.operators import SUBSCRIPTS, after_last_subscript
-from millpond_engine.query.postgres.sets import function_source, scalar_column, value_source
+from millpond_engine.query.postgres.sets import function_source, refuse_distinct_sets, scalar_column, value_source
 from millpond_engine.query.postgres.snapshots import before_writes, with_earlier_reads
 from millpond_engine.query.postgres.stars import refuse_names_alike, with_joined_columns_first
 from millpond_engine.query.postgres.types import OPAQUE, TIME_KINDS, Scope, cross_join, typed, untyped
+from millpond_engine.query.postgres.whole_rows import with_stars_as_rows
 from millpond_engine.query.syntax import make, parser, tree
 from millpond_engine.query.syntax.tree import Node
 
@@ -86,6 +87,7 @@ class Translator:
         rest = {key: value for key, value in query.items() if key not in ("cte_map", "from_table", "select_list")}
         query = query | self.parts(rest, scope) | {"from_table": source, "select_list": items}
         if self.is_postgres:
+            refuse_distinct_sets(query)
             query = with_dependent_columns(with_joined_columns_first(query, scope), scope)
         query = with_document_keys(query, scope)
         if self.checks_types:
@@ -95,7 +97,8 @@ class Translator:
 
     def select_list(self, items: list[Node], scope: Scope) -> list[Node]:
         results = []
-        for item in items:
+        for given in items:
+            item = with_stars_as_rows(given, scope) if self.is_postgres and has_star(given) else given
             result = self.expression(item, scope)
             if item["alias"]:
                 scope.aliases.setdefault(fold(item["alias"]), typed(result, OPAQUE) if _is_circular(item) else result)

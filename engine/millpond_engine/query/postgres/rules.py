@@ -18,6 +18,7 @@ from millpond_engine.query.postgres import (
     regexps,
     sets,
     times,
+    whole_rows,
 )
 from millpond_engine.query.postgres.calls import applied, filled, inline
 from millpond_engine.query.postgres.casts import rewrite_cast, type_name
@@ -153,7 +154,9 @@ _CALLS: dict[str, _Rule] = {
     "_hours_west": times.hours_west,
     "_unit": times.plain_unit,
     "format": formats.format_call,
+    "json_object": documents.refuse_paired_arrays,
     "pg_typeof": type_name,
+    **_named("count", "array_agg", rule=whole_rows.aggregated),
     "ntile": lambda node, _: cast(node, "INTEGER"),
     **_named("lag", "lead", rule=comparisons.with_default),
     **_named("corr", "regr_slope", "regr_intercept", "regr_r2", rule=lambda x, _: sql("nullif(x, 'NaN')", x=x)),

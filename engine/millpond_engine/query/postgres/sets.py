@@ -1,10 +1,10 @@
-"""Functions in FROM, whose columns PostgreSQL names after the alias or the function."""
+"""Functions that return sets. In FROM, PostgreSQL names their columns after the alias or the function."""
 
 from millpond_dialect.errors import SqlError, State
 from millpond_dialect.quoting import fold
 from millpond_engine.query.postgres.calls import SET_COLUMNS
 from millpond_engine.query.postgres.markers import CALLED
-from millpond_engine.query.postgres.nodes import cast, sql
+from millpond_engine.query.postgres.nodes import cast, sql, unsupported
 from millpond_engine.query.postgres.types import Scope
 from millpond_engine.query.syntax import make, tree
 from millpond_engine.query.syntax.tree import Node
@@ -62,6 +62,19 @@ def _series(item: Node, values: Node, scope: Scope) -> Node:
     value = cast(make.column("series", "value"), scope.type(values).removesuffix("[]"))
     numbers = [make.column("series", "ordinality")] * (item.get("with_ordinality") == "WITH_ORDINALITY")
     return make.select([value, *numbers], source | {"column_name_alias": ["value"], "sample": None})
+
+
+def refuse_distinct_sets(query: Node) -> None:
+    """Raise 0A000 if DISTINCT ON would drop rows of a set in the select list, which PostgreSQL expands afterwards."""
+    keys = tree.modifier(query, "DISTINCT").get("distinct_on_targets", ())
+    named = {tree.integer_of(each) or fold(tree.name_of(each)) for each in keys} - {""}
+    sets = [(at, fold(x["alias"])) for at, x in enumerate(query["select_list"], 1) if keys and _has_set(x)]
+    if sets and not any(map(_has_set, keys)) and all(named.isdisjoint(each) for each in sets):
+        raise unsupported("DISTINCT ON with a set-returning function in the select list", "Put one in a subquery.")
+
+
+def _has_set(node: Node) -> bool:
+    return any(tree.function_of(part) == "unnest" for part in tree.parts_of(node))
 
 
 def integer_series(node: Node, scope: Scope) -> Node:

@@ -1,8 +1,9 @@
-"""The fields of dates and times, and time zones that are given as offsets."""
+"""The fields of dates and times, their sums with intervals, and time zones that are given as offsets."""
 
 import re
 
 from millpond_dialect.quoting import fold
+from millpond_engine.duck.parsing import evaluate
 from millpond_engine.query.postgres.calls import filled
 from millpond_engine.query.postgres.nodes import (
     bare,
@@ -13,8 +14,8 @@ from millpond_engine.query.postgres.nodes import (
     sql,
     unsupported,
 )
-from millpond_engine.query.postgres.types import Scope
-from millpond_engine.query.syntax import make, tree
+from millpond_engine.query.postgres.types import Scope, typed, untyped
+from millpond_engine.query.syntax import make, parser, tree
 from millpond_engine.query.syntax.tree import Node
 
 _FRACTIONAL = {
@@ -69,6 +70,20 @@ def at_time_zone(node: Node, scope: Scope) -> Node | None:
     if len(arguments) != 2 or not (west := offset_west(arguments[0])):
         return None
     return filled("pg.timezone(-west, x)", scope, west=west, x=arguments[1])
+
+
+def moved(operator: str, operands: list[Node], scope: Scope) -> Node | None:
+    """Translate a timestamptz plus or minus an interval that may have both days or months, and a time."""
+    moment, span = operands if scope.kind(operands[0]) == "timestamptz" else operands[::-1]
+    if (scope.kind(moment), scope.kind(span)) != ("timestamptz", "interval") or operator not in "+-":
+        return None
+    parts = [each for each in tree.walk(span) if "class" in each and each["class"] not in ("CONSTANT", "CAST", "TYPE")]
+    if all(each.get("is_operator") or called(each).startswith(("to_", "trunc")) for each in parts):
+        is_mixed = untyped(filled("pg._is_mixed(x)", scope, x=span))
+        if not evaluate(parser.render_expression(is_mixed)):
+            return None  # A rolling window is recognised in this form.
+    span = sql("-x", x=span) if operator == "-" else span
+    return typed(filled("pg._moved(x, span)", scope, x=moment, span=span), scope.type(moment))
 
 
 def overlaps(node: Node, scope: Scope) -> Node | None:

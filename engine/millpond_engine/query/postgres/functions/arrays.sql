@@ -18,8 +18,8 @@ ADD FUNCTION array_positions(items array, item any) AS CAST(
 ADD FUNCTION trim_array(items array, n int) AS if(n < 0 OR n > len(items),
     error('SQLSTATE 2202E: number of elements to trim must be within the array''s length'), items[1:len(items) - n]);
 FUNCTION array_to_string(items array[], separator text) AS pg.array_to_string(flatten(items), separator);
-FUNCTION array_to_string(items array, separator text, null_text text := NULL) AS
-    pg._joined(list_transform(items, lambda _element: coalesce(pg._output(_element), null_text)), separator);
+FUNCTION array_to_string(items array, separator text, null_text text := NULL) AS if(separator IS NULL, NULL,
+    pg._joined(list_transform(items, lambda _element: coalesce(pg._output(_element), null_text)), separator));
 FUNCTION string_to_array(x text, separator text) AS CASE
     WHEN x = '' THEN [] WHEN separator = '' AND x IS NOT NULL THEN [x] ELSE string_split(x, coalesce(separator, '')) END;
 ADD FUNCTION string_to_array(x text, separator text, null_text text) AS

@@ -6,6 +6,10 @@ FUNCTION "-"(a time, b time) AS to_microseconds(epoch_us(a) - epoch_us(b));
 FUNCTION "-"(a timestamptz, b timestamptz|timestamp|date) AS
     timezone('UTC', a) - timezone('UTC', CAST(b AS TIMESTAMPTZ));
 FUNCTION "-"(a timestamp|date, b timestamptz) AS timezone('UTC', CAST(a AS TIMESTAMPTZ)) - timezone('UTC', b);
+-- Where a field is negative, DuckDB would add the time before the months and the days.
+FUNCTION _is_mixed(x any) AS pg._micros(x) <> 0 AND (pg._months(x) <> 0 OR day(x) <> 0);
+FUNCTION _moved(x any, span any) AS if(pg._is_mixed(span),
+    x + (to_months(pg._months(span)) + to_days(day(span))) + to_microseconds(pg._micros(span)), x + span);
 FUNCTION "*"(a interval, b numeric) AS a * CAST(b AS DOUBLE);
 FUNCTION "*"(a numeric, b interval) AS b * CAST(a AS DOUBLE);
 
@@ -87,14 +91,18 @@ FUNCTION _read_day(x any) AS CASE
         main.regexp_replace(x, '[-, ]+', ' ', 'g'), ['%B %d %Y', '%b %d %Y', '%d %B %Y', '%d %b %Y', '%Y %b %d']), '%Y-%m-%d'), x)
     ELSE main.regexp_replace(main.regexp_replace(x, '^(\d\d?)[-/.](\d\d?)[-/.](\d{4})\b', '\3-\1-\2'), '^(\d{4})(\d\d)(\d\d)\b', '\1-\2-\3') END;
 -- PostgreSQL reads an abbreviation as a fixed offset. DuckDB reads some as regions with summer time.
+-- To PostgreSQL, GMT+8 is west of Greenwich.
 FUNCTION _read_zone(x any) AS CASE
     WHEN main.regexp_full_match(x, '[-+]\d(:\d\d)?') THEN x[1] || '0' || x[2:]
     WHEN main.regexp_matches(x, '^[-+]|^Z?$') THEN x
+    WHEN main.regexp_full_match(x, '(?i)[a-z]+[-+]\d\d?(:\d\d)?') THEN if(contains(x, '+'), '-', '+')
+        || lpad(regexp_extract(x, '\d+'), 2, '0') || regexp_extract(x, ':.*')
     WHEN pg._hours_west(x) IS NOT NULL THEN printf('%+03d', -pg._hours_west(x))
-    WHEN main.regexp_full_match(x, '(?i)[a-z]{1,4}') AND upper(x) NOT IN ('UTC', 'GMT', 'BC')
+    WHEN main.regexp_full_match(x, '(?i)[a-z]{1,4}') AND upper(x) NOT IN ('UTC', 'GMT')
         THEN error('SQLSTATE 22007: the time zone "' || x || '" is not supported; give its full name or its offset')
     ELSE ' ' || x END;
 FUNCTION _read_date(x any) AS if(x IS NULL OR main.regexp_full_match(x, '\d{4}-\d\d-\d\d([ T]\d\d:\d\d:[\d.]+([-+][\d:]+|Z)?)?'), x,
-    invoke(lambda _parts: if(_parts.time = '', pg._read_day(trim(x, ' ')), concat(pg._read_day(_parts.day), ' ',
-            main.regexp_replace(pg._read_time(_parts.time), '^(\d+:\d+)$', '\1:00'), pg._read_zone(_parts.zone))),
-        regexp_extract(x, '(?i)^\s*(.*?)[ T]+(\d+:[\d:.]+(?:\s*[ap]m\b)?)\s*(.*?)\s*$', ['day', 'time', 'zone'])));
+    invoke(lambda _parts: if(_parts.time = '', pg._read_day(trim(x, ' ')), concat(pg._read_day(_parts.day),
+            if(_parts.era = '', ' ', ' (BC) '), main.regexp_replace(pg._read_time(_parts.time), '^(\d+:\d+)$', '\1:00'),
+            pg._read_zone(_parts.zone))),
+        regexp_extract(x, '(?i)^\s*(.*?)[ T]+(\d+:[\d:.]+(?:\s*[ap]m\b)?)\s*(.*?)\s*(\bbc)?\s*$', ['day', 'time', 'zone', 'era'])));
