@@ -289,7 +289,7 @@ def test_polling_loads_each_file_exactly_once_through_kills(start_server):
             inbox.put({"next.tmp": HEADER + f"{name},{number}\n" * 500})
             (inbox / "next.tmp").rename(inbox / name)
             versions[name] = number
-            if done.wait(0.01):
+            if done.wait(0.01 + number / 10_000):  # On a slow machine, the files could always change while loading.
                 return
 
     producer = threading.Thread(target=produce)
