@@ -25,8 +25,17 @@ class Lexed:
 
     @cached_property
     def dml(self) -> Dml | None:
+        """The clauses of a write. Their tokens lack all but the last rows of a long VALUES list."""
+        return self._read_dml(self.outline.tokens)
+
+    @cached_property
+    def whole_dml(self) -> Dml | None:
+        """The clauses of a write, with the tokens of every row."""
+        return self.dml if self.outline.is_complete else self._read_dml(self.tokens)
+
+    def _read_dml(self, tokens: list[Token]) -> Dml | None:
         try:
-            return read_dml(Cursor(self.text, self.outline.tokens))
+            return read_dml(Cursor(self.text, tokens))
         except SqlError:
             return None
 

@@ -129,6 +129,29 @@ def test_parameters_and_copy_are_rounded_and_checked_as_constants_are(pair):
     assert_alike(pair, "SELECT * FROM beats ORDER BY id")
 
 
+@pytest.mark.parametrize(
+    "first",
+    [
+        "(DEFAULT, 0, 7 / 2, 'ab', '{\"b\":1,\"a\":2}', 'Jan 5 2020', '2020-01-01 00:00:00.1236+00', '{1}')",
+        "(DEFAULT, 0, 1, 'a', NULL, '01/02/03'::date, '2020-01-01 10:00 EST'::timestamptz, NULL)",
+        "(DEFAULT, 0, 1, 'long', NULL, NULL, NULL, NULL)",
+        "(DEFAULT, '1.7', 1, 'a', NULL, NULL, NULL, NULL)",
+        "(DEFAULT, 1, 1, 'a', NULL, NULL, NULL, NULL)",
+        "(5, 0, 1, 'a', NULL, NULL, NULL, NULL)",
+    ],
+    ids=["converted", "cast", "too long", "no integer", "repeated key", "identity"],
+)
+def test_every_row_of_a_long_list_is_translated_and_checked(pair, first):
+    for each in pair:
+        each.execute("""
+            DROP TABLE IF EXISTS many; CREATE TABLE many (id int GENERATED ALWAYS AS IDENTITY, k int PRIMARY KEY,
+                n numeric(5, 1), code varchar(2), doc jsonb, day date, seen timestamptz(3), sizes int[])""")
+    rows = [f"(DEFAULT, {k}, 1, 'a', NULL, '2020-01-02'::date, NULL, NULL)" for k in range(1, 50)]
+    values = ", ".join([*rows[:5], first, *rows[5:]])
+    for statement in f"INSERT INTO many VALUES {values} ON CONFLICT (k) DO UPDATE SET n = 0", "TABLE many ORDER BY k":
+        assert not differences(*(answer(each, statement) for each in pair))
+
+
 def test_rows_and_nested_arrays_in_binary_and_in_bulk(pair):
     query = """SELECT ROW(n, 'a b'::text, ARRAY[n]), ARRAY[[n, NULL], [2, 3]], n::char(4), s
         FROM generate_series(1, 60) n, (SELECT 1 AS a) s ORDER BY n"""

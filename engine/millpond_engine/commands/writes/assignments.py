@@ -5,11 +5,11 @@ parameter that can be seen to need no conversion.
 """
 
 import re
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from decimal import Decimal
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import duckdb
 
@@ -58,7 +58,8 @@ class Assignments:
     def fitted(self, transactor: Transactor, statement: Statement, values: Values) -> Statement:
         """Return the statement to run with these parameters."""
         plan = self._plan(transactor, statement)
-        edits = [edit for number, type_, edit in plan.parameters if not _holds(type_, values, number)]
+        given = by_number(values) if plan.parameters else {}
+        edits = [edit for number, type_, edit in plan.parameters if not _holds(type_, given, number)]
         if not (edits := [*plan.edits, *edits]):
             return statement
         fitted = classify(apply_edits(statement.text, edits))
@@ -96,13 +97,13 @@ def _find_plan(transactor: Transactor, statement: Statement) -> _Plan:
 
 def writes_in(statement: Statement) -> Iterator[tuple[int, dml.Dml]]:
     """Yield each INSERT, UPDATE and MERGE in a statement, and the position in its text from which its spans count."""
-    if statement.dml:
-        yield 0, statement.dml
+    if outermost := statement.lexed.whole_dml:
+        yield 0, outermost
     whole = whole_span(statement)
-    end = statement.dml.ctes.stop if statement.dml else whole.stop
+    end = outermost.ctes.stop if outermost else whole.stop
     for index, token in enumerate(whole.tokens[1:end], 1):
         is_verb = token.key in ("insert", "update", "merge") and whole.whole.tokens[index - 1].key in _BEFORE_WRITE
-        if is_verb and (write := classify(until(Span(whole.whole, index, whole.stop), ")").text).dml):
+        if is_verb and (write := classify(until(Span(whole.whole, index, whole.stop), ")").text).lexed.whole_dml):
             yield token.start, write
 
 
@@ -141,9 +142,8 @@ def _is_within(text: str, type_: str) -> bool:
     return len(text) <= (length_limit(type_) or 0) and not (type_.startswith(CHAR) and text.endswith(" "))
 
 
-def _holds(type_: str, values: Values, number: int) -> bool:
+def _holds(type_: str, given: Mapping[str, Any], number: int) -> bool:
     """Return whether a parameter's value can be seen to need no conversion."""
-    given = by_number(values)
     if str(number) not in given:
         return False
     value = given[str(number)]

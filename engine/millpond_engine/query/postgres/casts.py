@@ -1,7 +1,7 @@
 """The casts that PostgreSQL performs differently: those to and from text, and those that shorten a value."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 from millpond_dialect.errors import SqlError, State
@@ -9,7 +9,7 @@ from millpond_dialect.postgres.array_text import Element, parse_array
 from millpond_dialect.postgres.bytea import hex_bytes, is_hex
 from millpond_dialect.postgres.declared import CHAR, JSONB, VARCHAR, is_jsonb
 from millpond_dialect.postgres.jsonb_text import jsonb_text
-from millpond_dialect.quoting import fold
+from millpond_dialect.quoting import fold, quote_text
 from millpond_engine.duck.parsing import evaluate
 from millpond_engine.query.postgres.binary_constants import as_bytes, has_hex
 from millpond_engine.query.postgres.markers import ROUNDED
@@ -52,7 +52,8 @@ def rewrite_cast(node: Node, scope: Scope) -> Node:
     target = scope.type(node)
     kind = kind_of(target)
     if kind == "text":
-        text = node | {"child": scope.rewrite(sql("pg._text(x)", x=value))}
+        is_text = scope.kind(value) in ("text", UNKNOWN) and value["class"] == "PARAMETER"
+        text = node if is_text else node | {"child": scope.rewrite(sql("pg._text(x)", x=value))}
         text = make.call("left", text, type_node["children"][0]) if type_node.get("children") else text
         return node | {"child": sql("rtrim(x, ' ')", x=text)} if is_type(type_node, CHAR) else text
     if target == "TIME" and scope.kind(value) == "timestamptz":
@@ -73,15 +74,27 @@ def rewrite_cast(node: Node, scope: Scope) -> Node:
         return sql(hex_bytes(constant))
     if _READERS.get(kind) == "_read_date" and (day := _DAYS.get(fold(constant or "").strip())):
         return node | {"child": sql(day)}
-    if kind in _READERS and (source == "text" or (constant is not None and not is_read_alike(constant, kind))):
-        read = scope.rewrite(sql(f"pg.{_READERS[kind]}(x)", x=value))
-        if constant is not None and kind != "bytea":
-            read = make.constant(str(evaluate(parser.render_expression(untyped(read)))))
+    if kind in _READERS and (source == "text" if constant is None else not is_read_alike(constant, kind)):
+        if constant is None or kind == "bytea":
+            read = scope.rewrite(sql(f"pg.{_READERS[kind]}(x)", x=value))
+        else:
+            respell_constants([constant], kind, scope)
+            read = make.constant(scope.respelled[kind, constant])
         is_long = constant is None or re.search(r"\.\d{7}", constant)
         if kind in ("time", "timestamp", "timestamptz") and is_long:
             return typed(scope.rewrite(sql("pg._with_rounding(x, text)", x=node | {"child": read}, text=value)), target)
         return node | {"child": read}
     return node
+
+
+def respell_constants(constants: Iterable[str], kind: str, scope: Scope) -> None:
+    """Put into the scope how DuckDB must be given these constants of one kind. Many take hardly longer than one."""
+    texts = [each for each in constants if (kind, each) not in scope.respelled and not is_read_alike(each, kind)]
+    if texts and kind in _READERS and kind != "bytea":
+        read = scope.rewrite(sql(f"pg.{_READERS[kind]}(x)", x=typed(make.column("_constant"), "VARCHAR")))
+        listed = ", ".join(map(quote_text, texts))
+        found = evaluate(f"list_transform([{listed}], lambda _constant: {parser.render_expression(untyped(read))})")
+        scope.respelled.update({(kind, text): str(each) for text, each in zip(texts, found, strict=True)})
 
 
 def _to_jsonb(node: Node, scope: Scope) -> Node:

@@ -134,7 +134,7 @@ class StatementTranslator:
             yield inner.replaced_by(self.translate(classify(inner.text)))
 
     def _write(self, statement: Statement) -> Iterator[Edit]:
-        if (write := statement.dml) is None:
+        if (write := statement.lexed.whole_dml) is None:
             parse_only(statement.text)
             raise Unreadable
         stored = self.stored_columns(write.target.name) if isinstance(write, dml.Insert | dml.Merge) else []

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 from millpond_dialect.errors import SqlError, State
@@ -52,6 +52,7 @@ _WHOLE_WINDOW |= {"start": "UNBOUNDED_PRECEDING", "end": "CURRENT_ROW_RANGE"}
 _CLOCK = {"current_date": "DATE", "current_timestamp": "TIMESTAMP WITH TIME ZONE", "localtimestamp": "TIMESTAMP"}
 
 
+@lru_cache(1024)
 def kind_of(type_name: str) -> str:
     """Return the family of one of DuckDB's types, by which definitions are chosen: int, numeric, text and so on."""
     if type_name.endswith("]"):
@@ -99,7 +100,7 @@ class Scope:
     `parameters` has the declared types by number, and `rule` translates one node. `jsonb_parameters` gathers the
     numbers of those that are cast to jsonb, and `parameter_checks` the tests of their values.
     `postgres_name` gives PostgreSQL's name for one of DuckDB's types. `assumed` has each column of `source` whose
-    type was asked for, with the answer.
+    type was asked for, with the answer. `respelled` has DuckDB's spelling of constants, by their kind and text.
     """
 
     describe: Describe
@@ -109,6 +110,7 @@ class Scope:
     postgres_name: Callable[[str], str] = str.lower
     jsonb_parameters: set[int] = field(default_factory=set)
     parameter_checks: list[ParameterCheck] = field(default_factory=list)
+    respelled: dict[tuple[str, str], str] = field(default_factory=dict)
     outer: "Scope | None" = None
     source: Node | None = None
     ctes: list[Node] = field(default_factory=list)

@@ -1,5 +1,6 @@
 """Translates the clauses of an INSERT, UPDATE, DELETE or MERGE, and casts what it stores as PostgreSQL would."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -11,11 +12,17 @@ from millpond_dialect.lexing.tokens import TokenKind
 from millpond_dialect.quoting import fold, quote_name
 from millpond_engine.query.postgres.binary_constants import has_hex
 from millpond_engine.query.postgres.calls import without_invocations
-from millpond_engine.query.postgres.casts import assigned, is_parsed_from_text, is_read_alike, refuse_text
+from millpond_engine.query.postgres.casts import (
+    assigned,
+    is_parsed_from_text,
+    is_read_alike,
+    refuse_text,
+    respell_constants,
+)
 from millpond_engine.query.postgres.clauses import Place, is_values_list, stored_values
 from millpond_engine.query.postgres.nodes import parse_query
 from millpond_engine.query.postgres.queries import Translator
-from millpond_engine.query.postgres.types import OPAQUE, Scope, cross_join, kind_of, untyped
+from millpond_engine.query.postgres.types import OPAQUE, TIME_KINDS, Scope, cross_join, kind_of, untyped
 from millpond_engine.query.syntax import make, parser, tree
 from millpond_engine.query.syntax.tree import Node
 
@@ -27,9 +34,7 @@ def expression_edits(
 
     DuckDB allows no lambda in one that `is_in_table`, such as a check or a default.
     """
-    if not span or (
-        _is_plain(span, stored_as) and not (translator.is_postgres and _may_be_text(span, stored_as, scope))
-    ):
+    if not span or _stays(translator, span, stored_as, scope):
         return
     [expression] = parse_query(f"SELECT ({span.text})")["select_list"]
     translated = translator.expression(expression, scope)
@@ -40,6 +45,43 @@ def expression_edits(
             return
     if translated != expression:
         yield span.replaced_by(f"({parser.render_expression(translated)})")
+
+
+def _column_edits(translator: Translator, values: list[Span], scope: Scope, stored_as: str) -> Iterator[Edit]:
+    """Translate one column of a VALUES list, which may be long. Values of one form share the work."""
+    if translator.is_postgres:
+        constants = {
+            x.tokens[0].value for x in values if x.stop == x.start + 1 and x.tokens[0].kind is TokenKind.STRING
+        }
+        respell_constants(constants, kind_of(stored_as), scope)
+    unchanged, translations = set[tuple[str, ...]](), dict[str, str]()
+    for value in values:
+        if _stays(translator, value, stored_as, scope):
+            continue
+        if value.text in translations:
+            yield value.replaced_by(translations[value.text])
+        elif (form := _form(value, stored_as, scope)) not in unchanged:
+            if edit := next(expression_edits(translator, value, scope, stored_as), None):
+                translations[value.text] = edit.text
+                yield edit
+            else:
+                unchanged.add(form)
+
+
+def _form(value: Span, stored_as: str, scope: Scope) -> tuple[str, ...]:
+    """Return a key that values share only if all of them need translating or none does, such as `$1::int`."""
+    first, *rest = value.tokens
+    if first.key == "$" and rest:
+        return "$", scope.parameters.get(rest[0].text, ""), *(each.text for each in rest[1:])
+    is_cast = first.kind is TokenKind.STRING and len(rest) == 2 and rest[0].key == "::"
+    if is_cast and (stored_as == "UUID" or kind_of(stored_as) in TIME_KINDS):
+        return ("'", rest[1].text) if is_read_alike(first.value, kind_of(stored_as)) else (value.text,)
+    return (value.text,)
+
+
+def _stays(translator: Translator, span: Span, stored_as: str, scope: Scope) -> bool:
+    """Return whether an expression can be seen to need no translation without being parsed."""
+    return _is_plain(span, stored_as) and not (translator.is_postgres and _may_be_text(span, stored_as, scope))
 
 
 def _is_plain(span: Span, stored_as: str) -> bool:
@@ -89,11 +131,14 @@ class WriteTranslator:
         scope = outer.inner(source)
         for span in _conditions(write):
             yield from expression_edits(self.translator, span, scope)
+        inserted = defaultdict[Place, list[Span]](list)
         for place, span in stored_values(write):
-            is_inserted = isinstance(write, dml.Insert) and span.start < write.source.stop
-            yield from expression_edits(
-                self.translator, span, outer if is_inserted else scope, types.get(place, OPAQUE)
-            )
+            if isinstance(write, dml.Insert) and span and span.start < write.source.stop:
+                inserted[place].append(span)
+            else:
+                yield from expression_edits(self.translator, span, scope, types.get(place, OPAQUE))
+        for place, spans in inserted.items():
+            yield from _column_edits(self.translator, spans, outer, types.get(place, OPAQUE))
         if write.returning:
             items = parse_query(f"SELECT {write.returning.without_first(1).text}")["select_list"]
             scope = outer.inner(table) if isinstance(write, dml.Insert) else scope
