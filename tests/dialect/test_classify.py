@@ -116,6 +116,18 @@ def test_prepared_name(text):
     assert classify(text).prepared_name == "p"
 
 
+@pytest.mark.parametrize(
+    ("text", "calls"),
+    [
+        ("INSERT INTO log (n) SELECT f(1)", {"f"}),
+        ('INSERT INTO a.b."log" (n) SELECT g.f(1)', {"f"}),
+        ("SELECT t.into.f(1), t.into AND g(1)", {"f", "g"}),
+    ],
+)
+def test_the_table_of_an_insert_is_not_a_call(text, calls):
+    assert classify(text).calls == calls
+
+
 def test_words_and_calls_come_from_tokens():
     statement = classify("""SELECT "Now" (), 'f()' /* g() */ FROM 'Orders'""")
     assert (statement.words, statement.calls) == ({"select", "now", "from", "orders"}, {"now"})

@@ -38,15 +38,24 @@ def test_random_transactions_do_what_they_do_in_postgresql(play, seed):
     assert ours == theirs
 
 
-def test_a_view_elsewhere_that_has_the_tables_name_is_no_obstacle(play):
+def test_an_object_elsewhere_that_has_the_tables_name_is_no_obstacle(play):
     script = """
         A: BEGIN ISOLATION LEVEL REPEATABLE READ
         A: INSERT INTO t (id, v) VALUES (9, 5) ON CONFLICT (id) DO UPDATE SET v = t.v + 1
         A: UPDATE t SET v = v + 60 WHERE id <= 9 RETURNING v | A: SAVEPOINT s
         A: DELETE FROM u | A: ROLLBACK TO s | A: SELECT * FROM t | A: COMMIT
     """
-    ours, theirs = play(script, "CREATE SCHEMA beside; CREATE VIEW beside.t AS SELECT 1")
+    renamed = "CREATE TABLE beside.t (n int); ALTER TABLE beside.t RENAME TO renamed"
+    ours, theirs = play(script, f"CREATE SCHEMA beside; {renamed}; CREATE VIEW beside.t AS SELECT 1")
     assert ours == theirs
+
+
+@pytest.mark.parametrize("table", ["list", "public.histogram", "twice"])
+def test_a_table_that_is_named_like_a_function_is_not_taken_for_a_call(db, table):
+    db.execute(f"CREATE MACRO twice(n) AS 2 * n; CREATE TABLE {table} (id int PRIMARY KEY, n int)")
+    upsert = f"INSERT INTO {table} (id, n) VALUES (1, 1) ON CONFLICT (id) DO UPDATE SET n = excluded.n"
+    db.execute(f"BEGIN; {upsert}; UPDATE {table} SET n = n + 1; SAVEPOINT s; DELETE FROM {table}; ROLLBACK TO s; END")
+    assert rows(db, f"FROM {table}") == [(1, 2)]
 
 
 def test_what_the_client_has_seen_stays_as_it_was(db, other):

@@ -96,14 +96,16 @@ def _ordinary(cursor: Cursor, words: frozenset[str], calls: frozenset[str]) -> S
 
 
 def _words_and_calls(lexed: Outline) -> tuple[frozenset[str], frozenset[str]]:
-    """Return the folded names in a statement, and those of them that a bracket follows."""
+    """Return the folded names in a statement, and those of them that a bracket follows, other than after INTO."""
     words, calls = set(lexed.words), set(lexed.calls)
     bare, quoted, string = TokenKind.WORD, TokenKind.QUOTED, TokenKind.STRING
     name = previous = None
+    is_target = False
     for token in lexed.tokens:
         kind, text, _, key = token
-        if key == "(" and name:
+        if key == "(" and name and not is_target:
             calls.add(name)
+        is_target = (previous == "into" and key != ".") or (is_target and "." in (key, previous))
         name = key if kind is bare else token.folded if kind is quoted else None
         if name:
             words.add(name)

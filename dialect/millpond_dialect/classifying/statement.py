@@ -63,7 +63,7 @@ class Statement:
     `command` is PostgreSQL's command tag without its counts: SELECT for every kind of query, INSERT, CREATE TABLE,
     REFRESH MATERIALIZED VIEW, and so on; otherwise the first word in upper case, and "" for an empty statement.
     `writes` covers CTEs, EXPLAIN ANALYZE, the body of PREPARE and the body of CREATE TRIGGER.
-    `words` holds every name and keyword, folded and without quotes; `calls` holds those followed by a bracket.
+    `words` holds every name and keyword, folded and without quotes; `calls` holds those that may be called.
     `prepared_name` is the folded name after PREPARE, EXECUTE (also under EXPLAIN ANALYZE) or DEALLOCATE.
     """
 

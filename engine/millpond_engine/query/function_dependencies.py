@@ -57,7 +57,7 @@ class FunctionDependencies:
     def note(self, connection: DuckDBPyConnection, statement: Statement) -> None:
         """Update the dependencies after a statement that defined or renamed a view or a macro."""
         self.routines.update(fold(part) for write in statement.writes for part in write.name[-1:])
-        self.macros.update(fold(part) for x in statement.writes if x.kind is not Kind.VIEW for part in x.name[-1:])
+        self.macros.update(fold(part) for x in statement.writes if x.kind is Kind.MACRO for part in x.name[-1:])
         if self.of(statement):
             self.learn(connection)
 
