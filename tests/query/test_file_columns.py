@@ -296,6 +296,26 @@ def test_a_title_padded_by_a_spreadsheet_is_skipped(folder):
     folder.refuses("22P04", "line 2 looks like its real header")
 
 
+@pytest.mark.parametrize(
+    "content",
+    [
+        'shop,amount\r\n"a ""b""",1\nz,4\r\n',
+        'shop,amount\n"a ""b""",1\n  \nz,4\n \t',
+        'Takings\n\r\n \nshop;amount\n"a ""b""";1\r\n  \r\nz;4\r\n',
+    ],
+)
+def test_mixed_line_endings_and_lines_of_spaces_are_read_like_the_clean_file(folder, content):
+    folder.start("csv", content)
+    folder.write("z.csv", content)
+    assert folder.refreshes_to([('a "b"', 1), ("z", 4)] * 2) == "incremental"
+
+
+def test_a_bad_value_is_not_skipped_with_the_lines_of_spaces(folder):
+    folder.start("csv", SALES, ", types = {amount: 'INTEGER'}")
+    folder.write("z.csv", "shop,amount\nx,1\n  \ny,99999999999\n")
+    folder.refuses("22P02", "z.csv")
+
+
 def test_files_without_headers_are_matched_by_position(folder):
     folder.start("csv", "quay,100\nlane,9\n")
     folder.write("z.csv", "mill,5\n")
@@ -309,8 +329,9 @@ def test_files_without_headers_are_matched_by_position(folder):
         ("shop,amount\nx,1\ny,2,3\nz,4\n", "Line: 3"),
         ("shop,amount\nx,1\ny\nz,4\n", "Line: 3"),
         ("shop,amount\nx,1\ny,2,3\n", "z.csv"),
-        ("shop,amount\nx,1\n  \nz,4\n", 'z.csv": the line has only spaces'),
-        ("shop,amount\r\nx,1\nz,4\r\n", "its line endings"),
+        ("shop,amount\nx,1\n  \ny\nz,4\n", "without 2 fields: y"),
+        ("shop,amount\r\nx,1\ny,2,3\r\nz,4\n", "without 2 fields: y,2,3"),
+        ("shop,amount\rx,1\nz,4\r\n", "its line endings"),
         ("shop,2023,2024\nx,1,2\ny,3,4\n", "could be a header or a row"),
         ("shop,id,amount\nShell,1,40\nBP,2,10\nTotal,3,25\n", 'labelled "Total", but could also be data'),
         ("shop,amount,note\nx,1,a\nTotal,2,\n", 'labelled "Total", but has the sum of no column'),

@@ -50,6 +50,8 @@ def analyze(
     see_through_stars(root)
     expanded = _expanded(root, found)
     runnable = _require_expansion(expanded, found) if found.shadowed else query
+    if expanded and any(scan.has_untidy_lines for _, scan in found.scans):
+        runnable = expanded
     columns = _typed_columns(
         connection,
         runnable,

@@ -28,6 +28,7 @@ class FileScan:
     `options` is the SQL of its arguments after the paths, as (name, value) pairs.
     `columns` are those that the scan gives, followed by the hidden ones (such as `filename`) that the query asks for.
     `types` has the type of each column, or scalar inside one, that has had a value.
+    It `has_untidy_lines` if a CSV file is read with `strict_mode` off, as one with mixed line endings must be.
     """
 
     function: str
@@ -35,6 +36,7 @@ class FileScan:
     options: tuple[tuple[str, str], ...]
     columns: tuple[Column, ...] = ()
     types: Mapping[str, str] = field(default_factory=dict, compare=False)
+    has_untidy_lines: bool = field(default=False, compare=False)
 
     @property
     def format(self) -> str:

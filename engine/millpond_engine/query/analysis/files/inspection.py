@@ -15,6 +15,14 @@ from millpond_dialect.quoting import fold, quote_name, quote_text
 from millpond_engine.duck import seam
 from millpond_engine.query.analysis.files.listing import Stamp, as_patterns, call_sql
 from millpond_engine.query.analysis.files.nesting import Path, Type, all_text, leaves, values_sql
+from millpond_engine.query.analysis.files.untidy_lines import (
+    ANY_ENDING,
+    LENIENT,
+    check_lines,
+    has_doubtful_quotes,
+    has_line_of_spaces,
+    usual_separators,
+)
 from millpond_engine.query.analysis.model import FileScan
 
 T = TypeVar("T")
@@ -51,6 +59,7 @@ class File:
 
     Unless it `takes_types`, the reader finds the types itself, and they are cast afterwards.
     If it `is_spaced`, they leave the space that follows a separator at the start of a text.
+    If they skip lines of spaces as errors, `records` is the number of the other records, with the header.
     """
 
     path: str
@@ -59,6 +68,7 @@ class File:
     options: Options
     takes_types: bool
     is_spaced: bool = False
+    records: int | None = None
     _answers: dict[object, Any] = field(default_factory=dict, init=False)
 
     @cached_property
@@ -89,6 +99,20 @@ class File:
             return bool(connection.execute(f"SELECT 1 FROM {reader} WHERE COLUMNS(*) IS NULL LIMIT 1").fetchall())
 
         return len(self.columns) > 1 and "nullstr" not in self.options and self.remembered("blank rows", search)
+
+    def require_every_row(self, connection: DuckDBPyConnection, options: Options) -> None:
+        """Raise 22P02 if these options skip a row, along with the lines of spaces, because a value does not convert."""
+        if self.records is None:
+            return
+        reader = call_sql(self.function, as_patterns([self.path]), options.items())
+        query = f"SELECT count(*), max(hash(COLUMNS(*))) FROM {reader}"
+        count = self.remembered(query, lambda: connection.execute(query).fetchall()[0][0])
+        if count != self.records - (options["header"] != "false"):
+            raise SqlError(
+                State.INVALID_TEXT_REPRESENTATION,
+                f'File "{self.path}" has a value that does not fit the type of its column',
+                hint="Remove the file's lines of only spaces to have the value named.",
+            )
 
     def find(
         self, connection: DuckDBPyConnection, paths: tuple[Path, ...], condition: str = "true"
@@ -162,12 +186,13 @@ def _json(connection: DuckDBPyConnection, file: File) -> File:
 
 
 def _csv(connection: DuckDBPyConnection, file: File) -> File:
+    has_delimiter = "delim" in file.options
+    file, sniffed = _past_untidy_lines(connection, file)
     given = file.options
-    sniffed = _sniff(connection, file, {})
     if _is_ragged(sniffed) and given.keys().isdisjoint(("delim", "skip", "names")):
         # This finds the layout of the other lines, so that reading fails at the bad one.
         sniffed = _sniff(connection, file, {"ignore_errors": "true"})
-    if "delim" not in given and _is_spaced(connection, file, sniffed):
+    if not has_delimiter and _is_spaced(connection, file, sniffed):
         file, sniffed = _without_spaces(connection, file, sniffed)
         given = file.options
     if "all_varchar" in given and not sniffed["header"]:
@@ -184,6 +209,45 @@ def _csv(connection: DuckDBPyConnection, file: File) -> File:
     if not sniffed["header"] and given.keys().isdisjoint(("header", "names")):
         _refuse_years(connection, file, sniffed)
     return _as_sniffed(connection, file, sniffed)
+
+
+def _past_untidy_lines(connection: DuckDBPyConnection, file: File) -> tuple[File, dict[str, Any]]:
+    """Sniff the file, with options for mixed line endings and lines of only spaces if it has either."""
+    given, sniffed = file.options, None
+    if not given.keys().isdisjoint(("strict_mode", "null_padding", "ignore_errors", "new_line")):
+        return file, _sniff(connection, file, {})
+    with connection.cursor() as spare:  # a failure would abort the transaction
+        with suppress(InvalidInputException):
+            sniffed = _sniff(spare, file, {})
+        with suppress(InvalidInputException):
+            is_doubtful = not sniffed or sniffed["skip"] or len(sniffed["columns"]) == 1
+            if is_doubtful and (not sniffed or has_line_of_spaces(spare, file.path, given)):
+                file = _leniently(spare, file) or file
+    return file, sniffed if sniffed and file.options is given else _sniff(connection, file, {})
+
+
+def _leniently(connection: DuckDBPyConnection, file: File) -> File | None:
+    """Return the file with options that read its untidy lines, or None if they could misread it."""
+    if _sniff(connection, file, {"strict_mode": "false", "sample_size": "100"})["new_line"] == r"\r":
+        return None  # DuckDB would lose the character after the header.
+    separators = [] if "delim" in file.options else usual_separators(connection, file.path, file.options)
+    if separators is None:
+        return None
+    sniffed = _sniff(connection, file, LENIENT)
+    if separators and sniffed["delim"] not in separators:
+        sniffed = _sniff(connection, file, LENIENT | {"delim": quote_text(separators[0])})
+    if "escape" not in file.options:  # It is not detected in this mode.
+        sniffed["escape"] = sniffed["quote"]
+    dialect = _dialect({name: sniffed[name] for name in ("delim", "quote", "escape", "comment")})
+    dialect |= {name: value for name, value in file.options.items() if name in ("encoding", "compression", "skip")}
+    if has_doubtful_quotes(connection, file.path, dialect):
+        return None
+    lines = check_lines(connection, file.path, dialect, len(sniffed["columns"]))
+    options = file.options | {name: dialect[name] for name in ("delim", "quote", "escape")} | ANY_ENDING
+    options |= {"skip": str(lines.skip)} if lines.skip else {}
+    if not lines.has_spaces:
+        return replace(file, options=options)
+    return replace(file, options=options | {"ignore_errors": "true"}, records=lines.records)
 
 
 def _as_sniffed(connection: DuckDBPyConnection, file: File, sniffed: dict[str, Any]) -> File:
@@ -228,7 +292,9 @@ def _refuse_years(connection: DuckDBPyConnection, file: File, sniffed: dict[str,
 def _first_line(connection: DuckDBPyConnection, file: File, sniffed: dict[str, Any]) -> list[str]:
     names = [f"c{index}" for index in range(len(sniffed["columns"]))]
     options = _dialect({name: sniffed[name] for name in ("delim", "quote", "escape", "new_line", "comment", "skip")})
-    options |= {name: value for name, value in file.options.items() if name in ("encoding", "compression")}
+    options |= {
+        name: value for name, value in file.options.items() if name in ("encoding", "compression", "strict_mode")
+    }
     options |= {"columns": struct_sql(dict.fromkeys(names, "VARCHAR")), "header": "false", "auto_detect": "false"}
     reader = call_sql("read_csv", as_patterns([file.path]), (options | _NO_HIVE | {"ignore_errors": "true"}).items())
     return [cell or "" for row in connection.execute(f"FROM {reader} LIMIT 1").fetchall() for cell in row]

@@ -182,6 +182,7 @@ def _reading(
 
 
 def _cleaned(connection: DuckDBPyConnection, file: File, reading: _Reading) -> _Reading:
+    file.require_every_row(connection, dict(reading.options))
     blank = tuple(file.columns) if file.has_blank_rows(connection) else ()
     spaced = tuple(
         name for name, type_ in reading.types[1 : len(file.columns)] if file.is_spaced and type_ == "VARCHAR"

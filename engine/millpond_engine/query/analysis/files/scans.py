@@ -44,7 +44,8 @@ def describe_scan(connection: DuckDBPyConnection, call: Node, file_types: FileTy
         return None
     first, *others = call["arguments"]
     try:
-        columns = describe(connection, f"FROM {parser.render_expression(call)}")
+        sampled = call if file_types is None else for_any_line_ending(connection, call)
+        columns = describe(connection, f"FROM {parser.render_expression(sampled)}")
     except duckdb.BinderException:
         return None
     paths = constant_texts(connection, first["expression"])
@@ -54,14 +55,27 @@ def describe_scan(connection: DuckDBPyConnection, call: Node, file_types: FileTy
     if file_types is None:
         return scan
     layout = lay_out(connection, scan, list_files(connection, scan), file_types.get(scan.reader, {}))
-    return replace(scan, columns=layout.columns, types=layout.types) if layout else scan
+    if layout is None:
+        return scan
+    is_untidy = any("strict_mode" in dict(each.options) for each in layout.readings if each)
+    return replace(scan, columns=layout.columns, types=layout.types, has_untidy_lines=is_untidy)
+
+
+def for_any_line_ending(connection: DuckDBPyConnection, call: Node) -> Node:
+    """Return a reader call that binds even if its CSV files mix line endings. It is not for reading rows."""
+    if "csv" not in tree.function_of(call) or any(_option(each)[0] == "strict_mode" for each in call["arguments"][1:]):
+        return call
+    lenient = parser.parse(connection, "FROM read_csv(strict_mode := false)")
+    assert lenient is not None
+    return call | {"arguments": [*call["arguments"], *lenient["from_table"]["function"]["arguments"]]}
 
 
 def with_hidden_columns(connection: DuckDBPyConnection, scan: FileScan, wanted: set[str]) -> FileScan:
     columns = scan.columns
     for name in HIDDEN_COLUMNS:
         if name in wanted and all(fold(column.name) != name for column in columns):
-            query = f"SELECT {name} FROM {call_sql(scan.function, scan.patterns, scan.options)}"
+            options = ({"strict_mode": "false"} if scan.has_untidy_lines else {}) | dict(scan.options)
+            query = f"SELECT {name} FROM {call_sql(scan.function, scan.patterns, options.items())}"
             try:
                 columns += describe(connection, query)
             except duckdb.BinderException:

@@ -238,6 +238,8 @@ class _Expander:
     def _scan(self, node: Node) -> None:
         if scan := scans.describe_scan(self.connection, node["function"], self.file_types):
             node[SOURCE] = Usage(scan.columns)
+            if scan.has_untidy_lines:
+                node["function"] = scans.for_any_line_ending(self.connection, node["function"])
             self.found.scans.append((node, scan))
         else:
             self.found.opaque.append(f"{_function_name(node['function'])}() of remote or computed paths")
