@@ -4,6 +4,9 @@ The log would then remove the row twice. The server's locks keep such statements
 is searched for such a pair when its database is opened.
 """
 
+from millpond_dialect.classifying.classify import classify
+from millpond_dialect.postgres.constraints import ConstraintKind
+from millpond_dialect.postgres.tables import declared_constraints
 from millpond_dialect.quoting import fold, quote_name
 from millpond_engine.capture.logs import mark_reset
 from millpond_engine.capture.positions import which_have_pending
@@ -13,10 +16,10 @@ from millpond_engine.model.records import Log, Position
 from millpond_engine.store.transactions.unit import Unit
 
 # An index prevents overlaps too, but may have been made after them. Plain DuckDB cannot add a key to a watched table.
-_KEYED = """
-SELECT schema_name, table_name FROM system.main.duckdb_constraints()
-WHERE database_name = $1 AND constraint_type IN ('PRIMARY KEY', 'UNIQUE')
+_INDEXED = """
+SELECT schema_name, table_name, sql FROM system.main.duckdb_tables() WHERE database_name = $1 AND index_count > 0
 """
+_KEY_KINDS = (ConstraintKind.PRIMARY_KEY, ConstraintKind.UNIQUE)
 
 
 def reset_overlapped_logs(unit: Unit, database: str) -> None:
@@ -31,7 +34,11 @@ def reset_overlapped_logs(unit: Unit, database: str) -> None:
 
 
 def _tables_with_keys(unit: Unit, database: str) -> set[Name]:
-    return {Name(database, *row) for row in unit.query(_KEYED, database)}
+    return {
+        Name(database, schema, table)
+        for schema, table, sql in unit.query(_INDEXED, database)
+        if any(each.kind in _KEY_KINDS for each in declared_constraints(classify(sql)))
+    }
 
 
 def _may_hold_overlap(unit: Unit, log: Log) -> bool:

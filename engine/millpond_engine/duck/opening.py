@@ -1,6 +1,7 @@
 """Opens DuckDB with the configured settings, restricts its access to files, and locks its configuration."""
 
 from collections.abc import Collection
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from millpond_dialect.quoting import fold, quote_name, quote_text
 from millpond_engine.duck.configuration import SESSION_SETTINGS
 from millpond_engine.duck.errors import translate
 from millpond_engine.duck.paths import allowed_folders
+from millpond_engine.duck.recovery import recover
 from millpond_engine.duck.storage.extra import require_library
 from millpond_engine.duck.storage.s3 import S3Clients, serves_s3
 from millpond_engine.duck.storage.uploads import Uploads
@@ -55,6 +57,7 @@ def open_database(settings: EngineSettings, uploads: Uploads) -> duckdb.DuckDBPy
 
 
 def connect(path: str, config: dict[str, Any] | None = None) -> duckdb.DuckDBPyConnection:
+    _try_to_recover(path)
     try:
         return duckdb.connect(path, config=config or {})
     except duckdb.Error as error:
@@ -68,6 +71,11 @@ def set_automatic_checkpoints(connection: duckdb.DuckDBPyConnection, settings: E
         connection.execute("RESET GLOBAL checkpoint_threshold")
     else:
         connection.execute(f"SET GLOBAL checkpoint_threshold = {_literal(configured[-1] if on else '-1')}")
+
+
+def _try_to_recover(path: str) -> None:
+    with suppress(duckdb.Error):  # Opening the file then reports what is wrong, if anything still is.
+        recover(path)
 
 
 def _is_new(path: str) -> bool:
@@ -130,6 +138,8 @@ def _attach(connection: duckdb.DuckDBPyConnection, name: str, attachment: Attach
     is_new = _is_new(attachment.path) and not attachment.options
     options = {"READ_ONLY": attachment.read_only, **attachment.options}
     listed = ", ".join(f"{quote_name(key)} {_literal(value)}" for key, value in options.items())
+    if not (attachment.read_only or attachment.options):
+        _try_to_recover(attachment.path)
     try:
         connection.execute(f"ATTACH {quote_text(attachment.path)} AS {quote_name(name)} ({listed})")
     except duckdb.IOException as error:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from millpond_dialect.classifying.classify import classify
 from millpond_dialect.classifying.statement import Kind, Statement, Verb, Write
 from millpond_dialect.pipeline.view_notes import NOTE_NAME
+from millpond_dialect.postgres.tables import declared_constraints
 from millpond_dialect.quoting import fold
 from millpond_engine.duck.db import Db
 from millpond_engine.model.names import RESERVED_PREFIX, Name
@@ -21,10 +22,8 @@ SELECT table_name FROM system.main.duckdb_indexes()
 UNION SELECT table_name FROM system.main.duckdb_columns() WHERE comment NOTNULL
 """
 _GENERATED = "SELECT table_name FROM system.main.duckdb_columns() WHERE is_generated"
-_REFERENCED = """
-SELECT unnest([table_name, referenced_table])
-FROM system.main.duckdb_constraints() WHERE constraint_type = 'FOREIGN KEY'
-"""
+# duckdb_constraints() fails if any check uses a macro or a type that is not on the connection's search path.
+_REFERRING = "SELECT table_name, sql FROM system.main.duckdb_tables() WHERE contains(sql, 'FOREIGN KEY')"
 _VIEWS = "SELECT sql FROM system.main.duckdb_views() WHERE NOT internal AND NOT temporary"
 _TYPES = "SELECT type_name FROM system.main.duckdb_types() WHERE NOT internal"
 
@@ -50,11 +49,13 @@ class _Names:
         self.read_triggers(db)
         for (sql,) in db.query(_VIEWS):
             self.add_view(sql)
+        for table, sql in db.query(_REFERRING):
+            for key in declared_constraints(classify(sql)):
+                self.referenced.update(map(fold, (table, key.parent[-1]) if key.parent else ()))
         for names, query in (
             (self.indexed_or_commented, _INDEXED_OR_COMMENTED),
             (self.generated, _GENERATED),
             (self.types, _TYPES),
-            (self.referenced, _REFERENCED),
         ):
             names.update(fold(name) for (name,) in db.query(query))
 

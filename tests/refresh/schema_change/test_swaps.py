@@ -105,6 +105,15 @@ def test_a_temporary_plain_view_can_be_altered(db):
     assert one(db, "FROM t") == 2
 
 
+@pytest.mark.parametrize("dialect", ["duckdb", "postgres"])
+def test_replacing_a_plain_view_keeps_its_comments(db, dialect):
+    db.execute(f"SET sql_dialect = {dialect}")
+    db.execute("CREATE VIEW v AS SELECT 1 AS a; COMMENT ON VIEW v IS 'of v'; COMMENT ON COLUMN v.a IS 'of a'")
+    db.execute("CREATE OR REPLACE VIEW v AS SELECT 3 / 2 AS a, 4 AS b")
+    comments = "obj_description('v'::regclass), col_description('v'::regclass, 1), col_description('v'::regclass, 2)"
+    assert rows(db, f"SELECT {comments}") == [("of v", "of a", None)]
+
+
 def test_altering_a_plain_view_keeps_the_comments_of_its_remaining_columns(db):
     db.execute(
         "CREATE VIEW v AS SELECT 1 AS a, 2 AS b; COMMENT ON COLUMN v.a IS 'of a'; COMMENT ON COLUMN v.b IS 'of b'"

@@ -4,17 +4,16 @@ from millpond_dialect.classifying.classify import classify
 from millpond_dialect.errors import SqlError, State
 from millpond_dialect.names import Parts
 from millpond_dialect.pipeline.nodes import RedefinePlainView, SwapTables
-from millpond_dialect.quoting import quote_name, quote_text
+from millpond_dialect.quoting import quote_name
 from millpond_engine.capture.logs import end_log
 from millpond_engine.commands.views.alter import require_swappable, swap_partner
 from millpond_engine.commands.writes.writer import Writer
-from millpond_engine.duck.resolution import relation_kind, table_columns
+from millpond_engine.duck.resolution import relation_kind
 from millpond_engine.duck.results import Result
 from millpond_engine.model.names import Name
 from millpond_engine.query.analysis.views import read_view
 from millpond_engine.store.catalog.grants import exchange_grants
 from millpond_engine.store.catalog.plain_views import view_kind
-from millpond_engine.store.catalog.tables import column_comments, comment_of, kept_comments
 from millpond_engine.store.transactions.unit import Unit
 from millpond_engine.store.transactor import Transactor
 
@@ -41,14 +40,9 @@ def redefine_plain_view(writer: Writer, transactor: Transactor, statement: Redef
     def work(unit: Unit) -> None:
         view = _require(transactor, statement.name, "view")
         columns = f"({', '.join(map(quote_name, statement.columns))})" if statement.columns else ""
-        comment, old = comment_of(unit.db, view), read_view(unit.connection, view)
-        comments = column_comments(unit.db, view)
+        old = read_view(unit.connection, view)
         kind = view_kind(old) if old else "VIEW"
         writer.run(transactor, classify(f"CREATE OR REPLACE {kind} {view.sql}{columns} AS {statement.query}"))
-        if comment is not None:
-            writer.run(transactor, classify(f"COMMENT ON VIEW {view.sql} IS {quote_text(comment)}"))
-        for text in kept_comments(view, comments, table_columns(unit.connection, view)) if comments else ():
-            writer.run(transactor, classify(text))
 
     transactor.atomically(work)
     return Result()

@@ -3,11 +3,13 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from functools import partial
 
 from millpond_dialect.classifying.statement import Kind, Statement, Verb
 from millpond_dialect.errors import SqlError, State
+from millpond_dialect.lexing.tokens import TokenKind
 from millpond_dialect.postgres.columns import altered_columns
-from millpond_dialect.quoting import fold
+from millpond_dialect.quoting import fold, quote_text
 from millpond_engine.capture.integrity import restore_capture
 from millpond_engine.capture.logs import end_log, fence, note_alteration, without_triggers
 from millpond_engine.commands.guards import check_targets
@@ -19,6 +21,7 @@ from millpond_engine.commands.writes.partitioned import forget_partitioning
 from millpond_engine.commands.writes.tables.definition import TableDefinition
 from millpond_engine.commands.writes.tables.remaking import remake
 from millpond_engine.duck.opening import DEFAULT_SCHEMA
+from millpond_engine.duck.recovery import attach_recovering
 from millpond_engine.duck.resolution import relation_kind, table_columns
 from millpond_engine.duck.results import Notice, Result, Values
 from millpond_engine.duck.statements import run_plainly
@@ -28,9 +31,11 @@ from millpond_engine.refresh.lifecycle import drop_view, rename_view
 from millpond_engine.refresh.running import Running
 from millpond_engine.store.catalog import metadata
 from millpond_engine.store.catalog.tables import (
+    column_comments,
     comment_of,
     entries_on,
     indexes_moved,
+    kept_comments,
     needs_copy_to_rename,
     referenced_tables,
 )
@@ -41,6 +46,7 @@ from millpond_engine.store.transactor import Transactor
 from millpond_engine.store.written import ROW_VERBS, Written, resolve_writes
 
 _BUILT_IN = "FROM system.main.duckdb_functions() WHERE internal AND function_name = $1 LIMIT 1"
+_ACCESS_MODES = frozenset(("read_only", "readonly", "read_write", "readwrite"))
 _REMOVALS = {Verb.DROP: "was dropped", Verb.REPLACE: "was replaced", Verb.RENAME: "was renamed"}
 
 
@@ -65,6 +71,7 @@ def run_definition(
                 _record_change(unit, statement, target)
                 stack.enter_context(_around_ddl(running, unit, statement, target))
                 stack.enter_context(keeping_grants(unit, statement, target))
+                stack.enter_context(_keeping_comments(unit, statement, target))
                 unit.alter(_altered_entries(unit, statement, target))
         result = run(statement)
     if "cascade" in statement.words and first.verb is Verb.DROP:
@@ -90,11 +97,14 @@ def run_database_statement(
     targets = resolve_writes(transactor, statement)
     check_targets(transactor, statement, targets)
     is_import = statement.command.startswith("IMPORT")
-    result = (
-        run_import(transactor, statement, values)
-        if is_import
-        else run_plainly(transactor.db.connection, statement, values)
-    )
+    run = partial(run_plainly, transactor.db.connection, statement, values)
+    if is_import:
+        result = run_import(transactor, statement, values)
+    elif statement.command == "ATTACH" and _ACCESS_MODES.isdisjoint(statement.words):
+        path = next((token.value for token in statement.tokens if token.kind is TokenKind.STRING), "")
+        result = attach_recovering(transactor.db.connection, path, run)
+    else:
+        result = run()
     if statement.command != "PREPARE":
         key = targets[0].name.key[0]
         is_loaded = targets[0].verb in (Verb.INSERT, Verb.REPLACE)
@@ -168,6 +178,22 @@ def _around_ddl(running: Running, unit: Unit, statement: Statement, target: Writ
                 if needs_copy_to_rename(unit, name, renamed):
                     remake(unit, TableDefinition.read(unit, name))
             yield
+
+
+@contextmanager
+def _keeping_comments(unit: Unit, statement: Statement, target: Written) -> Iterator[None]:
+    """Give a plain view that is replaced its comment, and those of the columns that remain."""
+    name = target.name
+    is_replaced = statement.command == "CREATE VIEW" and target.verb is Verb.REPLACE
+    if not (is_replaced and relation_kind(unit.connection, name) == "view"):
+        yield
+        return
+    comment, comments = comment_of(unit.db, name), column_comments(unit.db, name)
+    yield
+    if comment is not None:
+        unit.write(f"COMMENT ON VIEW {name.sql} IS {quote_text(comment)}")
+    for text in kept_comments(name, comments, table_columns(unit.connection, name)) if comments else ():
+        unit.write(text)
 
 
 def _after_cascade(unit: Unit, dropped: Written) -> None:

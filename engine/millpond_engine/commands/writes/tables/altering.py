@@ -7,6 +7,7 @@ from functools import partial
 from millpond_dialect.classifying.classify import classify
 from millpond_dialect.classifying.statement import Statement
 from millpond_dialect.errors import SqlError, State
+from millpond_dialect.lexing.tokens import TokenKind
 from millpond_dialect.postgres import tables as changes
 from millpond_dialect.postgres.columns import with_column_renamed
 from millpond_dialect.postgres.constraints import ConstraintKind, Declared
@@ -19,8 +20,8 @@ from millpond_engine.commands.writes.tables.definition import (
     is_in_index,
 )
 from millpond_engine.commands.writes.tables.identities import rename_identity, set_always
-from millpond_engine.commands.writes.tables.remaking import remake
-from millpond_engine.duck.resolution import is_temporary, relation_kind
+from millpond_engine.commands.writes.tables.remaking import needs_remaking_to_index, remake
+from millpond_engine.duck.resolution import describe, is_temporary, relation_kind
 from millpond_engine.duck.results import Notice, Result
 from millpond_engine.model.names import Name
 from millpond_engine.store.catalog.tables import is_referenced
@@ -90,6 +91,12 @@ class _Alteration:
         return self.unit.footprint.drops_indexes
 
     @property
+    def _names_zoned_type(self) -> bool:
+        return (
+            not self.statement.words.isdisjoint(("timestamptz", "timetz")) or {"with", "zone"} <= self.statement.words
+        )
+
+    @property
     def _cascades(self) -> bool:
         return "cascade" in self.statement.words
 
@@ -104,6 +111,8 @@ class _Alteration:
         bare = replace(self, statement=classify(changes.without(self.statement, change.constraints)))
         is_new = fold(change.column) not in self.old.columns
         is_blocked = change.is_required and (change.is_computed or self._is_blocked or self._is_updated)
+        has_text = any(token.kind is TokenKind.STRING for token in bare.statement.tokens)
+        is_blocked |= has_text and self._names_zoned_type  # Recovery would read the default in another time zone.
         bare._alter_columns(self.old, is_blocked=is_new and is_blocked)
         if change.is_computed and not is_blocked:
             self.unit.footprint.updated.add(self.old.table)
@@ -146,7 +155,15 @@ class _Alteration:
     def _set_type(self, column: str, using: str) -> None:
         is_constrained = any(each.covers(column) for each in self.old.constraints)
         is_blocked = is_constrained or self._is_blocked or self._may_keep_dropped_index
-        self._alter_columns(self.old, is_blocked=is_blocked, values={fold(column): using})
+        # Recovery would compute the values again, without the session's time zone, schemas or random numbers.
+        is_zoned = "TIME ZONE" in self.old.columns.get(fold(column), "") or self._names_zoned_type
+        is_blocked |= (bool(using) or is_zoned) and not is_temporary(self.old.table)
+        altering = self
+        if is_blocked and using:
+            # WHERE refuses aggregates and windows, as USING does.
+            describe(self.unit.connection, f"FROM {self.old.table.sql} WHERE ({using}) IS NULL")
+            altering = replace(self, statement=classify("NULL".join(self.statement.text.rsplit(using, 1))))
+        altering._alter_columns(self.old, is_blocked=is_blocked, values={fold(column): using})
         keys.check_column(self.unit, self.old.table, column)
 
     def _add_constraint(self, declared: Declared) -> None:
@@ -156,6 +173,7 @@ class _Alteration:
             return
         is_key = declared.kind in KEY_KINDS
         is_in_place = is_key and not (self._is_blocked or self._is_updated or self._may_keep_dropped_index)
+        is_in_place = is_in_place and not needs_remaking_to_index(unit, old.table)
         if is_in_place:
             self.run(classify(f"ALTER TABLE {old.table.sql} ADD {declared.sql}"))
         else:

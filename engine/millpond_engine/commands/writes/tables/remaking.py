@@ -13,9 +13,10 @@ from millpond_dialect.errors import SqlError, State
 from millpond_dialect.quoting import fold, quote_name, quote_text
 from millpond_engine.capture.logs import without_triggers
 from millpond_engine.commands.writes.tables.definition import TableDefinition
-from millpond_engine.duck.resolution import is_temporary
+from millpond_engine.duck.resolution import is_temporary, table_columns
 from millpond_engine.model.names import Name, scratch_table
 from millpond_engine.store.catalog.tables import (
+    client_triggers,
     column_comments,
     comment_on_column,
     create_index,
@@ -25,6 +26,7 @@ from millpond_engine.store.catalog.tables import (
 from millpond_engine.store.foreign_keys import read_foreign_keys
 from millpond_engine.store.transactions.unit import Unit, conflict
 
+_FIRST_UNCOMMITTED_ROW = 36028797018960000
 _KEY_COLUMNS = "referenced_table, constraint_column_names, referenced_column_names"
 
 
@@ -61,6 +63,21 @@ def remake(
         for rows, definition in zip([own, *saved], [new, *others], strict=True):
             rows.restore(definition)
     unit.footprint.updated.difference_update(tables)
+
+
+def needs_remaking_to_index(unit: Unit, table: Name) -> bool:
+    """Return whether a table's storage still has deleted rows, and `remake` can give it new storage.
+
+    DuckDB may put such rows in a new index for good, if this transaction deleted them or an older one is open.
+    """
+    if is_temporary(table) or table in unit.structure.view_at or client_triggers(unit.connection, table):
+        return False
+    stored = entries_on(unit.connection, table, "duckdb_tables", "estimated_size")
+    counting = f"SELECT count(*) FROM {table.sql} AS t WHERE t.rowid < {_FIRST_UNCOMMITTED_ROW}"
+    has_own_rowid = (
+        any(fold(each.name) == "rowid" for each in table_columns(unit.connection, table)) if stored else False
+    )
+    return bool(stored) and (has_own_rowid or unit.query(counting) != stored)
 
 
 def keep_writers_out(unit: Unit, tables: list[Name]) -> None:

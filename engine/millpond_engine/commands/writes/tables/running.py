@@ -10,8 +10,9 @@ from millpond_engine.commands.writes.tables.altering import alter_table
 from millpond_engine.commands.writes.tables.creating import create_table
 from millpond_engine.commands.writes.tables.definition import TableDefinition
 from millpond_engine.commands.writes.tables.following import following
-from millpond_engine.commands.writes.tables.remaking import remake
+from millpond_engine.commands.writes.tables.remaking import needs_remaking_to_index, remake
 from millpond_engine.duck.results import Result
+from millpond_engine.model.names import Name
 from millpond_engine.store.transactions.unit import Unit
 from millpond_engine.store.transactor import Transactor
 from millpond_engine.store.written import ROW_VERBS, Written
@@ -31,8 +32,15 @@ def run_table_statement(
             return create_table(transactor, unit, statement, table, run)
         if statement.command == "ALTER TABLE":
             return alter_table(transactor, unit, statement, table, run)
-        if target.verb is Verb.INDEX and table in unit.footprint.updated:
-            # DuckDB cannot index a table whose rows this transaction has updated in place.
+        if target.verb is Verb.INDEX and _needs_new_storage(unit, statement, table):
             with without_triggers(unit, table) if table in unit.structure.log_at else nullcontext():
                 remake(unit, TableDefinition.read(unit, table))
         return run(statement)
+
+
+def _needs_new_storage(unit: Unit, create_index: Statement, table: Name) -> bool:
+    if table in unit.footprint.updated:
+        return True  # DuckDB cannot index rows that this transaction has updated in place.
+    # Deleted rows harm a plain index only if they lack its column.
+    is_at_risk = "unique" in create_index.words or table in unit.footprint.altered
+    return is_at_risk and needs_remaking_to_index(unit, table)
