@@ -302,9 +302,10 @@ def test_a_title_padded_by_a_spreadsheet_is_skipped(folder):
         'shop,amount\r\n"a ""b""",1\nz,4\r\n',
         'shop,amount\n"a ""b""",1\n  \nz,4\n \t',
         'Takings\n\r\n \nshop;amount\n"a ""b""";1\r\n  \r\nz;4\r\n',
+        'shop,amount,\n"a ""b""",1,\nz,4,\n',
     ],
 )
-def test_mixed_line_endings_and_lines_of_spaces_are_read_like_the_clean_file(folder, content):
+def test_untidy_lines_are_read_like_the_clean_file(folder, content):
     folder.start("csv", content)
     folder.write("z.csv", content)
     assert folder.refreshes_to([('a "b"', 1), ("z", 4)] * 2) == "incremental"

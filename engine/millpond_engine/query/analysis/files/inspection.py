@@ -33,6 +33,7 @@ Options = dict[str, str]
 PATH_OPTIONS = ("filename", "file_row_number", "hive_partitioning", "hive_types", "hive_types_autocast")
 
 _REMEMBERED_FILES = 100_000
+_UNNAMED = r"column\d+"
 _TITLE_LINES = 5
 _NO_HIVE = {"hive_partitioning": "false"}
 _FOLDER_OPTIONS = (*PATH_OPTIONS, "union_by_name", "allow_empty", "files_to_sniff")
@@ -99,6 +100,12 @@ class File:
             return bool(connection.execute(f"SELECT 1 FROM {reader} WHERE COLUMNS(*) IS NULL LIMIT 1").fetchall())
 
         return len(self.columns) > 1 and "nullstr" not in self.options and self.remembered("blank rows", search)
+
+    def spare_column(self, connection: DuckDBPyConnection) -> str | None:
+        """Return the column that DuckDB makes of a separator at the end of each line of a CSV file, if there is one."""
+        unnamed = [name for name in self.columns if re.fullmatch(_UNNAMED, name)]
+        is_last = len(self.columns) > 1 and unnamed == list(self.columns)[-1:]
+        return unnamed[0] if is_last and not self.find(connection, ((unnamed[0],),)) else None
 
     def require_every_row(self, connection: DuckDBPyConnection, options: Options) -> None:
         """Raise 22P02 if these options skip a row, along with the lines of spaces, because a value does not convert."""
@@ -341,7 +348,7 @@ def _is_text(sniffed: dict[str, Any]) -> bool:
 
 def _blank_headings(sniffed: dict[str, Any]) -> int:
     """Return how many columns DuckDB had to name itself."""
-    return sum(bool(re.fullmatch(r"column\d+", column["name"])) for column in sniffed["columns"])
+    return sum(bool(re.fullmatch(_UNNAMED, column["name"])) for column in sniffed["columns"])
 
 
 def _is_ragged(sniffed: dict[str, Any]) -> bool:

@@ -152,6 +152,9 @@ def lay_out(
         raise SqlError(State.UNDEFINED_COLUMN, f'No file has the column "{min(missing)}", for which a type is given')
     if not _is_on(connection, given, "union_by_name", default=True):
         types = {name: types[name] for name in files[0].columns}
+    if scan.format == "csv":
+        real = {fold(name) for file in files for name in file.columns.keys() - {file.spare_column(connection)}}
+        types = {name: type_ for name, type_ in types.items() if fold(name) in real}
     types |= {name: type_ for name, type_ in path_columns.items() if fold(name) not in by_folded_name}
     formats = date_formats(connection, scan.format, files, given)
     readings = [
