@@ -276,3 +276,15 @@ def test_prepare_and_the_protocol_share_their_names(db, pg):
 
     db.execute("SET sql_dialect = postgres")
     assert list(steps(db)) == list(steps(pg))
+
+
+def test_a_check_finds_its_macros_and_types_under_any_search_path(db):
+    db.execute(
+        "CREATE SCHEMA s; SET search_path = s; CREATE TYPE mood AS ENUM ('a', 'b'); CREATE MACRO big(x) AS x > 1"
+    )
+    db.execute("CREATE TABLE t (m mood CHECK (m <> 'a'::mood), n INT); ALTER TABLE t ADD CHECK (big(n))")
+    db.execute("RESET search_path; INSERT INTO s.t VALUES ('b', 2)")
+    assert rows(db, "SELECT count(*) FROM pg_constraint WHERE conrelid = 's.t'::regclass") == [(2,)]
+    for row in "('a', 2)", "('b', 1)":
+        with fails("23514"):
+            db.execute(f"INSERT INTO s.t VALUES {row}")

@@ -7,6 +7,7 @@ from millpond_dialect.classifying.statement import Statement, Verb
 from millpond_dialect.errors import SqlError, State
 from millpond_engine.capture.logs import without_triggers
 from millpond_engine.commands.writes.tables.altering import alter_table
+from millpond_engine.commands.writes.tables.checks import with_qualified_checks
 from millpond_engine.commands.writes.tables.creating import create_table
 from millpond_engine.commands.writes.tables.definition import TableDefinition
 from millpond_engine.commands.writes.tables.following import following
@@ -29,9 +30,9 @@ def run_table_statement(
         raise SqlError(State.FEATURE_NOT_SUPPORTED, message)
     with following(transactor, unit, statement, target):
         if statement.command == "CREATE TABLE":
-            return create_table(transactor, unit, statement, table, run)
+            return create_table(transactor, unit, with_qualified_checks(unit, statement, table), table, run)
         if statement.command == "ALTER TABLE":
-            return alter_table(transactor, unit, statement, table, run)
+            return alter_table(transactor, unit, with_qualified_checks(unit, statement, table), table, run)
         if target.verb is Verb.INDEX and _needs_new_storage(unit, statement, table):
             with without_triggers(unit, table) if table in unit.structure.log_at else nullcontext():
                 remake(unit, TableDefinition.read(unit, table))
