@@ -68,14 +68,18 @@ def test_a_table_that_is_indexed_and_then_renamed_is_replayed(
     [
         "BEGIN; DELETE FROM t WHERE k = 1; ALTER TABLE t ADD PRIMARY KEY (k); COMMIT",
         "BEGIN; DELETE FROM t WHERE k = 1; ALTER TABLE t ADD e INT; CREATE INDEX on_t ON t (e); COMMIT",
-        "DELETE FROM t WHERE k = 1; COMMIT; CREATE UNIQUE INDEX on_t ON t (k)",
+        "BEGIN; ALTER TABLE t ADD UNIQUE (k); DELETE FROM t WHERE k = 1; COMMIT",
+        "CREATE UNIQUE INDEX on_t ON t (k); DELETE FROM t WHERE k = 1",
+        "ALTER TABLE t RENAME TO u; CREATE UNIQUE INDEX ON u (k) | DELETE FROM u WHERE k=1; ALTER TABLE u RENAME TO t",
+        "DELETE FROM t WHERE k = 1 | CREATE UNIQUE INDEX on_t ON t (k)",
     ],
 )
 def test_a_new_index_has_no_deleted_rows(shared_server, db, database, tmp_path, statements):
     with on_file(shared_server, db, database, tmp_path) as copy, database.connect() as older:
         db.execute("CREATE TABLE t AS SELECT unnest([1, 2]) AS k; CREATE TABLE other AS SELECT 1")
         older.execute(f"BEGIN ISOLATION LEVEL REPEATABLE READ; FROM {copy.stem}.public.other")
-        db.execute(statements)
+        for message in statements.split("|"):
+            db.execute(message)
         older.execute("COMMIT")
     with duckdb.connect(copy) as recovered:
         recovered.execute("INSERT INTO public.t (k) VALUES (1)")

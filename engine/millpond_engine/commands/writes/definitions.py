@@ -19,7 +19,7 @@ from millpond_engine.commands.writes.grants import keeping_grants
 from millpond_engine.commands.writes.importing import run_import
 from millpond_engine.commands.writes.partitioned import forget_partitioning
 from millpond_engine.commands.writes.tables.definition import TableDefinition
-from millpond_engine.commands.writes.tables.remaking import remake
+from millpond_engine.commands.writes.tables.remaking import needs_remaking_to_index, remake
 from millpond_engine.duck.opening import DEFAULT_SCHEMA
 from millpond_engine.duck.recovery import attach_recovering
 from millpond_engine.duck.resolution import relation_kind, table_columns
@@ -35,6 +35,7 @@ from millpond_engine.store.catalog.tables import (
     comment_of,
     entries_on,
     indexes_moved,
+    indexes_on,
     kept_comments,
     needs_copy_to_rename,
     referenced_tables,
@@ -174,8 +175,11 @@ def _around_ddl(running: Running, unit: Unit, statement: Statement, target: Writ
         with ExitStack() as stack:
             if verb is Verb.RENAME and target.write.new_name and relation_kind(unit.connection, name) == "table":
                 renamed = name.sibling(target.write.new_name)
+                has_unique_index = any(each.is_unique for each in indexes_on(unit, name))
                 stack.enter_context(indexes_moved(unit, name, renamed))
-                if needs_copy_to_rename(unit, name, renamed):
+                if needs_copy_to_rename(unit, name, renamed) or (
+                    has_unique_index and needs_remaking_to_index(unit, name, is_unique=True)
+                ):
                     remake(unit, TableDefinition.read(unit, name))
             yield
 

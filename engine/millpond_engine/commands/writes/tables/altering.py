@@ -173,7 +173,7 @@ class _Alteration:
             return
         is_key = declared.kind in KEY_KINDS
         is_in_place = is_key and not (self._is_blocked or self._is_updated or self._may_keep_dropped_index)
-        is_in_place = is_in_place and not needs_remaking_to_index(unit, old.table)
+        is_in_place = is_in_place and not needs_remaking_to_index(unit, old.table, is_unique=True)
         if is_in_place:
             self.run(classify(f"ALTER TABLE {old.table.sql} ADD {declared.sql}"))
         else:

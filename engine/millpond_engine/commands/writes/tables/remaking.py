@@ -65,19 +65,23 @@ def remake(
     unit.footprint.updated.difference_update(tables)
 
 
-def needs_remaking_to_index(unit: Unit, table: Name) -> bool:
-    """Return whether a table's storage still has deleted rows, and `remake` can give it new storage.
+def needs_remaking_to_index(unit: Unit, table: Name, *, is_unique: bool) -> bool:
+    """Return whether a new index could keep deleted rows for good, and `remake` can prevent it.
 
-    DuckDB may put such rows in a new index for good, if this transaction deleted them or an older one is open.
+    DuckDB leaves in a row that this transaction deletes, before or after, or that an older transaction still sees.
+    That harms an index that is not unique only if its column has changed since the row was deleted.
     """
+    if not (is_unique or table in unit.footprint.altered):
+        return False
     if is_temporary(table) or table in unit.structure.view_at or client_triggers(unit.connection, table):
         return False
-    stored = entries_on(unit.connection, table, "duckdb_tables", "estimated_size")
-    counting = f"SELECT count(*) FROM {table.sql} AS t WHERE t.rowid < {_FIRST_UNCOMMITTED_ROW}"
-    has_own_rowid = (
-        any(fold(each.name) == "rowid" for each in table_columns(unit.connection, table)) if stored else False
-    )
-    return bool(stored) and (has_own_rowid or unit.query(counting) != stored)
+    stored = sum(size for (size,) in entries_on(unit.connection, table, "duckdb_tables", "estimated_size"))
+    if not stored:
+        return False
+    hides_rowid = any(fold(each.name) == "rowid" for each in table_columns(unit.connection, table))
+    if hides_rowid or (is_unique and not unit.is_autocommit):
+        return True
+    return unit.query(f"SELECT count(*) FROM {table.sql} WHERE rowid < {_FIRST_UNCOMMITTED_ROW}") != [(stored,)]
 
 
 def keep_writers_out(unit: Unit, tables: list[Name]) -> None:

@@ -42,6 +42,4 @@ def run_table_statement(
 def _needs_new_storage(unit: Unit, create_index: Statement, table: Name) -> bool:
     if table in unit.footprint.updated:
         return True  # DuckDB cannot index rows that this transaction has updated in place.
-    # Deleted rows harm a plain index only if they lack its column.
-    is_at_risk = "unique" in create_index.words or table in unit.footprint.altered
-    return is_at_risk and needs_remaking_to_index(unit, table)
+    return needs_remaking_to_index(unit, table, is_unique="unique" in create_index.words)
