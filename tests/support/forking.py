@@ -3,6 +3,7 @@
 import multiprocessing
 import os
 import subprocess
+from contextlib import suppress
 
 _context = multiprocessing.get_context("forkserver")
 _context.set_forkserver_preload(["__main__", "millpond_proxy.cli", "millpond_proxy.serving.service", "pandas"])
@@ -30,7 +31,8 @@ class ForkedProcess:
 
     def send_signal(self, number):
         if self.poll() is None:
-            os.kill(self.pid, number)
+            with suppress(ProcessLookupError):  # It may have been reaped, and its status be on the way.
+                os.kill(self.pid, number)
 
     def kill(self):
         self._process.kill()
