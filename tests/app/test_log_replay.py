@@ -71,6 +71,8 @@ def test_a_table_that_is_indexed_and_then_renamed_is_replayed(
         "BEGIN; ALTER TABLE t ADD UNIQUE (k); DELETE FROM t WHERE k = 1; COMMIT",
         "CREATE UNIQUE INDEX on_t ON t (k); DELETE FROM t WHERE k = 1",
         "ALTER TABLE t RENAME TO u; CREATE UNIQUE INDEX ON u (k) | DELETE FROM u WHERE k=1; ALTER TABLE u RENAME TO t",
+        "CREATE INDEX ON t (k); ALTER TABLE t RENAME TO u | UPDATE u SET k = k | "
+        "DELETE FROM u WHERE k = 1; ALTER TABLE u RENAME TO t",
         "DELETE FROM t WHERE k = 1 | CREATE UNIQUE INDEX on_t ON t (k)",
     ],
 )
@@ -84,6 +86,19 @@ def test_a_new_index_has_no_deleted_rows(shared_server, db, database, tmp_path, 
     with duckdb.connect(copy) as recovered:
         recovered.execute("INSERT INTO public.t (k) VALUES (1)")
         assert recovered.execute("SELECT k FROM public.t ORDER BY k").fetchall() == [(1,), (2,)]
+
+
+@pytest.mark.parametrize(("change", "view"), [("RENAME TO w", "w"), ("RENAME COLUMN n TO m", "v")])
+def test_an_indexed_view_is_refreshed_and_renamed_beside_an_older_transaction(db, database, change, view):
+    db.execute("CREATE TABLE t AS SELECT unnest([1, 2]) AS k, 0 AS n; CREATE TABLE other AS SELECT 1")
+    db.execute("CREATE MATERIALIZED VIEW v REFRESH POLICY INCREMENTAL AS SELECT k, sum(n) AS n FROM t GROUP BY k")
+    db.execute("CREATE INDEX on_v ON v (k)")
+    with database.connect() as older:
+        older.execute("BEGIN ISOLATION LEVEL REPEATABLE READ; FROM other")
+        db.execute("UPDATE t SET n = 5; REFRESH MATERIALIZED VIEW v")
+        db.execute(f"DELETE FROM t WHERE k = 1; REFRESH MATERIALIZED VIEW v; ALTER MATERIALIZED VIEW v {change}")
+        older.execute("COMMIT")
+    assert rows(db, f"FROM {view}") == [(2, 5)]
 
 
 COMPUTED = """

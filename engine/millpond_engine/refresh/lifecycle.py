@@ -8,7 +8,7 @@ from millpond_dialect.postgres.columns import with_column_renamed
 from millpond_dialect.quoting import quote_name, quote_text
 from millpond_engine.capture.logs import end_log, trim_log
 from millpond_engine.capture.triggers import EDIT_TRIGGERS, drop_triggers, edit_triggers
-from millpond_engine.model.names import Name
+from millpond_engine.model.names import RESERVED_PREFIX, Name
 from millpond_engine.model.records import View
 from millpond_engine.refresh import history
 from millpond_engine.refresh.running import Running
@@ -80,6 +80,11 @@ def rename_stored_column(unit: Unit, view: View, column: str, new_name: str) -> 
         unit.write(drop_triggers(table, EDIT_TRIGGERS))
     for index in indexes:
         unit.write(f"DROP INDEX {table.sibling(index.name).sql}")
+    if indexes and not unit.is_autocommit:
+        # The new indexes could keep rows that a refresh in this transaction deletes.
+        parked = table.sibling(f"{RESERVED_PREFIX}_copy_{view.id}")
+        _move_table(unit, view, parked)
+        unit.write(f"ALTER TABLE {parked.sql} RENAME TO {quote_name(table.name)}")
     for each in table, view.quarantine:
         unit.write(f"ALTER TABLE IF EXISTS {each.sql} RENAME COLUMN {quote_name(column)} TO {quote_name(new_name)}")
     for index in indexes:

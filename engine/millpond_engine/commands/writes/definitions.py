@@ -22,7 +22,7 @@ from millpond_engine.commands.writes.tables.definition import TableDefinition
 from millpond_engine.commands.writes.tables.remaking import needs_remaking_to_index, remake
 from millpond_engine.duck.opening import DEFAULT_SCHEMA
 from millpond_engine.duck.recovery import attach_recovering
-from millpond_engine.duck.resolution import relation_kind, table_columns
+from millpond_engine.duck.resolution import is_temporary, relation_kind, table_columns
 from millpond_engine.duck.results import Notice, Result, Values
 from millpond_engine.duck.statements import run_plainly
 from millpond_engine.model.names import TEMP_DATABASE, Name
@@ -175,10 +175,11 @@ def _around_ddl(running: Running, unit: Unit, statement: Statement, target: Writ
         with ExitStack() as stack:
             if verb is Verb.RENAME and target.write.new_name and relation_kind(unit.connection, name) == "table":
                 renamed = name.sibling(target.write.new_name)
-                has_unique_index = any(each.is_unique for each in indexes_on(unit, name))
+                indexes = indexes_on(unit, name)
                 stack.enter_context(indexes_moved(unit, name, renamed))
+                unit.alter([] if is_temporary(name) else [name])
                 if needs_copy_to_rename(unit, name, renamed) or (
-                    has_unique_index and needs_remaking_to_index(unit, name, is_unique=True)
+                    indexes and needs_remaking_to_index(unit, name, is_unique=any(each.is_unique for each in indexes))
                 ):
                     remake(unit, TableDefinition.read(unit, name))
             yield

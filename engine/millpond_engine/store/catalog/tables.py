@@ -130,6 +130,9 @@ def indexes_moved(unit: Unit, table: Name, renamed: Name) -> Iterator[None]:
     """Drop a table's indexes and create them again after a rename, which DuckDB refuses while it has any."""
     unit.store.features.note_rename(table, renamed)
     indexes = indexes_on(unit, table)
+    if indexes and table in unit.structure.view_at and not unit.is_autocommit:
+        # This has the view copied, since the new indexes could keep rows that a refresh in this transaction deletes.
+        unit.footprint.indexed.add(table)
     for index in indexes:
         unit.write(f"DROP INDEX {table.sibling(index.name).sql}")
     yield

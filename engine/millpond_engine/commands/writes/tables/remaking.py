@@ -69,7 +69,7 @@ def needs_remaking_to_index(unit: Unit, table: Name, *, is_unique: bool) -> bool
     """Return whether a new index could keep deleted rows for good, and `remake` can prevent it.
 
     DuckDB leaves in a row that this transaction deletes, before or after, or that an older transaction still sees.
-    That harms an index that is not unique only if its column has changed since the row was deleted.
+    That harms an index that is not unique only if this transaction also alters or renames the table.
     """
     if not (is_unique or table in unit.footprint.altered):
         return False
