@@ -128,9 +128,8 @@ def test_new_data_may_add_a_column_and_widen_a_number(folder, format_, content, 
         ("m.csv", SALES + "x,1\n" * 30_000 + "mill,n/a\n", "n/a"),
         ("z.csv", "shop,amount\nmill,5\nmill,007\n", "007"),
         ("z.csv", "shop,amount\nmill,true\n", "true"),
-        ("z.csv", "shop,amount\nmill,0.5\nmill,9007199254740993\n", "9007199254740993"),
-        ("z.csv", "shop,amount\nmill,12345678901234567.89\n", "12345678901234567.89"),
-        ("z.csv", "shop,amount\nmill,90071992547409.93\n", "90071992547409.93"),
+        ("z.csv", "shop,amount\nmill,5e-1\nmill,9007199254740993\n", "9007199254740993"),
+        ("z.csv", f"shop,amount\nmill,90071992547409.93\nmill,0.{'0' * 30}1\n", "90071992547409.93"),
         ("z.json", '{"shop": "\\":1.123456789012345677", "amount": 1.123456789012345678}', "1.123456789012345678"),
         ("z.json", '[{"amount": 1e-400}]', "1e-400"),
         ("z.json", '{"amount": 5}\n{"amount": "n/a"}', "n/a"),
@@ -158,17 +157,30 @@ def test_what_programs_print_for_a_double_is_read_as_that_double(folder, format_
 
 
 @pytest.mark.parametrize(
-    ("format_", "content", "options", "typed"),
+    ("texts", "options", "scale"),
     [
-        ("csv", "n;m\n{};1\n", ", decimal_separator = ','", "types = {n: 'DECIMAL(38, 2)'}"),
-        ("json", '{{"n": {}}}', "", "columns = {n: 'DECIMAL(38, 2)'}"),
+        (["0.5", "9007199254740993"], "", 1),
+        (["-90071992547409.93"], "", 2),
+        (["0.33333333333333333333", "12.5"], "", 20),
+        (["12.345.678.901.234.567,89"], ", decimal_separator = ',', thousands = '.'", 2),
     ],
 )
-def test_a_long_fraction_is_exact_once_its_type_is_given(folder, db, format_, content, options, typed):
-    text = "12345678901234567,89" if options else "12345678901234567.89"
-    with fails("22P02", f'has "{text}" in column "n", which DOUBLE would round'):
-        folder.start(format_, content.format(text), options)
-    folder.start(format_, content.format(text), f"{options}, {typed}")
+def test_a_long_number_makes_its_csv_column_decimal(folder, db, texts, options, scale):
+    folder.start("csv", "k;N\na;7\n", options)
+    folder.write("z.csv", "n;k\n" + "".join(f"{text};b\n" for text in texts))
+    db.execute("REFRESH MATERIALIZED VIEW v")
+    folder.write("zz.csv", "k;n\nc;8\n")
+    db.execute("REFRESH MATERIALIZED VIEW v")
+    assert last_method(db, "v") == "incremental"
+    plain = (text.replace(".", "").replace(",", ".") if options else text for text in ["7", *texts, "8"])
+    assert sorted(rows(db, "SELECT n FROM v")) == sorted((Decimal(text),) for text in plain)
+    assert rows(db, "SELECT DISTINCT typeof(n) FROM v") == [(f"DECIMAL(38,{scale})",)]
+
+
+def test_a_long_json_fraction_is_exact_once_its_type_is_given(folder, db):
+    with fails("22P02", 'has "12345678901234567.89" in column "n", which DOUBLE would round'):
+        folder.start("json", '{"n": 12345678901234567.89}')
+    folder.start("json", '{"n": 12345678901234567.89}', ", columns = {n: 'DECIMAL(38, 2)'}")
     assert one(db, "SELECT n FROM v") == Decimal("12345678901234567.89")
 
 

@@ -114,9 +114,9 @@ def test_another_views_bad_file_does_not_cost_a_transaction_its_writes(sacks, da
     ("query", "method"),
     [
         ("SELECT DISTINCT price::VARCHAR FROM read_csv('{}')", "full"),
-        ("SELECT p::DECIMAL(38, 2) FROM (SELECT price AS p FROM '{}')", "full"),
+        ("SELECT p::DECIMAL(38, 3) FROM (SELECT price AS p FROM '{}')", "full"),
         ("SELECT id::VARCHAR FROM '{}'", "full"),
-        ("SELECT id::INT, (price * 2)::VARCHAR FROM '{}'", "incremental"),
+        ("SELECT id::INT, (id * 2)::VARCHAR FROM '{}'", "incremental"),
         ("SELECT price::DECIMAL(38, 2) FROM read_csv('{}', types = {{price: 'DECIMAL(38, 2)'}})", "incremental"),
     ],
 )

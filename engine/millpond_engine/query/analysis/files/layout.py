@@ -146,7 +146,7 @@ def lay_out(
     unifier = Unifier(connection, scan.format, known, skips_bad_rows=skips_bad_rows, wants_text=wants_text)
     types = unifier.columns(files, declared | {fold(name): type_ for name, type_ in path_columns.items()})
     if refuses_rounding:
-        unifier.refuse_rounding(files)
+        types = unifier.without_rounding(files, types)
     by_folded_name = {fold(name): type_ for name, type_ in types.items()}
     if missing := declared.keys() - by_folded_name.keys():
         raise SqlError(State.UNDEFINED_COLUMN, f'No file has the column "{min(missing)}", for which a type is given')

@@ -1,6 +1,7 @@
 """Chooses one type for each column of a set of files, which holds every file's values."""
 
 import re
+from bisect import bisect_left
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
@@ -21,6 +22,7 @@ _FAMILIES = {
     "time": re.compile(r"TIME( WITH TIME ZONE|_NS)?"),
 }
 _FLOATS = frozenset({"FLOAT", "DOUBLE"})
+_MOST_DIGITS = 38
 _NULL = '"NULL"'
 # For each kind, the pattern of its values, and that of the others which do not show that a column is meant as text.
 _SPOILABLE = {
@@ -68,17 +70,42 @@ class Unifier:
         named = _by_name(_FileColumn(file, (name,), type_) for file in files for name, type_ in file.columns.items())
         return {str(name): declared.get(fold(str(name))) or self._type(seen) for name, seen in named.items()}
 
-    def refuse_rounding(self, files: Sequence[File]) -> None:
-        """Raise if one of the files has a number whose digits would change in a column that `columns` made DOUBLE."""
+    def without_rounding(self, files: Sequence[File], types: Mapping[str, str]) -> dict[str, str]:
+        """Return the `types` from `columns`, with DECIMAL where DOUBLE would change a number in a CSV file.
+
+        Raise if there is such a number and no DECIMAL will do.
+        """
+        decimals = {}
         for file in files:
-            if found := self._rounded(file):
+            while found := self._rounded(file):
                 path, value = found
-                types = f"{{{quote_text(str(path[0]))}: 'DECIMAL(p, s)'}}"
-                remedy = {
-                    "csv": f"Give read_csv the column's type, with types = {types}, or 'DOUBLE' to round.",
-                    "json": "Give read_json the types, with columns = {...}: DECIMAL to keep the digits, or DOUBLE.",
-                }.get(self._format, "Give the column one type in all the files.")
-                raise _refusal(file, path, value, "which DOUBLE would round", remedy)
+                if not (decimal := self._format == "csv" and self._take_as_decimal(fold(str(path[0])))):
+                    given = f"{{{quote_text(str(path[0]))}: 'DOUBLE'}}"
+                    remedy = {
+                        "csv": f"Give read_csv the column's type, with types = {given} to round, or 'VARCHAR'.",
+                        "json": "Give read_json the types, with columns = {...}: DECIMAL to keep digits, or DOUBLE.",
+                    }.get(self._format, "Give the column one type in all the files.")
+                    raise _refusal(file, path, value, "which DOUBLE would round", remedy)
+                decimals[fold(str(path[0]))] = decimal
+        return {name: decimals.get(fold(name), type_) for name, type_ in types.items()}
+
+    def _take_as_decimal(self, name: str) -> str | None:
+        """Return the DECIMAL that holds a column in all the files, if there is one, and stop counting it as DOUBLE."""
+        holders = [(file, path) for file, paths in self._doubles.items() for path in paths if folded(path[0]) == name]
+
+        def all_match(pattern: str) -> bool:
+            pattern = quote_text(rf"\s*[-+]?{pattern}\s*")
+            return not any(
+                file.find(self._connection, (path,), f"NOT regexp_full_match({_plain_number(file)}, {pattern})")
+                for file, path in holders
+            )
+
+        scale = bisect_left(range(_MOST_DIGITS), True, key=lambda each: all_match(rf"\d*(\.\d{{0,{each}}})?"))
+        if not all_match(rf"0*\d{{0,{_MOST_DIGITS - scale}}}(\.\d{{0,{scale}}})?"):
+            return None
+        for file, path in holders:
+            self._doubles[file].remove(path)
+        return f"DECIMAL({_MOST_DIGITS},{scale})"
 
     def _rounded(self, file: File) -> tuple[Path, str] | None:
         paths = self._doubles.get(file, [])
@@ -88,11 +115,7 @@ class Unifier:
             search = partial(rounded_in_json, self._connection, file.path, file.options, file.function)
             for name, value in file.remembered("rounded", search).items() if may_have_fractions else ():
                 return (name,), value
-        text = "v"
-        for option, replacement in (("thousands", "''"), ("decimal_separator", "'.'")):
-            if option in file.options:
-                text = f"replace({text}, {file.options[option]}, {replacement})"
-        return file.find(self._connection, tuple(paths), is_rounded(text))
+        return file.find(self._connection, tuple(paths), is_rounded(_plain_number(file)))
 
     def _type(self, seen: list[_FileColumn]) -> str:
         key = fold(label(seen[0].path))
@@ -215,6 +238,15 @@ class Unifier:
             "json": ", or give read_json the types, with columns = {...}",
         }.get(self._format, "")
         return _refusal(file, path, value, why, f"Correct the file{remedy}.")
+
+
+def _plain_number(file: File) -> str:
+    """Return SQL for the number `v` without the file's own separators."""
+    text = "v"
+    for option, replacement in (("thousands", "''"), ("decimal_separator", "'.'")):
+        if option in file.options:
+            text = f"replace({text}, {file.options[option]}, {replacement})"
+    return text
 
 
 def _refusal(file: File, path: Path, value: str, why: str, hint: str) -> SqlError:
