@@ -31,7 +31,7 @@ def with_qualified_checks(unit: Unit, statement: Statement, table: Name) -> Stat
     for index in _bare_names_in_checks(tokens):
         token = tokens[index]
         is_type = index in types and token.folded in unit.store.features.types
-        if is_type or (tokens[index + 1].key == "(" and token.folded in unit.store.functions.routines):
+        if is_type or (tokens[index + 1].key == "(" and token.folded in unit.store.functions.macros):
             existing = {Name(*row) for row in unit.query(_TYPES if is_type else _MACROS)}
             meanings = search_path(unit.connection).candidates(unit.connection, (token.value,))
             meant = next((each for each in meanings if each in existing), None)

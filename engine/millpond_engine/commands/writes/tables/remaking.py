@@ -12,6 +12,7 @@ from graphlib import TopologicalSorter
 from millpond_dialect.errors import SqlError, State
 from millpond_dialect.quoting import fold, quote_name, quote_text
 from millpond_engine.capture.logs import without_triggers
+from millpond_engine.capture.new_rows import FIRST_ROWID
 from millpond_engine.commands.writes.tables.definition import TableDefinition
 from millpond_engine.duck.resolution import is_temporary, table_columns
 from millpond_engine.model.names import Name, scratch_table
@@ -26,7 +27,6 @@ from millpond_engine.store.catalog.tables import (
 from millpond_engine.store.foreign_keys import read_foreign_keys
 from millpond_engine.store.transactions.unit import Unit, conflict
 
-_FIRST_UNCOMMITTED_ROW = 36028797018960000
 _KEY_COLUMNS = "referenced_table, constraint_column_names, referenced_column_names"
 
 
@@ -81,7 +81,7 @@ def needs_remaking_to_index(unit: Unit, table: Name, *, is_unique: bool) -> bool
     hides_rowid = any(fold(each.name) == "rowid" for each in table_columns(unit.connection, table))
     if hides_rowid or (is_unique and not unit.is_autocommit):
         return True
-    return unit.query(f"SELECT count(*) FROM {table.sql} WHERE rowid < {_FIRST_UNCOMMITTED_ROW}") != [(stored,)]
+    return unit.query(f"SELECT count(*) FROM {table.sql} WHERE rowid < {FIRST_ROWID}") != [(stored,)]
 
 
 def keep_writers_out(unit: Unit, tables: list[Name]) -> None:
