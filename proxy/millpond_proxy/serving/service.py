@@ -14,6 +14,7 @@ from millpond_engine.api import Engine
 from millpond_proxy.accounts import Accounts
 from millpond_proxy.config import Settings, config_error
 from millpond_proxy.host.addresses import bind_sockets
+from millpond_proxy.host.allocator import allow_an_arena_for_each_thread
 from millpond_proxy.host.signals import ReloadRequest, StopRequest
 from millpond_proxy.session.clients import Clients
 from millpond_proxy.wire.backend import Backend
@@ -33,6 +34,7 @@ class Service:
 
     def __enter__(self) -> Self:
         self._stop, self._reload = StopRequest(), ReloadRequest()
+        allow_an_arena_for_each_thread()
         with ExitStack() as stack:
             backend = Backend(self.settings, self._accounts)
             sockets = bind_sockets(self.settings, self.settings.port, "--port")
