@@ -19,7 +19,7 @@ from millpond_engine.commands.writes.sequence_notes import SEQUENCE_NOTE
 from millpond_engine.duck.configuration import SESSION_SETTINGS, path_text
 from millpond_engine.duck.errors import translate
 from millpond_engine.duck.opening import DEFAULT_SCHEMA
-from millpond_engine.duck.parsing import parse_only
+from millpond_engine.duck.parsing import evaluate, parse_only
 from millpond_engine.duck.results import Notice, Result, Values
 from millpond_engine.duck.seam import Signature
 from millpond_engine.model.names import CATALOG_PREFIX, RESERVED_PREFIX, Name
@@ -80,6 +80,7 @@ __all__ = [
     "Values",
     "View",
     "as_constant",
+    "evaluate",
     "location",
     "not_found",
     "parse_copy",

@@ -7,12 +7,11 @@
 from collections.abc import Callable, Iterator
 from functools import cache
 
-import duckdb
-
 from millpond_dialect.classifying.lexed import lex
 from millpond_dialect.lexing.edits import Edit, apply_edits
 from millpond_dialect.lexing.tokens import TokenKind, bracket_partners, dotted
 from millpond_dialect.quoting import fold, quote_name, quote_text
+from millpond_engine.api import evaluate
 from millpond_proxy.pgcatalog.definitions import FUNCTIONS, physical
 from millpond_proxy.pgcatalog.relations import PG_CATALOG, RELATIONS, SCHEMAS, find_relation
 from millpond_proxy.pgcatalog.types import REFERENCES
@@ -197,6 +196,5 @@ class Speller:
 @cache
 def _duckdb_settings() -> frozenset[str]:
     """Return the names of the settings that DuckDB has and PostgreSQL does not."""
-    with duckdb.connect() as connection:
-        rows = connection.execute("SELECT unnest([name] || aliases) FROM duckdb_settings()").fetchall()
-    return frozenset(fold(name) for (name,) in rows) - {"search_path", "timezone"}
+    names = evaluate("(SELECT flatten(list([name] || aliases)) FROM duckdb_settings())")
+    return frozenset(map(fold, names)) - {"search_path", "timezone"}
