@@ -166,6 +166,7 @@ def test_a_first_copy_that_does_not_finish_leaves_nothing(server, app, relay, en
         wait_until(lambda: relay.is_stalled)
         if ending in ("kill", "stop"):
             server.process.send_signal(signal.SIGKILL if ending == "kill" else signal.SIGTERM)
+            wait_until(creating.done)  # Otherwise the copy could finish before the signal takes effect.
             relay.flow()
             server.stop()
             server.start()
